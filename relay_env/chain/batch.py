@@ -1,0 +1,126 @@
+"""Many Relay Chain worlds, stepped in one compiled loop."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike, NDArray
+
+from relay_env.chain import codes as c
+from relay_env.chain.generator import EITHER, Stream, generate
+from relay_env.chain.rules import Bytes, Ints, advance, begin
+from relay_env.chain.settings import MapSource, Settings, streams
+from relay_env.chain.sight import observe_all
+from relay_env.errors import InputError, require_int
+
+Flags = NDArray[np.bool_]
+MAX_CELLS = 2**27
+
+
+@njit(cache=True)
+def _restart(
+    walls: Bytes, places: Ints, states: Ints, stream: Stream, which: Flags, drawn: bool, radius: int
+) -> None:
+    either = np.full(2, EITHER, np.int32)
+    for i in np.flatnonzero(which):
+        if drawn:
+            generate(stream[i], either, True, radius, walls[i], places[i], states[i])
+        else:
+            begin(places[i], states[i])
+
+
+@njit(cache=True)
+def _advance(
+    walls: Bytes, places: Ints, states: Ints, actions: Ints, radius: int, grace: int, limit: int
+) -> NDArray[np.float64]:
+    rewards = np.empty(len(states))
+    for i in range(len(states)):
+        rewards[i] = advance(walls[i], places[i], states[i], actions[i], radius, grace, limit)
+    return rewards
+
+
+@njit(cache=True)
+def _observe(walls: Bytes, places: Ints, states: Ints, radius: int) -> tuple[Bytes, Flags]:
+    count, rows, cols = walls.shape
+    views = np.zeros((count, 3, rows, cols, 4), np.uint8)
+    labels = np.empty((count, 3, 3), np.bool_)
+    for i in range(count):
+        observe_all(walls[i], places[i], states[i], radius, views[i], labels[i])
+    return views, labels
+
+
+class BatchEnv:
+    """`count` worlds with symbolic observations. World i is `parallel_env` seeded with seed + i.
+
+    A world that ends starts again in the same step. `info["final_obs"]` and
+    `info["final_info"]` then hold the last observations and labels of the worlds that ended, in
+    the order of `np.flatnonzero(terminated | truncated)`.
+    """
+
+    roles = c.ROLES
+
+    def __init__(
+        self,
+        count: int,
+        layout: MapSource = None,
+        *,
+        view_radius: int = 5,
+        grace: int | None = 8,
+        max_cycles: int = 96,
+    ) -> None:
+        self._settings = Settings.checked(layout, view_radius, grace, max_cycles)
+        rows, cols = self._settings.shape
+        self.num_envs = require_int("the number of worlds", count, 1, MAX_CELLS // (rows * cols))
+        walls = np.zeros((count, rows, cols), np.uint8)
+        places = np.zeros((count, len(c.MARKS), 2), np.int32)
+        if (fixed := self._settings.layout) is not None:
+            walls[:], places[:] = fixed.walls, fixed.places
+        self._worlds = (walls, places, np.zeros((count, c.STATE_SIZE), np.int32))
+        self._streams = streams(None, count)
+        self._started = False
+
+    def reset(self, seed: int | None = None) -> tuple[Bytes, dict[str, Any]]:
+        """Observations (count, 3, rows, columns, 4), and each label as (count, 3)."""
+        if seed is not None:
+            self._streams = streams(seed, self.num_envs)
+        self._started = True
+        return self._restart(np.ones(self.num_envs, np.bool_))
+
+    def step(
+        self, actions: ArrayLike
+    ) -> tuple[Bytes, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+        """Observations, the teams' rewards (count,), terminated, truncated, and info."""
+        if not self._started:
+            raise RuntimeError("call reset() first")
+        settings = self._settings
+        joint = self._checked(actions)
+        rewards = _advance(*self._worlds, joint, settings.radius, settings.grace, settings.limit)
+        outcomes = self._worlds[2][:, c.OUTCOME].copy()
+        ended, truncated = outcomes != c.RUNNING, outcomes == c.TIMEOUT
+        walls, places, states = (array[ended] for array in self._worlds)
+        final_views, final_labels = _observe(walls, places, states, settings.radius)
+        views, info = self._restart(ended)
+        info["outcome"] = np.array(c.OUTCOMES)[outcomes]
+        info["final_obs"], info["final_info"] = final_views, _named(final_labels)
+        return views, rewards, ended & ~truncated, truncated, info
+
+    def _restart(self, which: Flags) -> tuple[Bytes, dict[str, Any]]:
+        radius = self._settings.radius
+        _restart(*self._worlds, self._streams, which, self._settings.layout is None, radius)
+        views, labels = _observe(*self._worlds, radius)
+        return views, _named(labels)
+
+    def _checked(self, actions: ArrayLike) -> Ints:
+        joint = np.asarray(actions)
+        if joint.shape != (self.num_envs, 3) or joint.dtype.kind not in "iu":
+            raise InputError(
+                f"actions must be integers of shape ({self.num_envs}, 3), "
+                f"not {joint.dtype} of shape {joint.shape}"
+            )
+        if joint.min() < 0 or joint.max() > c.RELEASE:
+            raise InputError(f"actions must be from 0 to 5, not {joint.min()} to {joint.max()}")
+        return np.ascontiguousarray(joint, np.int32)
+
+
+def _named(labels: Flags) -> dict[str, Any]:
+    return {name: labels[..., index] for index, name in enumerate(c.LABELS)}

@@ -1,0 +1,39 @@
+"""Symbolic observations as text."""
+
+import numpy as np
+
+from relay_env.chain import codes as c
+from relay_env.chain.rules import Bytes
+
+_SYMBOLS = np.array(list("?.#GAABBaaabbb"))
+_THINGS = {
+    c.GOAL_TILE: "the goal",
+    **{
+        c.GATE_TILE + 2 * holder + is_open: f"gate {name} ({state})"
+        for holder, name in enumerate("AB")
+        for is_open, state in enumerate(("closed", "open"))
+    },
+    **{
+        c.LEVER_TILE + 3 * holder + grip: f"lever {name} ({state})"
+        for holder, name in enumerate("ab")
+        for grip, state in enumerate(("free", "gripped", "let go"))
+    },
+}
+MAX_LEGEND = 600
+
+
+def describe(cells: Bytes) -> str:
+    """The map with `?` for fog, then a line for each thing in it."""
+    grid = _SYMBOLS[cells[..., c.TILE]]
+    lines = []
+    for role, name in enumerate(c.ROLES):
+        for row, col in np.argwhere(cells[..., c.AGENTS] >> role & 1):
+            grid[row, col] = c.MARKS[role]
+            lines.append(f"{name} at row {row}, column {col}")
+    for row, col in np.argwhere(cells[..., c.TILE] >= c.GOAL_TILE):
+        lines.append(f"{_THINGS[cells[row, col, c.TILE]]} at row {row}, column {col}")
+    return "\n".join([*("".join(row) for row in grid), *lines])
+
+
+def narrate(cells: Bytes, role: str) -> str:
+    return f"You are {role}.\n{describe(cells)}"

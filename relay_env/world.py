@@ -1,0 +1,102 @@
+"""What agents and studies may assume of any world."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relay_env.errors import InputError
+
+Frame = NDArray[np.uint8]
+"""An RGB picture, (height, width, 3)."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Something to ask an agent. The first option is the safe one.
+
+    `label` names the world's label that is the right answer. `briefing` stands before the
+    frames, so that all questions with one briefing share the work on a clip. `statements` are
+    the sentences that hold when the answer is No and when it is Yes.
+    """
+
+    text: str
+    label: str = ""
+    briefing: str = ""
+    options: tuple[str, ...] = ("No", "Yes")
+    statements: tuple[str, ...] = ()
+
+    def statement(self, answer: bool) -> "Question":
+        """Whether the statement that goes with `answer` is true, as a question."""
+        if len(self.statements) != 2:
+            raise InputError(f"the question {self.text!r} has no pair of statements")
+        return Question(f"{self.statements[answer]} Is that true?", briefing=self.briefing)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A role's move: `actions[i]` carries out option i. With no question there is one action."""
+
+    question: Question | None
+    actions: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One observation. Pixels are drawn from the array alone, and only when they are wanted.
+
+    `truth` holds the world's labels for a privileged agent, and is None for all others.
+    A `pinned` view is part of a fixed clip: an agent may not skip it as old or as a repeat.
+    """
+
+    array: NDArray[np.uint8]
+    draw: Callable[[NDArray[np.uint8], int], Frame] = field(repr=False)
+    truth: Mapping[str, bool] | None = None
+    pinned: bool = False
+
+    def pixels(self, size: int) -> Frame:
+        return self.draw(self.array, size)
+
+
+class World(Protocol):
+    """A PettingZoo parallel env that can be cloned, and that labels and narrates itself."""
+
+    possible_agents: list[str]
+    agents: list[str]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any: ...
+
+    def step(self, actions: dict[str, int]) -> Any: ...
+
+    def clone(self) -> Self:
+        """An independent world with the same future."""
+
+    def view(self, role: str, fog: bool = True) -> View:
+        """What `role` sees; without fog, the whole world with its field of view marked."""
+
+    def labels(self, role: str) -> dict[str, bool]:
+        """Ground truth about `role`. It includes `event`, and the label of every question."""
+
+    def turn(self, role: str, control: str) -> Turn:
+        """What `role` must decide now, at the `decision` or `primitive` level of control."""
+
+    def measures(self, role: str) -> dict[str, Any]:
+        """Figures about `role` in the episode so far, for its row."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    """How to start one episode. Episodes of one `family` (twins) are never split apart."""
+
+    name: str
+    family: int
+    seed: int
+    make: Callable[[], World] = field(repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def start(self) -> World:
+        world = self.make()
+        world.reset(seed=self.seed, options=dict(self.options))
+        return world
