@@ -1,0 +1,50 @@
+"""A condition: a named set of edits, with who, where and when."""
+
+import math
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+from agents.sites import TOKENS, Edit, Placed
+from relay_env.errors import InputError, require_choice
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """Edits for `role` (None: every role with sites) at `tokens`.
+
+    They hold on the `steps` given, counted from 0, and only while the label named by `event` is
+    true. `offset` is added to the answer's margin on the same steps.
+    """
+
+    name: str
+    edits: Sequence[Edit] = ()
+    _: KW_ONLY
+    role: str | None = None
+    tokens: str = "last"
+    steps: Container[int] | None = None
+    event: str | None = None
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_choice("tokens", self.tokens, TOKENS)
+        if not math.isfinite(self.offset):
+            raise InputError(f"offset must be a finite number, not {self.offset}")
+        edits = (self.edits,) if callable(self.edits) else tuple(self.edits)
+        object.__setattr__(self, "edits", edits)
+
+    @cached_property
+    def placed(self) -> tuple[Placed, ...]:
+        return tuple(Placed(edit, self.tokens) for edit in self.edits)
+
+    def holds(self, role: str, step: int, labels: Mapping[str, bool]) -> bool:
+        if not (self.edits or self.offset) or self.role not in (None, role):
+            return False
+        if self.event is not None:
+            require_choice("event", self.event, labels)
+        return (self.steps is None or step in self.steps) and (
+            self.event is None or labels[self.event]
+        )
+
+
+NO_EDIT = Condition("none")

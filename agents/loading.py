@@ -1,0 +1,30 @@
+"""From a name to an agent."""
+
+from pathlib import Path
+from typing import Any
+
+from agents.protocol import Agent
+from agents.scripted import SCRIPTED, scripted
+from relay_env import InputError
+
+
+def load(name: str | Path, **options: Any) -> Agent:
+    """A scripted agent by name, or a VLM by hub id or folder.
+
+    `options` are the fields of `agents.VLMOptions`. Scripted agents have none, and ignore them.
+    """
+    if isinstance(name, str) and (agent := scripted(name)):
+        return agent
+    path = Path(name).expanduser()
+    if not path.is_dir() and (len(path.parts) != 2 or str(name).startswith((".", "/", "~"))):
+        raise InputError(
+            f"unknown agent {str(name)!r}: use {', '.join(SCRIPTED)}, "
+            "a hub id such as HuggingFaceTB/SmolVLM-256M-Instruct, or a folder that exists"
+        )
+    from agents.vlm.options import VLMOptions
+
+    checked = VLMOptions(**options)
+
+    from agents.vlm.loading import load_vlm  # torch and transformers take seconds to import
+
+    return load_vlm(str(path) if path.is_dir() else str(name), checked)

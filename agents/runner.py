@@ -1,0 +1,219 @@
+"""Playing episodes under conditions. Conditions share a world until their actions differ."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from agents.conditions import NO_EDIT, Condition
+from agents.protocol import Agent, Decision, Memory, Request, control_of, shown
+from agents.scripted import SCRIPTED
+from relay_env import Episode, Turn, World
+from relay_env.errors import InputError, require_choice, require_int
+
+Row = dict[str, Any]
+
+
+@dataclass(eq=False)
+class _Lane:
+    """One episode under one condition."""
+
+    condition: Condition
+    memories: dict[str, Memory]
+    chosen: dict[str, int] = field(default_factory=dict)
+    actions: list[list[int]] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    decisions: list[Row] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Branch:
+    """A world, and the lanes that have acted alike in it so far."""
+
+    episode: Episode
+    world: World
+    lanes: list[_Lane]
+    step: int = 0
+
+
+def run(
+    team: Agent | Mapping[str, Agent],
+    episodes: Sequence[Episode],
+    conditions: Sequence[Condition] = (NO_EDIT,),
+    *,
+    role: str | None = None,
+    batch_size: int = 16,
+) -> list[Row]:
+    """One row for each episode and condition, in that order.
+
+    `team` is one agent for all roles, or a mapping in which missing roles go to the oracle.
+    Rows carry the measures and decisions of `role`, by default the team's first.
+    """
+    batches = run_batches(team, episodes, conditions, role=role, batch_size=batch_size)
+    return [row for batch in batches for row in batch]
+
+
+def run_batches(
+    team: Agent | Mapping[str, Agent],
+    episodes: Sequence[Episode],
+    conditions: Sequence[Condition],
+    *,
+    role: str | None,
+    batch_size: int,
+) -> Iterator[list[Row]]:
+    """As `run`, but yields the rows of `batch_size` episodes at a time."""
+    require_int("batch_size", batch_size, 1)
+    if not episodes:
+        return
+    roles = episodes[0].make().possible_agents
+    cast = _cast(team, roles)
+    if role is None:
+        role = next(iter(team), roles[0]) if isinstance(team, Mapping) else roles[0]
+    require_choice("role", role, roles)
+    _check(conditions, cast)
+    for first in range(0, len(episodes), batch_size):
+        yield _play(cast, episodes[first : first + batch_size], conditions, role)
+
+
+def _cast(team: Agent | Mapping[str, Agent], roles: list[str]) -> dict[str, Agent]:
+    if not isinstance(team, Mapping):
+        return dict.fromkeys(roles, team)
+    for role in team:
+        require_choice("a role in the team", role, roles)
+    return {role: team.get(role, SCRIPTED["oracle"]) for role in roles}
+
+
+def _check(conditions: Sequence[Condition], cast: Mapping[str, Agent]) -> None:
+    names = [condition.name for condition in conditions]
+    if len(set(names)) != len(names):
+        raise InputError(f"two conditions are named {max(names, key=names.count)!r}")
+    for condition in conditions:
+        require_choice("a condition's role", condition.role, (None, *cast))
+        if condition.edits and not any(
+            agent.sites for role, agent in cast.items() if condition.role in (None, role)
+        ):
+            raise InputError(f"condition {condition.name!r} has edits, but its agent has no sites")
+
+
+def _play(
+    cast: Mapping[str, Agent],
+    episodes: Sequence[Episode],
+    conditions: Sequence[Condition],
+    focus: str,
+) -> list[Row]:
+    branches = []
+    for episode in episodes:
+        memories = {role: agent.start(role) for role, agent in cast.items()}
+        lanes = [_Lane(condition, dict(memories)) for condition in conditions]
+        branches.append(_Branch(episode, episode.start(), lanes))
+    order = [lane for branch in branches for lane in branch.lanes]
+    rows: dict[_Lane, Row] = {}
+    while branches:
+        for role, agent in cast.items():
+            acting = [branch for branch in branches if role in branch.world.agents]
+            labels = [branch.world.labels(role) for branch in acting]
+            _observe(agent, role, acting, labels)
+            _choose(agent, role, acting, labels, traced=role == focus or bool(agent.sites))
+        branches = [fork for branch in branches for fork in _advance(branch, focus, rows)]
+    return [rows[lane] for lane in order]
+
+
+def _observe(
+    agent: Agent, role: str, branches: list[_Branch], labels: list[dict[str, bool]]
+) -> None:
+    """Lanes of one branch that share a memory observe once, and go on sharing it."""
+    groups, views = [], []
+    for branch, truth in zip(branches, labels, strict=True):
+        sharing = defaultdict(list)
+        for lane in branch.lanes:
+            sharing[id(lane.memories[role])].append(lane)
+        groups += sharing.values()
+        views += [shown(agent, branch.world.view(role), truth)] * len(sharing)
+    memories = agent.observe([lanes[0].memories[role] for lanes in groups], views)
+    for lanes, memory in zip(groups, memories, strict=True):
+        for lane in lanes:
+            lane.memories[role] = memory
+
+
+def _choose(
+    agent: Agent, role: str, branches: list[_Branch], labels: list[dict[str, bool]], traced: bool
+) -> None:
+    requests: list[Request] = []
+    asked: list[tuple[_Branch, _Lane, Turn, bool | None, bool]] = []
+    for branch, truth in zip(branches, labels, strict=True):
+        turn = branch.world.turn(role, control_of(agent))
+        for lane in branch.lanes:
+            if turn.question is None:
+                lane.chosen[role] = turn.actions[0]
+                continue
+            condition = lane.condition
+            meant = bool(agent.sites) or condition.role == role
+            edited = meant and condition.holds(role, branch.step, truth)
+            edits = condition.placed if edited else ()
+            requests.append(Request(lane.memories[role], turn.question, edits))
+            asked.append((branch, lane, turn, truth.get(turn.question.label), edited))
+    answers = agent.decide(requests) if requests else []
+    for (branch, lane, turn, label, edited), answer in zip(asked, answers, strict=True):
+        decision = answer.offset(lane.condition.offset) if edited else answer
+        choice = sample(
+            decision, branch.episode.seed, branch.world.possible_agents.index(role), branch.step
+        )
+        lane.chosen[role] = turn.actions[choice]
+        if decision.memory is not None:
+            lane.memories[role] = decision.memory
+        if traced:
+            entry = {"step": branch.step, "role": role, "choice": choice, "label": label}
+            lane.decisions.append({**entry, "edited": edited, **readings(decision)})
+
+
+def sample(decision: Decision, *key: int) -> int:
+    """The option taken. The noise depends on `key` alone, so conditions are paired."""
+    if np.isnan(decision.logits).any():
+        raise InputError("the agent's logits are NaN: use a weaker edit, or a wider dtype")
+    if decision.temperature == 0:
+        return decision.choice
+    noise = np.random.default_rng(key).gumbel(size=len(decision.logits))
+    return int((decision.logits / decision.temperature + noise).argmax())
+
+
+def readings(decision: Decision) -> Row:
+    """What a row keeps of a decision, beside the option taken."""
+    numbers = {"margin": decision.margin, "kl": decision.kl, "answer_mass": decision.answer_mass}
+    found: Row = {name: round(value, 6) for name, value in numbers.items() if value is not None}
+    if decision.reply is not None:
+        found |= {"reply": decision.reply, "parsed": decision.parsed}
+    return found
+
+
+def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_Branch]:
+    """Step the branch, forking it by joint action. Finished lanes leave their row in `rows`."""
+    roles = list(branch.world.agents)
+    alike = defaultdict(list)
+    for lane in branch.lanes:
+        alike[tuple(lane.chosen[role] for role in roles)].append(lane)
+    worlds = [branch.world, *(branch.world.clone() for _ in range(len(alike) - 1))]
+    for world, (joint, lanes) in zip(worlds, alike.items(), strict=True):
+        _, rewards, _, _, infos = world.step(dict(zip(roles, joint, strict=True)))
+        for lane in lanes:
+            lane.actions.append(list(joint))
+            lane.rewards.append(rewards[focus])
+        if world.agents:
+            yield _Branch(branch.episode, world, lanes, branch.step + 1)
+            continue
+        measures = world.measures(focus)
+        for lane in lanes:
+            rows[lane] = {
+                "episode": branch.episode.name,
+                "condition": lane.condition.name,
+                "outcome": infos[focus]["outcome"],
+                "return": round(math.fsum(lane.rewards), 9),
+                "steps": branch.step + 1,
+                "family": branch.episode.family,
+                "role": focus,
+                **measures,
+                "actions": lane.actions,
+                "decisions": lane.decisions,
+            }

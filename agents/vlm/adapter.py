@@ -1,0 +1,206 @@
+"""What differs between model families. The defaults suit a plain decoder with causal attention."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import torch
+from PIL import Image
+from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from agents.vlm.prompts import Prompt, Tokens
+from agents.vlm.store import Store
+from relay_env import InputError
+from relay_env.world import Frame
+
+Features = tuple[Tensor, ...]
+"""All that the decoder needs of one frame. The first tensor is (tokens, hidden size)."""
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How the tokens of a packed pass stand to each other; each tensor is (queries, keys).
+
+    `causal`: the key is the query, or comes before it in the query's own sequence. `distance`:
+    how far before. `same_image`: both lie in one image of that sequence.
+    """
+
+    causal: Tensor
+    distance: Tensor
+    same_image: Tensor
+
+
+class Adapter:
+    """Serves any family on the reference path. A subclass with `packs` opens the fast path."""
+
+    model_types: ClassVar[tuple[str, ...]] = ()
+    packs: ClassVar[bool] = False
+    takes_video: ClassVar[bool] = False
+
+    def __init__(self, model: Any, processor: Any, frame_size: int, video: bool = False) -> None:
+        self.model = model
+        self.processor = processor
+        self.frame_size = frame_size
+        self.video = video
+        self.text_config = model.config.get_text_config()
+        self._tokens: Store[Tokens] = Store(4096)
+        if video and not self.takes_video:
+            raise InputError(f"video input is not offered for {model.config.model_type} models")
+
+    # What a family may override.
+
+    def processor_options(self) -> dict[str, Any]:
+        """Arguments for the processor that make a frame one image, with no tiles."""
+        return {}
+
+    def positions(self, inputs: Mapping[str, Any]) -> Tensor:
+        """Position ids for a whole prompt, (1, tokens) or (axes, 1, tokens)."""
+        return torch.arange(inputs["input_ids"].shape[1])[None]
+
+    def split(self, output: Any) -> list[Features]:
+        """The output of `get_image_features`, frame by frame."""
+        return [(frame,) for frame in output.pooler_output]
+
+    def join(self, frames: Sequence[Features]) -> Any:
+        """The inverse of `split`."""
+        pooled: Any = [frame[0] for frame in frames]
+        return BaseModelOutputWithPooling(pooler_output=pooled)
+
+    def mask(self, reach: Reach) -> Any:
+        """The `attention_mask` of a packed pass."""
+        return self.additive(reach.causal)
+
+    # What all families share.
+
+    def additive(self, allowed: Tensor) -> Tensor:
+        """A float mask. Eager attention would silently misread a boolean one."""
+        dtype = self.model.dtype
+        mask = torch.zeros(allowed.shape, dtype=dtype, device=allowed.device)
+        return mask.masked_fill_(~allowed, torch.finfo(dtype).min)[None, None]
+
+    @cached_property
+    def layers(self) -> list[Any]:
+        layers = list(getattr(self.model.get_decoder(), "layers", []))
+        attention = [getattr(layer, "self_attn", None) for layer in layers]
+        if not layers or not all(hasattr(block, "o_proj") for block in attention):
+            raise InputError(
+                f"{self.model.config.model_type} models are not supported: probing needs "
+                "softmax attention, with a self_attn.o_proj, in every decoder layer"
+            )
+        return layers
+
+    @cached_property
+    def heads(self) -> list[int]:
+        """How many query heads each layer has."""
+        return [
+            block.o_proj.in_features // block.head_dim
+            if hasattr(block, "head_dim")
+            else self.text_config.num_attention_heads
+            for block in (layer.self_attn for layer in self.layers)
+        ]
+
+    @cached_property
+    def stop_ids(self) -> set[int]:
+        named = self.model.generation_config.eos_token_id
+        ids = [
+            *(named if isinstance(named, list) else [named]),
+            self.processor.tokenizer.eos_token_id,
+        ]
+        return {token for token in ids if token is not None}
+
+    @cached_property
+    def _control_tokens(self) -> list[str]:
+        tokenizer = self.processor.tokenizer
+        added = [
+            token.content for token in tokenizer.added_tokens_decoder.values() if token.special
+        ]
+        return [*tokenizer.all_special_tokens, *added]
+
+    def _process(self, briefing: str, frames: Sequence[Frame], text: str) -> dict[str, Any]:
+        for token in self._control_tokens:
+            if token in briefing or token in text:
+                raise InputError(
+                    f"a question may not hold {token!r}, a control token of this model"
+                )
+        images = [Image.fromarray(frame) for frame in frames]
+        content: list[dict[str, Any]] = [{"type": "text", "text": briefing}] if briefing else []
+        if self.video and images:
+            content.append({"type": "video", "video": images})
+        else:
+            content += [{"type": "image", "image": image} for image in images]
+        content.append({"type": "text", "text": text})
+        inputs = self.processor.apply_chat_template(
+            [{"role": "user", "content": content}],
+            add_generation_prompt=True,
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+            processor_kwargs=self.processor_options(),
+        )
+        return dict(inputs)
+
+    def inputs(self, prompt: Prompt) -> dict[str, Any]:
+        """The whole prompt through the model's own processor and chat template."""
+        frames = [picture.pixels for picture in prompt.pictures]
+        return self._process(prompt.briefing, frames, prompt.text)
+
+    def placed(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """`inputs` on the model's device, with floats in its dtype."""
+        device, dtype = self.model.device, self.model.dtype
+        return {
+            name: value.to(device, dtype if value.is_floating_point() else None)
+            if isinstance(value, Tensor)
+            else value
+            for name, value in inputs.items()
+        }
+
+    def tokens(self, prompt: Prompt) -> Tokens:
+        """Token ids depend on the frames' sizes and not on their pixels, so they are cached."""
+        key = (prompt.briefing, prompt.text, tuple(p.pixels.shape for p in prompt.pictures))
+        if (tokens := self._tokens.get(key)) is None:
+            inputs = self.inputs(prompt)
+            ids = inputs["input_ids"][0]
+            kind = "video_token_id" if self.video else "image_token_id"
+            inside = (ids == getattr(self.model.config, kind, -1)).int()
+            edges = torch.nn.functional.pad(inside, (1, 1)).diff().nonzero().flatten().tolist()
+            spans = tuple(zip(edges[::2], edges[1::2], strict=True))
+            tokens = Tokens(tuple(ids.tolist()), self.positions(inputs), spans)
+            self._tokens.put(key, tokens)
+        return tokens
+
+    def encode(self, frames: Sequence[Frame]) -> list[Features]:
+        """Run the vision tower on some frames."""
+        each = [self._process("", [frame], "?") for frame in frames]
+        wanted = inspect.signature(self.model.model.get_image_features).parameters
+        batch = {name: torch.cat([one[name] for one in each]) for name in each[0] if name in wanted}
+        return self.split(
+            self.model.model.get_image_features(**self.placed(batch), return_dict=True)
+        )
+
+    def option_ids(self, options: Sequence[str]) -> list[list[int]]:
+        """For each option, the tokens that can begin it: either case, with or without a space."""
+        tokenizer = self.processor.tokenizer
+        found = []
+        for option in options:
+            words = {option, option.lower(), option.capitalize()}
+            spelled = [
+                [
+                    i
+                    for i in tokenizer.encode(space + word, add_special_tokens=False)
+                    if tokenizer.decode([i]).strip()
+                ]
+                for word in words
+                for space in ("", " ")
+            ]
+            whole = {ids[0] for ids in spelled if len(ids) == 1}
+            found.append(sorted(whole or {ids[0] for ids in spelled if ids}))
+        flat = [token for ids in found for token in ids]
+        if not all(found) or len(set(flat)) != len(flat):
+            raise InputError(
+                f"the options {', '.join(options)} do not begin with different tokens in this "
+                "model; reword them, or use the generate read-out"
+            )
+        return found

@@ -1,0 +1,197 @@
+"""A vision-language model as an Agent."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.protocol import Decision, Request
+from agents.sites import Site
+from agents.vlm import replies
+from agents.vlm.engine import Engine
+from agents.vlm.families import adapter_for
+from agents.vlm.options import VLMOptions
+from agents.vlm.prompts import Job, Picture, Prompt, Result
+from agents.vlm.reference import Reference
+from agents.vlm.store import Store
+from agents.vlm.taps import Taps
+from relay_env import InputError, View
+from relay_env.errors import require_choice
+
+Clip = tuple[Picture, ...]
+Ask = tuple[Job, tuple[str, ...]]
+"""A job, and the options of its question."""
+
+
+class VLMAgent:
+    """Wraps a loaded transformers model and its processor. Its memory is its latest frames.
+
+    Answers are cached, so call `forget` after changing the model's weights.
+    """
+
+    def __init__(
+        self, model: Any, processor: Any, options: VLMOptions | None = None, name: str | None = None
+    ) -> None:
+        self.options = options = options or VLMOptions()
+        self.name = name or model.name_or_path or type(model).__name__
+        self.control = options.control
+        self.model = model.eval()
+        family = adapter_for(model.config.model_type)
+        self.adapter = family(model, processor, options.frame_size, options.video)
+        taps = Taps(self.adapter.layers, self.adapter.heads)
+        self.sites: Mapping[str, Site] = taps.sites
+        self._reference = Reference(self.adapter, taps)
+        fast = options.engine == "fast" and self.adapter.packs and not options.video
+        self.engine = Engine(self.adapter, taps) if fast else None
+        self._answers: Store[Decision] = Store(8192)
+        self._option_ids = lru_cache(64)(self.adapter.option_ids)
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return {
+            **asdict(self.options),
+            "name": self.name,
+            "family": self.model.config.model_type,
+            "weights": _fingerprint(self.model),
+            "engine": "fast" if self.engine else "reference",
+            "device": str(self.model.device),
+            "dtype": str(self.model.dtype).removeprefix("torch."),
+        }
+
+    def forget(self) -> None:
+        """Empty every cache."""
+        self.__dict__.pop("identity", None)
+        self._answers.clear()
+        if self.engine:
+            self.engine.features.clear()
+            self.engine.prefixes.clear()
+
+    def start(self, role: str) -> Clip:
+        return ()
+
+    def observe(self, memories: Sequence[Clip], observations: Sequence[View]) -> list[Clip]:
+        return [self._observe(*pair) for pair in zip(memories, observations, strict=True)]
+
+    def _observe(self, clip: Clip, view: View) -> Clip:
+        picture = Picture(view, self.options.frame_size)
+        if view.pinned:
+            return (*clip, picture)
+        # A repeat is skipped, so the prompt carries no clock and waiting costs nothing.
+        if clip and np.array_equal(clip[-1].view.array, view.array):
+            return clip
+        return (*clip, picture)[-self.options.frames :]
+
+    def prompt(self, request: Request) -> Prompt:
+        """What the model is shown. If it would not fit the context, the oldest frames go, whole."""
+        question = request.question
+        text = f"{question.text} {replies.instruction(question.options, self.options.readout)}"
+        prompt = Prompt(question.briefing, request.memory, text)
+        room = self.adapter.text_config.max_position_embeddings - self._new_tokens
+        while (length := len(self.adapter.tokens(prompt).ids)) > room:
+            if len(prompt.pictures) <= 1 or prompt.pictures[0].view.pinned:
+                raise InputError(
+                    f"the prompt has {length} tokens, and the model's context leaves room for "
+                    f"{room}; use fewer or smaller frames"
+                )
+            prompt = replace(prompt, pictures=prompt.pictures[1:])
+        return prompt
+
+    @property
+    def _new_tokens(self) -> int:
+        return self.options.max_new_tokens if self.options.readout == "generate" else 0
+
+    def decide(self, requests: Sequence[Request]) -> list[Decision]:
+        asks = [self._ask(request) for request in requests]
+        found = {ask: kept for ask in asks if (kept := self._answers.get(_key(ask))) is not None}
+        found |= self._answer([ask for ask in dict.fromkeys(asks) if ask not in found])
+        return [
+            self._with_gradients(found[ask], ask, request.gradients)
+            if request.gradients
+            else found[ask]
+            for ask, request in zip(asks, requests, strict=True)
+        ]
+
+    def _ask(self, request: Request) -> Ask:
+        require_choice("record_at", request.record_at, ("last", "vision_end"))
+        edits, record = tuple(request.edits), tuple(request.record)
+        job = Job(self.prompt(request), edits, record, request.record_at, self._new_tokens)
+        return job, request.question.options
+
+    def _answer(self, asks: list[Ask]) -> dict[Ask, Decision]:
+        by_prompt: dict[Prompt, list[Ask]] = defaultdict(list)
+        for ask in asks:
+            by_prompt[ask[0].prompt].append(ask)
+        queue: list[tuple[Job, tuple[str, ...] | None]] = []
+        for prompt in sorted(
+            by_prompt, key=lambda p: (p.briefing, [one.key for one in p.pictures])
+        ):
+            group = sorted(by_prompt[prompt], key=lambda ask: bool(ask[0].edits))
+            # The unedited output comes first, as the yardstick for the edits' damage.
+            if group[0][0].edits:
+                queue.append((Job(prompt), None))
+            queue += group
+
+        answers = {}
+        results = (self.engine or self._reference).run(job for job, _ in queue)
+        for (job, options), result in zip(queue, results, strict=True):
+            logprobs = result.logits.log_softmax(-1)
+            if not job.edits:
+                unedited = logprobs
+            if options is not None:
+                kl = max(0.0, float((unedited.exp() * (unedited - logprobs)).nansum()))
+                answers[job, options] = decision = self._decision(result, logprobs, options, kl)
+                if not job.record:
+                    self._answers.put(_key((job, options)), decision)
+        return answers
+
+    def _scores(self, logprobs: Tensor, options: tuple[str, ...]) -> Tensor:
+        return torch.stack([logprobs[ids].logsumexp(0) for ids in self._option_ids(options)])
+
+    def _decision(
+        self, result: Result, logprobs: Tensor, options: tuple[str, ...], kl: float
+    ) -> Decision:
+        if self.options.readout == "generate":
+            reply = self.adapter.processor.tokenizer.decode(
+                result.written, skip_special_tokens=True
+            )
+            choice = replies.parse(reply, options)
+            logits = np.where(np.arange(len(options)) == (choice or 0), 0.0, -np.inf)
+            decision = Decision(logits, reply=reply, parsed=choice is not None)
+        else:
+            logits = self._scores(logprobs, options).cpu().double().numpy()
+            mass = float(np.exp(logits).sum())
+            decision = Decision(logits, self.options.temperature, answer_mass=mass)
+        logits.flags.writeable = False
+        return replace(decision, activations=result.activations, kl=kl)
+
+    def _with_gradients(self, decision: Decision, ask: Ask, sites: tuple[str, ...]) -> Decision:
+        job, options = ask
+
+        def margin(logits: Tensor) -> Tensor:
+            scores = self._scores(logits, options)
+            return scores[-1] - scores[:-1].logsumexp(0)
+
+        return replace(decision, gradients=self._reference.gradients(job, tuple(sites), margin))
+
+
+def _key(ask: Ask) -> Hashable:
+    """Names the frames by their hashes, so that a cached answer does not keep them alive."""
+    job, options = ask
+    frames = tuple(picture.key for picture in job.prompt.pictures)
+    return job.prompt.briefing, frames, job.prompt.text, job.edits, job.record, options
+
+
+def _fingerprint(model: Any) -> str:
+    """A checksum of all weights that is the same on every device and in every dtype."""
+    digest = hashlib.sha256()
+    for _, weight in sorted(model.named_parameters(), key=lambda pair: pair[0]):
+        for part in weight.detach().flatten().split(2**22):
+            bits = part.to(torch.bfloat16).to(torch.float16).view(torch.int16)
+            digest.update(repr((int(bits.sum()), bits[:: len(bits) // 64 + 1].tolist())).encode())
+    return digest.hexdigest()[:16]
