@@ -19,6 +19,8 @@ from relay_env.world import Frame
 Features = tuple[Tensor, ...]
 """All that the decoder needs of one frame. The first tensor is (tokens, hidden size)."""
 
+_OPEN_THOUGHTS = ("<think>", "<|channel>thought")
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -34,11 +36,15 @@ class Reach:
 
 
 class Adapter:
-    """Serves any family on the reference path. A subclass with `packs` opens the fast path."""
+    """Serves any family on the reference path. A subclass with `packs` opens the fast path.
+
+    `end_of_turn` names tokens that end a reply, in case the checkpoint does not list them.
+    """
 
     model_types: ClassVar[tuple[str, ...]] = ()
     packs: ClassVar[bool] = False
     takes_video: ClassVar[bool] = False
+    end_of_turn: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, model: Any, processor: Any, frame_size: int, video: bool = False) -> None:
         self.model = model
@@ -56,6 +62,14 @@ class Adapter:
         """Arguments for the processor that make a frame one image, with no tiles."""
         return {}
 
+    def video_options(self) -> dict[str, Any]:
+        """Arguments for the processor when the frames are one video."""
+        return self.processor_options()
+
+    def video_frames(self, frames: Sequence[Frame]) -> Sequence[Frame]:
+        """The frames of the video that shows `frames`."""
+        return frames
+
     def positions(self, inputs: Mapping[str, Any]) -> Tensor:
         """Position ids for a whole prompt, (1, tokens) or (axes, 1, tokens)."""
         return torch.arange(inputs["input_ids"].shape[1])[None]
@@ -71,9 +85,27 @@ class Adapter:
 
     def mask(self, reach: Reach) -> Any:
         """The `attention_mask` of a packed pass."""
-        return self.additive(reach.causal)
+        return self.masks(reach, full=reach.causal, sliding=reach.causal)
+
+    def reply(self, written: Sequence[int]) -> str:
+        """The text of the tokens that the model wrote."""
+        text: str = self.processor.tokenizer.decode(written, skip_special_tokens=True)
+        return text
 
     # What all families share.
+
+    def masks(self, reach: Reach, full: Tensor, sliding: Tensor) -> Any:
+        """What the decoder takes, given what each type of layer allows apart from its window."""
+        config = self.text_config
+        # A checkpoint may carry a window that its architecture does not have, and so ignores.
+        window = config.sliding_window if hasattr(type(config), "sliding_window") else None
+        layer_types = getattr(config, "layer_types", None)
+        if window is None or (layer_types and "sliding_attention" not in layer_types):
+            return self.additive(full)
+        near = self.additive(sliding & (reach.distance < window))
+        if not layer_types:
+            return near
+        return {"full_attention": self.additive(full), "sliding_attention": near}
 
     def additive(self, allowed: Tensor) -> Tensor:
         """A float mask. Eager attention would silently misread a boolean one."""
@@ -103,11 +135,21 @@ class Adapter:
         ]
 
     @cached_property
+    def _placeholders(self) -> list[int]:
+        """The ids that stand in for a frame's features."""
+        ids = [getattr(self.model.config, f"{kind}_token_id", None) for kind in ("image", "video")]
+        return [token for token in ids if token is not None]
+
+    @cached_property
     def stop_ids(self) -> set[int]:
+        """A placeholder ends a reply too: there are no features to put in its place."""
+        tokenizer = self.processor.tokenizer
         named = self.model.generation_config.eos_token_id
         ids = [
             *(named if isinstance(named, list) else [named]),
-            self.processor.tokenizer.eos_token_id,
+            tokenizer.eos_token_id,
+            *map(tokenizer.get_added_vocab().get, self.end_of_turn),
+            *self._placeholders,
         ]
         return {token for token in ids if token is not None}
 
@@ -125,12 +167,14 @@ class Adapter:
                 raise InputError(
                     f"a question may not hold {token!r}, a control token of this model"
                 )
-        images = [Image.fromarray(frame) for frame in frames]
         content: list[dict[str, Any]] = [{"type": "text", "text": briefing}] if briefing else []
-        if self.video and images:
+        if self.video and frames:
+            images = [Image.fromarray(frame) for frame in self.video_frames(frames)]
             content.append({"type": "video", "video": images})
+            options = {**_every_frame(len(images)), **self.video_options()}
         else:
-            content += [{"type": "image", "image": image} for image in images]
+            content += [{"type": "image", "image": Image.fromarray(frame)} for frame in frames]
+            options = self.processor_options()
         content.append({"type": "text", "text": text})
         inputs = self.processor.apply_chat_template(
             [{"role": "user", "content": content}],
@@ -138,7 +182,7 @@ class Adapter:
             tokenize=True,
             return_dict=True,
             return_tensors="pt",
-            processor_kwargs=self.processor_options(),
+            processor_kwargs=options,
         )
         return dict(inputs)
 
@@ -163,13 +207,27 @@ class Adapter:
         if (tokens := self._tokens.get(key)) is None:
             inputs = self.inputs(prompt)
             ids = inputs["input_ids"][0]
-            kind = "video_token_id" if self.video else "image_token_id"
-            inside = (ids == getattr(self.model.config, kind, -1)).int()
+            inside = torch.isin(ids, ids.new_tensor(self._placeholders)).int()
             edges = torch.nn.functional.pad(inside, (1, 1)).diff().nonzero().flatten().tolist()
             spans = tuple(zip(edges[::2], edges[1::2], strict=True))
             tokens = Tokens(tuple(ids.tolist()), self.positions(inputs), spans)
+            self._check(prompt, tokens)
             self._tokens.put(key, tokens)
         return tokens
+
+    def _check(self, prompt: Prompt, tokens: Tokens) -> None:
+        """Refuse a chat template under which the answer would silently mean nothing."""
+        if self.processor.tokenizer.decode(tokens.ids[-8:]).rstrip().endswith(_OPEN_THOUGHTS):
+            raise InputError(
+                "this model's chat template opens a thought, so its next token is not the answer; "
+                "use the Instruct checkpoint"
+            )
+        frames, found = len(prompt.pictures), len(tokens.spans)
+        if self.packs and (bool(found) != bool(frames) if self.video else found != frames):
+            raise InputError(
+                f"this model's chat template turned {frames} frames into {found} runs of "
+                f"{'video' if self.video else 'image'} tokens"
+            )
 
     def encode(self, frames: Sequence[Frame]) -> list[Features]:
         """Run the vision tower on some frames."""
@@ -204,3 +262,9 @@ class Adapter:
                 "model; reword them, or use the generate read-out"
             )
         return found
+
+
+def _every_frame(count: int) -> dict[str, Any]:
+    """One frame a second. Left to guess, processors assume 24, and all frames get one time."""
+    timing = {"total_num_frames": count, "fps": 1.0, "frames_indices": list(range(count))}
+    return {"do_sample_frames": False, "video_metadata": [timing]}

@@ -46,7 +46,7 @@ class VLMAgent:
         self.adapter = family(model, processor, options.frame_size, options.video)
         taps = Taps(self.adapter.layers, self.adapter.heads)
         self.sites: Mapping[str, Site] = taps.sites
-        self._reference = Reference(self.adapter, taps)
+        self.reference = Reference(self.adapter, taps)
         fast = options.engine == "fast" and self.adapter.packs and not options.video
         self.engine = Engine(self.adapter, taps) if fast else None
         self._answers: Store[Decision] = Store(8192)
@@ -138,7 +138,7 @@ class VLMAgent:
             queue += group
 
         answers = {}
-        results = (self.engine or self._reference).run(job for job, _ in queue)
+        results = (self.engine or self.reference).run(job for job, _ in queue)
         for (job, options), result in zip(queue, results, strict=True):
             logprobs = result.logits.log_softmax(-1)
             if not job.edits:
@@ -157,9 +157,7 @@ class VLMAgent:
         self, result: Result, logprobs: Tensor, options: tuple[str, ...], kl: float
     ) -> Decision:
         if self.options.readout == "generate":
-            reply = self.adapter.processor.tokenizer.decode(
-                result.written, skip_special_tokens=True
-            )
+            reply = self.adapter.reply(result.written)
             choice = replies.parse(reply, options)
             logits = np.where(np.arange(len(options)) == (choice or 0), 0.0, -np.inf)
             decision = Decision(logits, reply=reply, parsed=choice is not None)
@@ -177,7 +175,7 @@ class VLMAgent:
             scores = self._scores(logits, options)
             return scores[-1] - scores[:-1].logsumexp(0)
 
-        return replace(decision, gradients=self._reference.gradients(job, tuple(sites), margin))
+        return replace(decision, gradients=self.reference.gradients(job, tuple(sites), margin))
 
 
 def _key(ask: Ask) -> Hashable:

@@ -61,11 +61,14 @@ class Engine:
         positions = torch.cat([s.tokens.positions[..., s.start : s.end] for s in running], dim=-1)
         frames = self._encoded([picture for segment in running for picture in segment.pictures])
         images = {"mm_encoder_outputs": {"image": self._adapter.join(frames)}} if frames else {}
-        logits = self._forward(ids, positions, tree, cache, taps, private, **images)
+        # Given a count, some models run their late layers on that many tokens only, and a long
+        # leaf needs them all. Indices also spare the logits of a leaf's other tokens.
+        keep = private if private == len(leaves) else torch.tensor(ends) + len(ids) - 1
+        logits = self._forward(ids, positions, tree, cache, taps, keep, **images)
         self._keep(new, cache, start=sum(map(len, old)))
         results = [
-            Result(logits[end - 1].to(torch.float32, copy=True), tap.recorded)
-            for end, tap in zip(ends, taps, strict=True)
+            Result(row.to(torch.float32, copy=True), tap.recorded)
+            for row, tap in zip(logits, taps, strict=True)
         ]
         self._write(pack, tree, cache, results)
         return results
@@ -77,10 +80,10 @@ class Engine:
         tree: Tree,
         cache: DynamicCache,
         taps: list[Tap],
-        keep: int,
+        keep: int | Tensor,
         **images: Any,
     ) -> Tensor:
-        """The logits of the last `keep` tokens."""
+        """The logits of the last `keep` tokens, or of the tokens at these indices."""
         model = self._adapter.model
         self.counts.update(passes=1, tokens=len(ids))
         with self._taps.attached(taps):
@@ -127,8 +130,7 @@ class Engine:
     def _encoded(self, pictures: Sequence[Picture]) -> list[Features]:
         found = {p.key: kept for p in pictures if (kept := self.features.get(p.key)) is not None}
         missing = list({p.key: p for p in pictures if p.key not in found}.values())
-        for first in range(0, len(missing), self._frames_at_once):
-            batch = missing[first : first + self._frames_at_once]
+        for batch in _batches(missing, self._frames_at_once):
             encoded = self._adapter.encode([picture.pixels for picture in batch])
             for picture, views in zip(batch, encoded, strict=True):
                 found[picture.key] = features = tuple(view.clone() for view in views)
@@ -145,6 +147,14 @@ class Engine:
             ]
             self.prefixes.put(segment.key, kept, sum(k.nbytes + v.nbytes for k, v in kept))
             start = part.stop
+
+
+def _batches(pictures: list[Picture], size: int) -> Iterator[list[Picture]]:
+    """Frames of different shapes may be cut into different numbers of tiles, and not stack."""
+    for shape in dict.fromkeys(picture.pixels.shape for picture in pictures):
+        alike = [picture for picture in pictures if picture.pixels.shape == shape]
+        for first in range(0, len(alike), size):
+            yield alike[first : first + size]
 
 
 def _cache_of(segments: list[Segment]) -> DynamicCache:

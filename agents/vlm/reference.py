@@ -52,7 +52,9 @@ class Reference:
         for placed, rows in tap.edits:
             if follows_reply(placed):
                 rows += range(len(tokens.ids) - length, 0)
-        keep = {"logits_to_keep": length - job.first_touched(tokens)} if self._trims else {}
+        # Given a count, some models run their late layers on that many tokens only.
+        last = 1 if job.first_touched(tokens) == length - 1 else torch.tensor([length - 1])
+        keep = {"logits_to_keep": last} if self._trims else {}
         with self._taps.attached([tap]):
             output = self._adapter.model(**inputs, **keep, use_cache=False)
         return Result(output.logits[0, -1].float(), tap.recorded)

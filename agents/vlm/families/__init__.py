@@ -1,9 +1,38 @@
 """One small adapter for each model family that the fast path serves."""
 
-from agents.vlm.adapter import Adapter
-from agents.vlm.families.smolvlm import SmolVLM
+from typing import TypeVar
 
-FAMILIES: list[type[Adapter]] = [SmolVLM]
+from agents.vlm.adapter import Adapter
+from agents.vlm.families.gemma import Gemma3, Gemma4
+from agents.vlm.families.internvl import InternVL
+from agents.vlm.families.llava_next_video import LlavaNextVideo
+from agents.vlm.families.qwen import Qwen2VL, Qwen3VL
+from agents.vlm.families.smolvlm import SmolVLM
+from relay_env import InputError
+
+__all__ = ["Adapter", "adapter_for", "register"]
+
+A = TypeVar("A", bound=Adapter)
+
+FAMILIES: list[type[Adapter]] = [
+    SmolVLM,
+    Qwen2VL,
+    Qwen3VL,
+    LlavaNextVideo,
+    InternVL,
+    Gemma3,
+    Gemma4,
+]
+
+
+def register(family: type[A]) -> type[A]:
+    """Use this adapter for its `model_types` from now on, in place of any earlier one."""
+    if not (isinstance(family, type) and issubclass(family, Adapter)):
+        raise InputError(f"register takes a subclass of Adapter, not {family!r}")
+    if isinstance(family.model_types, str) or not family.model_types:
+        raise InputError(f"{family.__name__}.model_types must be a tuple such as ('llava',)")
+    FAMILIES.insert(0, family)
+    return family
 
 
 def adapter_for(model_type: str) -> type[Adapter]:

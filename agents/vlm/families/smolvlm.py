@@ -1,7 +1,6 @@
 """SmolVLM, SmolVLM2 and Idefics3."""
 
 import copy
-from functools import cached_property
 from typing import Any
 
 from agents.vlm.adapter import Adapter
@@ -11,6 +10,7 @@ from relay_env import InputError
 class SmolVLM(Adapter):
     model_types = ("idefics3", "smolvlm")
     packs = True
+    end_of_turn = ("<end_of_utterance>",)
 
     def __init__(self, model: Any, processor: Any, frame_size: int, video: bool = False) -> None:
         super().__init__(model, processor, frame_size, video)
@@ -28,8 +28,3 @@ class SmolVLM(Adapter):
     def processor_options(self) -> dict[str, Any]:
         edge = {"longest_edge": self.frame_size}
         return {"do_image_splitting": False, "size": edge, "max_image_size": edge}
-
-    @cached_property
-    def stop_ids(self) -> set[int]:
-        end_of_turn = self.processor.tokenizer.convert_tokens_to_ids("<end_of_utterance>")
-        return {*super().stop_ids, end_of_turn}

@@ -1,0 +1,60 @@
+"""Gemma 3 and Gemma 4: sliding windows, and image tokens that may see their whole image."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from agents.vlm.adapter import Adapter, Features, Reach
+
+_TOKEN_BUDGETS = (70, 140, 280, 560, 1120)
+
+
+class Gemma3(Adapter):
+    model_types = ("gemma3",)
+    packs = True
+    end_of_turn = ("<end_of_turn>",)
+
+    def processor_options(self) -> dict[str, Any]:
+        return {"do_pan_and_scan": False}
+
+    def join(self, frames: Sequence[Features]) -> Any:
+        pooled: Any = torch.stack([frame[0] for frame in frames])
+        return BaseModelOutputWithPooling(pooler_output=pooled)
+
+    def mask(self, reach: Reach) -> Any:
+        allowed = reach.causal | reach.same_image
+        return self.masks(reach, full=allowed, sliding=allowed)
+
+
+class Gemma4(Adapter):
+    model_types = ("gemma4",)
+    packs = True
+    takes_video = True
+    end_of_turn = ("<turn|>",)
+
+    def processor_options(self) -> dict[str, Any]:
+        """The processor enlarges a frame to fill its budget, so take the least that holds it."""
+        vision = self.model.config.vision_config
+        side = math.ceil(self.frame_size / (vision.patch_size * vision.pooling_kernel_size))
+        enough = (budget for budget in _TOKEN_BUDGETS if budget >= side**2)
+        return {"max_soft_tokens": next(enough, _TOKEN_BUDGETS[-1])}
+
+    def mask(self, reach: Reach) -> Any:
+        """Only the larger models look ahead in an image, and only in their sliding layers."""
+        ahead = self.text_config.use_bidirectional_attention == "vision"
+        sliding = reach.causal | reach.same_image if ahead else reach.causal
+        return self.masks(reach, full=reach.causal, sliding=sliding)
+
+    def reply(self, written: Sequence[int]) -> str:
+        """A thought is not part of the reply. The model can open one even with thinking off."""
+        opens, closes = self.processor.tokenizer.convert_tokens_to_ids(["<|channel>", "<channel|>"])
+        spoken, thinking = [], False
+        for token in written:
+            if token in (opens, closes):
+                thinking = token == opens
+            elif not thinking:
+                spoken.append(token)
+        return super().reply(spoken)
