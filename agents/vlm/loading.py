@@ -56,6 +56,7 @@ def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
             device_map=device,
             use_safetensors=True,
             output_loading_info=True,
+            ignore_mismatched_sizes=True,  # refused below, with a message that names the weight
             **source,
         )
     except (OSError, ValueError, ImportError, SafetensorError) as error:
@@ -64,6 +65,8 @@ def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
         raise InputError(
             f"the checkpoint {name!r} lacks {len(missing)} weights, such as {missing[0]}"
         )
+    if misfits := sorted(key for key, *_ in report["mismatched_keys"]):
+        raise InputError(f"in {name!r}, the shape of {misfits[0]} does not match the config")
     if not Path(name).is_dir():
         snapshot = Path(cached_file(name, "config.json", revision=options.revision)).parent
         options = replace(options, revision=snapshot.name)

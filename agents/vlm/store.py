@@ -24,6 +24,8 @@ class Store(Generic[V]):
     def put(self, key: Hashable, value: V, cost: int = 1) -> None:
         if key in self._items:
             self.cost -= self._items.pop(key)[1]
+        if cost > self.budget:  # it would push out everything else, and then itself
+            return
         self._items[key] = value, cost
         self.cost += cost
         while self.cost > self.budget:
