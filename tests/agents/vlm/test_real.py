@@ -1,0 +1,42 @@
+"""SmolVLM-256M with its real weights."""
+
+import pytest
+
+import agents
+from agents import Placed, Request
+from tests.agents.vlm.kit import QUESTION, ask, clip, close, flat, inputs_of, make_agent, shift
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(scope="module")
+def agent():
+    return agents.load("HuggingFaceTB/SmolVLM-256M-Instruct", dtype="float32")
+
+
+def sibling(agent, **options):
+    return make_agent(parts=(agent.model, agent.adapter.processor), frame_size=256, **options)
+
+
+def test_the_fast_path_matches_the_reference_path(agent):
+    memory = clip(agent, 1, 2)
+    edit = shift(agent, "head.10.3", "residual.20", scale=3.0)
+    choices = [(), (Placed(edit),), (Placed(edit, "vision"),)]
+    requests = [Request(memory, QUESTION, edits, ("head.25.8",)) for edits in choices]
+    fast, plain = agent.decide(requests), sibling(agent, engine="reference").decide(requests)
+    for one, other in zip(fast, plain, strict=True):
+        close(one.logits, other.logits, atol=1e-3)
+        close(one.activations["head.25.8"], other.activations["head.25.8"], atol=1e-3)
+    assert fast[1].kl > 1e-4
+
+
+def test_a_reply_matches_generate(agent):
+    writer = sibling(agent, readout="generate", max_new_tokens=6)
+    memory = clip(writer, flat(255, 0, 0))
+    inputs = writer.adapter.placed(inputs_of(writer, memory))
+    tokenizer = writer.adapter.processor.tokenizer
+    assert inputs["input_ids"][0].tolist().count(tokenizer.bos_token_id) == 1
+    ids = agent.model.generate(**inputs, max_new_tokens=6, do_sample=False)
+    expected = tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    assert expected
+    assert ask(writer, memory).reply == expected
