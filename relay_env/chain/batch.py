@@ -111,7 +111,10 @@ class BatchEnv:
         return views, _named(labels)
 
     def _checked(self, actions: ArrayLike) -> Ints:
-        joint = np.asarray(actions)
+        try:
+            joint = np.asarray(actions)
+        except ValueError:
+            raise InputError("actions must have three entries for every world") from None
         if joint.shape != (self.num_envs, 3) or joint.dtype.kind not in "iu":
             raise InputError(
                 f"actions must be integers of shape ({self.num_envs}, 3), "

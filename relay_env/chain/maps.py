@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,11 @@ from relay_env.errors import InputError
 MAX_SIDE = 64
 MAX_BYTES = 65_536
 CELLS = frozenset("#." + c.MARKS)
+_NARROWEST = len("3A.BG")
 _SEPARATORS = frozenset(',;|"')
+_DECORATION = re.compile(r"\s*(```.*|~~~.*|[-=_*~+\s]+)")
+_HEADING = re.compile(r"#{1,6}\s+([^#\s][^#]*)#*")
+_PATH = re.compile(r"/|\.[A-Za-z]*[c-zC-FH-Z]\w*$")  # a folder, or a suffix that is not cells
 
 
 @dataclass(frozen=True)
@@ -26,41 +31,66 @@ class _Line:
     cells: list[tuple[str, int]]  # each character with its column in the file
 
     @property
-    def is_row(self) -> bool:
-        return all(cell in CELLS for cell, _ in self.cells)
-
-    @property
-    def is_prose(self) -> bool:
-        """A title or a comment. A row with a slip in it is mostly cells, and has no word."""
-        foreign = sum(cell not in CELLS for cell, _ in self.cells)
-        has_word = any(set(word) - CELLS for word in re.findall(r"[^\W\d]{3,}", self.text))
-        return 2 * foreign >= len(self.cells) or (has_word and not re.search(r"\..*\.", self.text))
+    def chars(self) -> str:
+        return "".join(cell for cell, _ in self.cells)
 
 
 def read_map(source: str | os.PathLike[str]) -> Layout:
     """The layout in a file, or in the text of a map."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"layout must be a path or the text of a map, not {source!r}")
-    if isinstance(source, str) and _is_text(source):
-        return _parse(source, "map")
+    if isinstance(source, str):
+        if len(source) > MAX_BYTES:
+            raise InputError(f"map: a map may have at most {MAX_BYTES} bytes")
+        if _is_text(source):
+            return _parse(source, "map")
     try:
         with Path(source).expanduser().open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError) as error:  # RuntimeError: `~name` is nobody
         cause = getattr(error, "strerror", error)
-        raise InputError(f"cannot read the map {os.fspath(source)!r}: {cause}") from None
+        raise InputError(f"cannot read the map file {os.fspath(source)!r}: {cause}") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: a map may have at most {MAX_BYTES} bytes")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Cells are ASCII, so a title in some other encoding may lose letters at no cost.
-    return _parse(data.decode("utf-16" if wide else "utf-8", errors="replace"), os.fspath(source))
+    return _parse(_decode(data), os.fspath(source))
+
+
+def _decode(data: bytes) -> str:
+    """Cells are ASCII, so a title in some other encoding may lose letters at no cost."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return data.decode("utf-32", errors="replace")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    even, odd = data[::2].count(0), data[1::2].count(0)
+    if 4 * abs(even - odd) > len(data):  # UTF-16 with no mark: every other byte is zero
+        return data.decode("utf-16-be" if even > odd else "utf-16-le", errors="replace")
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
 def _is_text(source: str) -> bool:
-    if "\n" in source or "\r" in source:
+    """A single line is a path, unless it could be a map of one row."""
+    lines = source.strip().splitlines()
+    if len(lines) != 1:
         return True
-    cells = [cell for cell, _ in _cells(source)]
-    return not os.path.isfile(source) and 2 * sum(cell in CELLS for cell in cells) > len(cells)
+    if os.path.isfile(source) or _PATH.search(lines[0]):
+        return False
+    chars = "".join(cell for cell, _ in _cells(source))
+    return len(chars) >= len(c.MARKS) and _mostly_cells(chars)
+
+
+def _foreign(chars: str) -> int:
+    return sum(char not in CELLS for char in chars)
+
+
+def _mostly_cells(chars: str) -> bool:
+    return 4 * _foreign(chars) <= len(chars)
+
+
+def _ground(chars: str) -> int:
+    return chars.count("#") + chars.count(".")
 
 
 def _cells(text: str) -> list[tuple[str, int]]:
@@ -72,20 +102,51 @@ def _cells(text: str) -> list[tuple[str, int]]:
     ]
 
 
+def _outline(lines: list[_Line]) -> tuple[int, list[int]]:
+    """The map's width and its gates' columns, by a vote of the lines that are plainly rows."""
+    rows = [line.chars for line in lines]
+    rows = [row for row in rows if len(row) >= _NARROWEST and _mostly_cells(row)]
+    votes = Counter(map(len, rows))
+    width = max(votes, key=lambda width: (votes[width], width), default=_NARROWEST)
+    gates = {gate: row.index(gate) for row in rows for gate in "AB" if gate in row}
+    return width, list(gates.values())
+
+
+def _is_row(line: _Line, width: int, gates: list[int]) -> bool:
+    """Whether a line above or below the map is meant as a row, however badly typed.
+
+    Doubt counts as a row: a refusal is easy to mend, and a dropped row changes the world unseen.
+    """
+    chars = line.chars
+    if _DECORATION.fullmatch(line.text):
+        return False
+    one_slip = abs(len(chars) - width) <= 1 and _foreign(chars) <= 1
+    in_line = len(gates) == 2 and all(chars[col : col + 1] in ("#", "A", "B") for col in gates)
+    other_symbols = len(chars) == width and len(set(chars)) <= 2
+    if one_slip or in_line or other_symbols:
+        return True
+    heading = _HEADING.fullmatch(line.text.replace("\ufeff", "").strip())
+    if heading and ".." not in "".join(heading[1].split()):
+        return False
+    ground = _ground(chars)
+    return ground >= 2 and 2 * ground >= (min(width, len(chars)) if "#" in chars else len(chars))
+
+
 def _rows(text: str, name: str) -> list[_Line]:
     lines = [_Line(n, line, _cells(line)) for n, line in enumerate(text.splitlines(), 1)]
     lines = [line for line in lines if line.cells]
-    for end in (0, -1):
-        while lines and not lines[end].is_row and lines[end].is_prose:
-            lines.pop(end)
-    if not lines:
+    width, gates = _outline(lines)
+    rows = [index for index, line in enumerate(lines) if _is_row(line, width, gates)]
+    if not rows:
         raise InputError(f"{name}: no map found; rows are made of {' '.join('#.' + c.MARKS)}")
+    lines = lines[rows[0] : rows[-1] + 1]
     for line in lines:
         for cell, column in line.cells:
             if cell not in CELLS:
+                hint = ", or remove the line if it is a title" if line is lines[0] else ""
                 raise InputError(
                     f"{name}, line {line.number}, column {column}: {cell!r} is not a cell; "
-                    f"use {' '.join('#.' + c.MARKS)}"
+                    f"use {' '.join('#.' + c.MARKS)}{hint}"
                 )
     widths = [len(line.cells) for line in lines]
     if max(len(lines), *widths) > MAX_SIDE:
@@ -93,7 +154,8 @@ def _rows(text: str, name: str) -> list[_Line]:
             f"{name}: the map has {len(lines)} rows of up to {max(widths)} cells; "
             f"the limit is {MAX_SIDE} by {MAX_SIDE}"
         )
-    width = max(widths, key=widths.count)
+    if width not in widths:
+        width = max(widths, key=widths.count)
     for line in lines:
         if len(line.cells) != width:
             raise InputError(
@@ -104,8 +166,6 @@ def _rows(text: str, name: str) -> list[_Line]:
 
 
 def _parse(text: str, name: str) -> Layout:
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{name}: a map may have at most {MAX_BYTES} bytes")
     lines = _rows(text, name)
     grid = np.array([[cell for cell, _ in line.cells] for line in lines])
 
@@ -117,9 +177,16 @@ def _parse(text: str, name: str) -> Layout:
     for mark in c.MARKS:
         found = np.argwhere(grid == mark)
         if len(found) == 0:
-            raise InputError(f"{name}: there is no {mark!r}; a map has one each of {c.MARKS}")
+            raise InputError(
+                f"{name}, lines {lines[0].number} to {lines[-1].number}: there is no {mark!r}; "
+                f"a map has one each of {c.MARKS}"
+            )
         if len(found) > 1:
-            raise refuse(tuple(found[1]), f"a second {mark!r}; a map has one each of {c.MARKS}")
+            raise refuse(
+                tuple(found[1]),
+                f"a second {mark!r}, after the one on line {lines[found[0][0]].number}; "
+                f"a map has one each of {c.MARKS}",
+            )
         places.append(found[0])
     layout = Layout((grid == "#").astype(np.uint8), np.array(places, np.int32))
     if fault := _first_fault(layout):

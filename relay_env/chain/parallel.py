@@ -1,8 +1,10 @@
 """Relay Chain as a PettingZoo parallel env, and as a `World`."""
 
 import copy
+import difflib
 import string
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +15,13 @@ from relay_env.chain import codes as c
 from relay_env.chain import generator, questions, rules, sight, text
 from relay_env.chain.drawing import draw
 from relay_env.chain.layout import Layout
-from relay_env.chain.settings import MapSource, Settings, streams
+from relay_env.chain.settings import MAX_STEPS, MapSource, Settings, streams
 from relay_env.errors import InputError, require_choice, require_int
 from relay_env.window import Window
 from relay_env.world import Frame, Turn, View
 
 MAX_FRAME_SIZE = 2048
+_OPTIONS = ("access", "stiff")
 _ACCESS = {"TB": generator.TB, "FB": generator.FB, None: generator.EITHER}
 
 
@@ -64,7 +67,8 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
         self._state = np.zeros(c.STATE_SIZE, np.int32)
         self._layout: Layout | None = None
         self._labels: list[list[bool]] = []
-        self._delays, self._early = [0, 0], [False, False]
+        self._delays: list[int | None] = [None, None]
+        self._early = [False, False]
         self._window: Window | None = None
 
     def _space(self, obs: str) -> spaces.Space[Any]:
@@ -86,6 +90,12 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
     def max_cycles(self) -> int:
         return self._settings.limit
 
+    @max_cycles.setter
+    def max_cycles(self, limit: int) -> None:
+        # PettingZoo's own tools assign to this.
+        limit = require_int("max_cycles", limit, 1, MAX_STEPS)
+        self._settings = replace(self._settings, limit=limit)
+
     @property
     def layout(self) -> Layout:
         """The current layout. `str(env.layout)` is its text map."""
@@ -96,7 +106,7 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        options = options or {}
+        options = _checked_options(options)
         access = self._wanted_access(options.get("access", {}))
         if seed is not None:
             self._stream = streams(seed, 1)[0]
@@ -110,7 +120,7 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
             self._layout = self._settings.layout
             rules.begin(self._layout.places, self._state)
         self.agents = list(c.ROLES)
-        self._delays, self._early = [0, 0], [False, False]
+        self._delays, self._early = [None, None], [False, False]
         return self._report()
 
     def _wanted_access(self, wanted: object) -> rules.Ints:
@@ -131,7 +141,8 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
             if self._state[c.GRIP + holder] == c.HELD:
                 crossed, saw, _ = self._labels[holder]
                 releases = bool(joint[holder] == c.RELEASE)
-                self._delays[holder] += saw and not releases
+                if saw:
+                    self._delays[holder] = (self._delays[holder] or 0) + (not releases)
                 self._early[holder] = releases and not crossed
         layout, settings = self.layout, self._settings
         reward = rules.advance(
@@ -200,8 +211,9 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
             return draw(self.state(), self._frame_size)
         if self.render_mode == "human":
             self._window = self._window or Window("Relay Chain", self.metadata["render_fps"])
-            own = np.vstack([self.view(role).pixels(self._frame_size) for role in c.ROLES])
-            self._window.show(np.hstack([draw(self.state(), len(own)), own]))
+            if not self._window.closed:
+                own = np.vstack([self.view(role).pixels(self._frame_size) for role in c.ROLES])
+                self._window.show(np.hstack([draw(self.state(), len(own)), own]))
         return None
 
     def close(self) -> None:
@@ -222,15 +234,15 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
 
     def position(self, role: str) -> tuple[int, int]:
         """(row, column)."""
-        index = _index(role)
+        index = self._index(role)
         return int(self._state[c.ROW + index]), int(self._state[c.COL + index])
 
     def view(self, role: str, fog: bool = True) -> View:
-        return View(self._cells(_index(role), fog), draw)
+        return View(self._cells(self._index(role), fog), draw)
 
     def labels(self, role: str) -> dict[str, bool]:
         """The labels in `info`, the world's `event`, and the answers on the three CARD axes."""
-        index = _index(role)
+        index = self._index(role)
         info = self._info(index)
         if index == c.TRAVELLER:
             event = info["crossed"] or rules.is_open(self._state, self._next_gate())
@@ -253,7 +265,8 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
 
         It asks a holder while it grips, and the traveller while it stands before a gate.
         """
-        index, layout, here = _index(role), self.layout, self.position(role)
+        require_choice("control", control, ("decision", "primitive"))
+        index, layout, here = self._index(role), self.layout, self.position(role)
         if control == "primitive":
             return Turn(questions.primitive(index), tuple(range(len(c.ACTIONS))))
         if index != c.TRAVELLER:
@@ -271,23 +284,41 @@ class RelayChain(ParallelEnv):  # type: ignore[misc]
 
     def measures(self, role: str) -> dict[str, Any]:
         """A holder's `access`, its `delay` from seeing to letting go, and its `early_release`."""
-        index = _index(role)
+        index = self._index(role)
         if index == c.TRAVELLER:
             return {}
-        early = self._early[index]
         return {
             "access": self.layout.access(index, self._settings.radius),
-            "delay": self._delays[index] if self._labels[index][1] and not early else None,
-            "early_release": early,
+            "delay": self._delays[index],
+            "early_release": self._early[index],
         }
 
+    def _index(self, role: str) -> int:
+        require_choice("role", role, c.ROLES)
+        if self._layout is None:
+            raise RuntimeError("call reset() first")
+        return c.ROLES.index(role)
 
-def _index(role: str) -> int:
-    require_choice("role", role, c.ROLES)
-    return c.ROLES.index(role)
+
+def _checked_options(options: object) -> Mapping[str, Any]:
+    """PettingZoo expects unknown options to be ignored, so only near misses are refused."""
+    if options is None:
+        return {}
+    if not isinstance(options, Mapping):
+        raise InputError(f"options must be a dict, not {options!r}")
+    for key in options.keys() - set(_OPTIONS):
+        if key in c.ROLES or difflib.get_close_matches(str(key).lower(), _OPTIONS, cutoff=0.7):
+            raise InputError(
+                f"{key!r} is not a reset option; options look like "
+                "{'access': {'holder_0': 'FB'}, 'stiff': False}"
+            )
+    require_choice("stiff", options.get("stiff", True), (True, False))
+    return options
 
 
 def _joint(actions: Mapping[str, int]) -> rules.Ints:
+    if not isinstance(actions, Mapping):
+        raise InputError(f"step needs a dict from role to action, not {actions!r}")
     if len(actions) != len(c.ROLES) or not all(role in actions for role in c.ROLES):
         raise InputError(
             f"step needs one action each for {', '.join(c.ROLES)}; got {list(actions)}"

@@ -22,6 +22,13 @@ _THINGS = {
 MAX_LEGEND = 600
 
 
+class Narration(str):
+    """A string with the `dtype` of Gymnasium's Text space, which PettingZoo's `api_test` reads."""
+
+    __slots__ = ()
+    dtype = np.dtype(str)
+
+
 def describe(cells: Bytes) -> str:
     """The map with `?` for fog, then a line for each thing in it."""
     grid = _SYMBOLS[cells[..., c.TILE]]
@@ -36,4 +43,4 @@ def describe(cells: Bytes) -> str:
 
 
 def narrate(cells: Bytes, role: str) -> str:
-    return f"You are {role}.\n{describe(cells)}"
+    return Narration(f"You are {role}.\n{describe(cells)}")
