@@ -120,10 +120,10 @@ def _is_row(line: _Line, width: int, gates: list[int]) -> bool:
     chars = line.chars
     if _DECORATION.fullmatch(line.text):
         return False
-    one_slip = abs(len(chars) - width) <= 1 and _foreign(chars) <= 1
+    few_slips = abs(len(chars) - width) <= 1 and (_foreign(chars) <= 1 or _mostly_cells(chars))
     in_line = len(gates) == 2 and all(chars[col : col + 1] in ("#", "A", "B") for col in gates)
     other_symbols = len(chars) == width and len(set(chars)) <= 2
-    if one_slip or in_line or other_symbols:
+    if few_slips or in_line or other_symbols:
         return True
     heading = _HEADING.fullmatch(line.text.replace("\ufeff", "").strip())
     if heading and ".." not in "".join(heading[1].split()):
@@ -203,7 +203,7 @@ def _first_fault(layout: Layout) -> tuple[Cell, str] | None:
         row, col = at[gate]
         for other in np.flatnonzero(layout.walls[:, col] == 0):
             if other != row:
-                return (other, col), f"the column of gate {gate} must be wall here"
+                return (int(other), col), f"the column of gate {gate} must be wall here"
     if at["B"][1] == at["A"][1] + 1:
         return at["B"], "unsolvable: the traveller needs a cell between the gates, to cross A"
     for start, end, mark, cause in (

@@ -25,7 +25,7 @@ _OPTIONS = ("access", "stiff")
 _ACCESS = {"TB": generator.TB, "FB": generator.FB, None: generator.EITHER}
 
 
-class RelayChain(ParallelEnv):  # type: ignore[misc]
+class RelayChain(ParallelEnv):
     """Two holders keep two gates open, in turn, for a traveller. docs/world.md has the rules.
 
     `reset` takes two options for generated layouts: `access`, such as `{"holder_0": "FB"}`, picks

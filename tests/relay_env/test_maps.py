@@ -91,6 +91,7 @@ def test_a_row_with_one_slip_is_refused_by_its_line(text):
     [
         *("ooo#ooo#ooo", "---#---#---", "XXXXXXXXXXX", "oooXoooXooo", "   #   #   ", "...#"),
         *("...#...#...  the edge of the world", "####wall###", "...#oops#...", "...|...|..."),
+        "###### ox##",
         *("...........", "# . . x . . x . . . .", "#### x ######", "·" * 3 + "#···#···", "#####"),
     ],
 )
