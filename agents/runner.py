@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from agents.conditions import NO_EDIT, Condition
 from agents.protocol import Agent, Decision, Memory, Request, control_of, shown
 from agents.scripted import SCRIPTED
+from agents.sites import require_suited
 from relay_env import Episode, Turn, World
 from relay_env.errors import InputError, require_choice, require_int
 
@@ -92,10 +94,11 @@ def _check(conditions: Sequence[Condition], cast: Mapping[str, Agent]) -> None:
         raise InputError(f"two conditions are named {max(names, key=names.count)!r}")
     for condition in conditions:
         require_choice("a condition's role", condition.role, (None, *cast))
-        if condition.edits and not any(
-            agent.sites for role, agent in cast.items() if condition.role in (None, role)
-        ):
+        meant = [a for role, a in cast.items() if a.sites and condition.role in (None, role)]
+        if condition.edits and not meant:
             raise InputError(f"condition {condition.name!r} has edits, but its agent has no sites")
+        for agent, edit in product(meant, condition.edits):
+            require_suited(agent, edit)
 
 
 def _play(
@@ -125,7 +128,8 @@ def _observe(
     agent: Agent, role: str, branches: list[_Branch], labels: list[dict[str, bool]]
 ) -> None:
     """Lanes of one branch that share a memory observe once, and go on sharing it."""
-    groups, views = [], []
+    groups: list[list[_Lane]] = []
+    views = []
     for branch, truth in zip(branches, labels, strict=True):
         sharing = defaultdict(list)
         for lane in branch.lanes:

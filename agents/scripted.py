@@ -73,6 +73,9 @@ SCRIPTED = {
     "world-tracker": Scripted(
         "world-tracker", lambda notes, _: _truth(notes, "event"), privileged=True
     ),
+    "lever-position": Scripted(
+        "lever-position", lambda notes, _: _truth(notes, "near_gate"), privileged=True
+    ),
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from relay_env.errors import InputError, require_choice
 
@@ -47,7 +47,8 @@ class Edit(Protocol):
     """A pure function of a site's tensor and of sites read earlier. Results may be reused.
 
     An edit that only adds fixed vectors may also offer them as `shifts`, a mapping from site to
-    vector. An agent can then apply many such edits in one operation.
+    vector. An agent can then apply many such edits in one operation. An edit with a method
+    `check(agent)` may refuse the agent before a run starts.
     """
 
     @property
@@ -85,6 +86,12 @@ def require_sites(sites: Mapping[str, Site], names: Iterable[str]) -> None:
             near = get_close_matches(name, list(sites), n=1)
             hint = f"the nearest is {near[0]!r}" if near else f"it has {len(sites)} sites"
             raise InputError(f"the agent has no site {name!r}; {hint}")
+
+
+def require_suited(agent: Any, edit: Edit) -> None:
+    require_fit(agent.sites, edit)
+    if check := getattr(edit, "check", None):
+        check(agent)
 
 
 def require_fit(sites: Mapping[str, Site], edit: Edit) -> None:

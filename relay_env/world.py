@@ -86,6 +86,17 @@ class World(Protocol):
         """Figures about `role` in the episode so far, for its row."""
 
 
+def expert_actions(world: World) -> dict[str, int]:
+    """Each role walks by the world's script, and answers its question rightly."""
+    actions = {}
+    for role in world.agents:
+        turn = world.turn(role, "decision")
+        actions[role] = turn.actions[
+            world.labels(role)[turn.question.label] if turn.question else 0
+        ]
+    return actions
+
+
 @dataclass(frozen=True)
 class Episode:
     """How to start one episode. Episodes of one `family` (twins) are never split apart."""

@@ -1,0 +1,1 @@
+"""Run folders, resuming, reports and wandb. This package knows no study."""

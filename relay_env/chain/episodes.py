@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from relay_env.chain import codes as c
+from relay_env.chain.generator import TWIN_RADII
 from relay_env.chain.parallel import RelayChain
 from relay_env.errors import require_choice, require_int
 from relay_env.world import Episode
@@ -30,7 +31,8 @@ def episodes(
     require_choice("split", split, SPLITS)
     require_choice("role", role, c.ROLES)
     make = partial(RelayChain.clone, RelayChain(**world))
-    twins = world.get("layout") is None and role != c.ROLES[c.TRAVELLER]
+    has_twins = TWIN_RADII[0] <= world.get("view_radius", 5) <= TWIN_RADII[1]
+    twins = has_twins and world.get("layout") is None and role != c.ROLES[c.TRAVELLER]
     found = []
     for index in range(count):
         number, twin = (index // 2, ("TB", "FB")[index % 2]) if twins else (index, "")

@@ -1,0 +1,37 @@
+"""`relay rollout`: play episodes with any agents."""
+
+from dataclasses import dataclass, field
+
+from agents import NO_EDIT, VLMOptions
+from eval.options import Role, RunOptions, WorldOptions, episodes_of, flat, map_text, started
+from eval.playing import play
+from eval.team import cast, identities, load_team
+from relay_runs.folder import Run
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Play Relay Chain with any agents, and report return, delay and early releases."""
+
+    agent: tuple[str, ...] = ("oracle",)
+    """NAME for all roles, or ROLE=NAME for one; roles left out go to the oracle. A name is oracle,
+    random, always-no, always-yes, timer, timer:N, world-tracker, a hub id or a folder."""
+    episodes: int = 20
+    """On generated layouts they alternate between the TB and FB twins of --role."""
+    role: Role = "holder_0"
+    """The role whose figures are reported."""
+    layout: str | None = None
+    """A text map to play, in place of generated layouts."""
+    run: RunOptions = field(default_factory=RunOptions)
+    world: WorldOptions = field(default_factory=WorldOptions)
+    vlm: VLMOptions = field(default_factory=VLMOptions)
+
+
+def rollout(options: Rollout) -> Run:
+    names = cast(options.agent, None)
+    config = {**flat(options), "agent": names, "layout": map_text(options.layout)}
+    episodes = episodes_of(config, options.episodes)
+    team = load_team(names, options.vlm, options.run)
+    with started("rollout", options.run, config, identities(team)) as run:
+        play(run, team, episodes, [NO_EDIT], options.run.batch_size, "Playing episodes")
+    return run

@@ -1,0 +1,97 @@
+"""Edits along a probe set's directions, and the random controls that belong beside them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from agents import Agent
+from agents.sites import Seen
+from probes import ProbeSet
+from relay_env import InputError
+
+
+def tensors(vectors: Mapping[str, ArrayLike]) -> dict[str, Tensor]:
+    found = {site: torch.tensor(np.asarray(vector, np.float32)) for site, vector in vectors.items()}
+    for site, vector in found.items():
+        if not vector.isfinite().all():
+            raise InputError(f"the edit at {site} is not finite; check its strength")
+    return found
+
+
+class Shift:
+    """Adds a fixed vector at each site: `Shift({"head.3.1": vector})`."""
+
+    reads = ()
+
+    def __init__(self, vectors: Mapping[str, ArrayLike], fitted: ProbeSet | None = None) -> None:
+        self.shifts = tensors(vectors)
+        self.writes = tuple(self.shifts)
+        self.fitted = fitted
+
+    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
+        return z + self.shifts[site].to(z.device)
+
+    def check(self, agent: Agent) -> None:
+        if self.fitted:
+            self.fitted.check(agent)
+
+
+@dataclass(frozen=True, eq=False)
+class _Removal:
+    directions: Mapping[str, Tensor]
+    strengths: Mapping[str, float]
+    fitted: ProbeSet
+    reads: tuple[str, ...] = ()
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        return tuple(self.directions)
+
+    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
+        u = self.directions[site].to(z.device)
+        return z - self.strengths[site] * (z @ u)[..., None] * u
+
+    def check(self, agent: Agent) -> None:
+        self.fitted.check(agent)
+
+
+def add(probes: ProbeSet, alpha: float) -> Shift:
+    """`z += alpha * sigma * u` at the top sites."""
+    return Shift(
+        {site: alpha * probes[site].scale * probes[site].direction for site in probes.top}, probes
+    )
+
+
+def remove(probes: ProbeSet, strength: float = 1.0, *, times_sigma: bool = False) -> _Removal:
+    """`z -= strength * (u . z) u` at the top sites. `times_sigma` is the CARD paper's formula."""
+    if not math.isfinite(strength):
+        raise InputError(f"the strength of a removal must be finite, not {strength}")
+    directions = tensors({site: probes[site].direction for site in probes.top})
+    strengths = {site: strength * (probes[site].scale if times_sigma else 1) for site in probes.top}
+    return _Removal(directions, strengths, probes)
+
+
+def random_directions(probes: ProbeSet, alpha: float, seed: int = 0) -> Shift:
+    """`add`, with the same sites and the same norm at each, in random directions."""
+    rng = np.random.default_rng([seed, 0])
+    vectors = {}
+    for site in probes.top:
+        u = rng.standard_normal(len(probes[site].direction))
+        vectors[site] = alpha * probes[site].scale * u / np.linalg.norm(u)
+    return Shift(vectors, probes)
+
+
+def random_sites(probes: ProbeSet, alpha: float, seed: int = 0) -> Shift:
+    """`add` at as many sites, drawn from those outside the top, each along its own probe."""
+    others = [site for site in probes.probes if site not in probes.top]
+    if len(others) < len(probes.top):
+        raise InputError(
+            f"random sites need {len(probes.top)} sites outside the top; there are {len(others)}"
+        )
+    drawn = np.random.default_rng([seed, 1]).choice(others, len(probes.top), replace=False)
+    return add(replace(probes, top=tuple(drawn.tolist())), alpha)

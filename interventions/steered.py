@@ -1,0 +1,64 @@
+"""A condition put on an agent, as an agent."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from agents import Agent, Condition, Decision, Request
+from agents.protocol import Memory, control_of, identity_of, is_privileged, shown
+from agents.sites import require_suited
+from relay_env import View
+
+
+class _Wrapped(NamedTuple):
+    inner: Memory
+    role: str
+    step: int
+    truth: Mapping[str, bool]
+
+
+class Steered:
+    """`agent` under `condition`. To compare conditions, `agents.run` shares more work."""
+
+    def __init__(self, agent: Agent, condition: Condition) -> None:
+        for edit in condition.edits:
+            require_suited(agent, edit)
+        self.agent = agent
+        self.condition = condition
+        self.sites = agent.sites
+        self.control = control_of(agent)
+        self.identity = {**identity_of(agent), "condition": condition.name}
+        # The wrapper needs the labels to know its event. It does not pass them on.
+        self.privileged = is_privileged(agent) or condition.event is not None
+
+    def start(self, role: str) -> _Wrapped:
+        return _Wrapped(self.agent.start(role), role, -1, {})
+
+    def observe(self, memories: Sequence[_Wrapped], observations: Sequence[View]) -> list[_Wrapped]:
+        views = [shown(self.agent, view, view.truth or {}) for view in observations]
+        inner = self.agent.observe([memory.inner for memory in memories], views)
+        return [
+            _Wrapped(new, old.role, old.step + 1, view.truth or {})
+            for new, old, view in zip(inner, memories, observations, strict=True)
+        ]
+
+    def decide(self, requests: Sequence[Request]) -> list[Decision]:
+        condition = self.condition
+        active = [condition.holds(r.memory.role, r.memory.step, r.memory.truth) for r in requests]
+        decisions = self.agent.decide(
+            [
+                replace(
+                    r, memory=r.memory.inner, edits=(*r.edits, *(condition.placed if on else ()))
+                )
+                for r, on in zip(requests, active, strict=True)
+            ]
+        )
+        return [
+            replace(
+                decision.offset(condition.offset if on else 0.0),
+                memory=None
+                if decision.memory is None
+                else r.memory._replace(inner=decision.memory),
+            )
+            for decision, r, on in zip(decisions, requests, active, strict=True)
+        ]

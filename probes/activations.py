@@ -1,0 +1,95 @@
+"""Labelled activations: what a probe is fitted on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relay_env.errors import InputError
+from relay_runs.arrays import load_arrays, save_arrays
+
+_FORMAT = ("activations", 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Activations:
+    """`values[site]` is (samples, width). Samples of one family are never split apart.
+
+    `layers` gives each site's layer, and `source` says where the samples came from. `extras` holds
+    further arrays by sample; `pixels` and `margin` among them serve as controls.
+    """
+
+    values: Mapping[str, NDArray[np.float32]]
+    labels: NDArray[np.bool_]
+    families: NDArray[np.int64]
+    layers: Mapping[str, int] = field(default_factory=dict)
+    source: Mapping[str, Any] = field(default_factory=dict)
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.values:
+            raise InputError("there are no sites to probe")
+        if not np.isin(self.labels, (0, 1)).all():
+            raise InputError("labels must be booleans")
+        object.__setattr__(self, "labels", np.asarray(self.labels, np.bool_))
+        object.__setattr__(self, "families", np.asarray(self.families))
+        for name, array in {**self.values, **self.extras, "families": self.families}.items():
+            if len(array) != len(self):
+                raise InputError(
+                    f"{name} has {len(array)} samples, and there are {len(self)} labels"
+                )
+        for site, array in self.values.items():
+            if array.ndim != 2 or not np.isfinite(array).all():
+                raise InputError(f"the activations of {site} must be finite and (samples, width)")
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, which: NDArray[Any]) -> "Activations":
+        return Activations(
+            {site: array[which] for site, array in self.values.items()},
+            self.labels[which],
+            self.families[which],
+            self.layers,
+            self.source,
+            {name: array[which] for name, array in self.extras.items()},
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Activations"]) -> "Activations":
+        first = parts[0]
+        return cls(
+            {site: np.concatenate([part.values[site] for part in parts]) for site in first.values},
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.families for part in parts]),
+            first.layers,
+            first.source,
+            {name: np.concatenate([part.extras[name] for part in parts]) for name in first.extras},
+        )
+
+    def save(self, path: str | Path) -> None:
+        arrays = {
+            "values": np.hstack(list(self.values.values())),
+            "labels": self.labels,
+            "families": self.families,
+            **{f"extras/{name}": array for name, array in self.extras.items()},
+        }
+        widths = {site: array.shape[1] for site, array in self.values.items()}
+        header = {"widths": widths, "layers": dict(self.layers), "source": dict(self.source)}
+        save_arrays(Path(path), *_FORMAT, arrays, header)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Activations":
+        arrays, header = load_arrays(Path(path), *_FORMAT)
+        columns = np.hsplit(arrays["values"], np.cumsum(list(header["widths"].values()))[:-1])
+        return cls(
+            dict(zip(header["widths"], columns, strict=True)),
+            arrays["labels"],
+            arrays["families"],
+            header["layers"],
+            header["source"],
+            {name[7:]: array for name, array in arrays.items() if name.startswith("extras/")},
+        )

@@ -1,0 +1,196 @@
+"""From labelled activations to a ProbeSet, on three sets of families that never mix."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from probes import linear
+from probes.activations import Activations
+from probes.linear import Floats, Labels, balanced_accuracy
+from probes.probe_set import Probe, ProbeSet, Reader
+from relay_env.errors import InputError, require_choice, require_int
+
+METHODS = {"logistic": linear.logistic, "mean-difference": linear.mean_difference}
+TOP_SHARE = 0.07
+READER_SHARE = 0.8  # of the layers; the rest are left for a bridge to write to
+_SITES_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class _Split:
+    fit: Labels
+    selection: Labels
+    test: Labels
+
+
+def fit(
+    activations: Activations,
+    *,
+    seed: int = 42,
+    top: int | None = None,
+    method: str = "logistic",
+    scale: bool = True,
+    test_families: Collection[int] | None = None,
+) -> ProbeSet:
+    """Fit a probe at every site, and keep the `top` ones (by default 7%) for steering.
+
+    A quarter of the families is held out for the test, unless `test_families` names them. The rest
+    is split 75/25 into fitting and selection. With `scale`, each site is divided by one factor that
+    brings its mean variance to 1, without which C=1 underfits small models.
+    """
+    require_choice("method", method, METHODS)
+    sites, labels = list(activations.values), activations.labels
+    count = (
+        max(1, round(TOP_SHARE * len(sites)))
+        if top is None
+        else require_int("top", top, 1, len(sites))
+    )
+    rng = np.random.default_rng(require_int("seed", seed, 0))
+    split = _split(activations, test_families, rng)
+    shuffled = labels.copy()
+    for part in (split.fit, split.selection):
+        shuffled[part] = rng.permutation(labels[part])
+
+    probes, rank, shuffled_rank = {}, {}, {}
+    for names, x in _blocks(activations):
+        real, null = (_Fitted(x, y, split, method, scale) for y in (labels, shuffled))
+        for i, site in enumerate(names):
+            probes[site] = Probe(
+                real.direction[i].astype(np.float32),
+                real.centre[i].astype(np.float32),
+                activations.layers.get(site, 0),
+                *(
+                    float(one[i])
+                    for one in (real.sigma, real.threshold, real.selection, real.test, null.test)
+                ),
+            )
+            rank[site], shuffled_rank[site] = real.rank(i), null.rank(i)
+
+    chosen = tuple(sorted(sites, key=rank.__getitem__)[:count])
+    by_chance = sorted(sites, key=shuffled_rank.__getitem__)[:count]
+    reader = _reader(activations, ~split.test)
+    scores = {
+        "best_site": probes[chosen[0]].test,
+        "top_sites": float(np.mean([probes[site].test for site in chosen])),
+        "all_sites": float(np.mean([probe.test for probe in probes.values()])),
+        "shuffled_labels": float(np.mean([probes[site].shuffled for site in by_chance])),
+        **_controls(activations, split, reader),
+    }
+    families = {
+        name: np.unique(activations.families[part]).tolist() for name, part in vars(split).items()
+    }
+    source = {
+        **activations.source,
+        "method": method,
+        "scaled": scale,
+        "seed": seed,
+        "families": families,
+    }
+    return ProbeSet({site: probes[site] for site in sites}, chosen, reader, scores, source)
+
+
+class _Fitted:
+    """Probes for a block of sites, `x` being (sites, samples, width)."""
+
+    def __init__(self, x: Floats, labels: Labels, split: _Split, method: str, scale: bool) -> None:
+        self.centre = x[:, split.fit].mean(axis=1)
+        x = x - self.centre[:, None]
+        spread = np.sqrt(np.square(x[:, split.fit]).mean(axis=(1, 2)))
+        # Rounding alone moves a constant site by about this much.
+        self.varies = spread > 1e-6 * np.abs(self.centre).max(axis=1)
+        factor = _over(self.varies, spread) if scale else self.varies.astype(float)
+        weights, bias = METHODS[method](x[:, split.fit] * factor[:, None, None], labels[split.fit])
+        weights = weights * factor[:, None]
+        length = np.linalg.norm(weights, axis=1)
+        self.direction, self.threshold = _over(weights, length[:, None]), _over(-bias, length)
+        along = (x @ self.direction[..., None])[..., 0]
+        self.sigma = along[:, split.fit].std(axis=1)
+        said = along > self.threshold[:, None]
+        self.selection, self.test = (
+            balanced_accuracy(said[:, part], labels[part]) for part in (split.selection, split.test)
+        )
+        true, false = (along[:, split.selection & side].mean(axis=1) for side in (labels, ~labels))
+        self.gap = _over(true - false, along[:, split.selection].std(axis=1))
+
+    def rank(self, i: int) -> tuple[bool, float, float]:
+        """Lower is better. Accuracies often tie, and then the wider gap between classes wins."""
+        return not self.varies[i], -round(self.selection[i], 9), -self.gap[i]
+
+
+def _over(top: NDArray[Any], bottom: Floats) -> Floats:
+    """A quotient that is 0 where the divisor is."""
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 0.0)
+
+
+def _blocks(activations: Activations) -> Iterator[tuple[list[str], Floats]]:
+    by_width = defaultdict(list)
+    for site, values in activations.values.items():
+        by_width[values.shape[1]].append(site)
+    for sites in by_width.values():
+        for first in range(0, len(sites), _SITES_AT_ONCE):
+            names = sites[first : first + _SITES_AT_ONCE]
+            yield names, np.stack([activations.values[site] for site in names], dtype=np.float64)
+
+
+def _split(
+    activations: Activations, test_families: Collection[int] | None, rng: np.random.Generator
+) -> _Split:
+    """Families with and without a True label are each dealt out in proportion."""
+    families, labels = activations.families, activations.labels
+
+    def quarter(among: Labels) -> Labels:
+        true = np.unique(families[among & labels])
+        strata = (true, np.setdiff1d(families[among], true))
+        drawn = [rng.permutation(stratum)[: (len(stratum) + 2) // 4] for stratum in strata]
+        return np.isin(families, np.concatenate(drawn))
+
+    everything = np.ones(len(labels), np.bool_)
+    test = quarter(everything) if test_families is None else np.isin(families, list(test_families))
+    selection = quarter(~test)
+    split = _Split(~test & ~selection, selection, test)
+    for name, part in vars(split).items():
+        if labels[part].all() or not labels[part].any():
+            raise InputError(
+                f"the {name} set has {labels[part].sum()} True and {(~labels[part]).sum()} False "
+                f"samples, and a probe needs both; record more than {len(np.unique(families))} "
+                "layout families, or choose a label that varies"
+            )
+    return split
+
+
+def _reader(activations: Activations, train: Labels) -> Reader:
+    layer = {site: activations.layers.get(site, 0) for site in activations.values}
+    layers = sorted(set(layer.values()))
+    deepest = layers[max(1, int(READER_SHARE * len(layers))) - 1]
+    sites = tuple(site for site in layer if layer[site] <= deepest)
+    x = np.hstack([activations.values[site][train] for site in sites])
+    weights, bias = linear.ridge(x, activations.labels[train], activations.families[train])
+    return Reader(sites, weights.astype(np.float32), bias)
+
+
+def _controls(activations: Activations, split: _Split, reader: Reader) -> dict[str, Any]:
+    test, train = activations.take(split.test), ~split.test
+    readings = {"reader": reader.read(test.values)}
+    if (pixels := activations.extras.get("pixels")) is not None:
+        weights, bias = linear.ridge(
+            pixels[train], activations.labels[train], activations.families[train]
+        )
+        readings["pixels"] = pixels[split.test] @ weights + bias
+    scores: dict[str, Any] = {
+        "majority_class": float((test.labels == (activations.labels[train].mean() > 0.5)).mean()),
+        "test_samples": len(test),
+        "test_true": int(test.labels.sum()),
+    }
+    for name, reading in readings.items():
+        scores[name] = float(balanced_accuracy(reading > 0.5, test.labels))
+        scores[f"{name}_auroc"] = float(roc_auc_score(test.labels, reading))
+    if (margin := test.extras.get("margin")) is not None and np.isfinite(margin).all():
+        scores["answer"] = float(balanced_accuracy(margin > 0, test.labels))
+        scores["answer_auroc"] = float(roc_auc_score(test.labels, margin))
+        scores["answer_yes"] = float((margin > 0).mean())
+    return scores

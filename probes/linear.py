@@ -1,0 +1,90 @@
+"""Linear models on arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.bool_]
+
+_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+_FOLDS = 5
+
+
+def class_weights(labels: Labels) -> Floats:
+    """Weights with a mean of 1, of which each class gets half."""
+    share = labels.mean()
+    return np.where(labels, 0.5 / share, 0.5 / (1 - share))
+
+
+def balanced_accuracy(said: NDArray[np.bool_], labels: Labels) -> Floats:
+    """`said` is (..., samples)."""
+    return np.asarray(((said == labels) * class_weights(labels)).mean(axis=-1))
+
+
+def logistic(x: Floats, labels: Labels) -> tuple[Floats, Floats]:
+    """L2 logistic regression with C=1 and balanced classes, for many sites at once.
+
+    `x` is (sites, samples, width). Returns weights (sites, width) and biases (sites,). A loop over
+    scikit-learn finds the same optimum, but spends most of its time outside the solver.
+    """
+    x = np.concatenate([x, np.ones((*x.shape[:2], 1))], axis=2)
+    weight, sign = class_weights(labels), np.where(labels, 1.0, -1.0)
+    penalty = np.append(np.ones(x.shape[2] - 1), 1e-10)
+    w = np.zeros((len(x), x.shape[2]))
+
+    def logits(w: Floats) -> Floats:
+        return np.asarray((x @ w[..., None])[..., 0])
+
+    def loss(w: Floats) -> Floats:
+        return np.asarray(np.logaddexp(0, -sign * logits(w)) @ weight + 0.5 * w**2 @ penalty)
+
+    for _ in range(100):
+        p = expit(logits(w))
+        slope = ((weight * (p - labels))[:, None] @ x)[:, 0] + penalty * w
+        curve = (x * (weight * p * (1 - p))[..., None]).swapaxes(1, 2) @ x + np.diag(penalty)
+        step = np.linalg.solve(curve, slope[..., None])[..., 0]
+        if (slope * step).sum(axis=1).max() < 1e-9:
+            break
+        before = loss(w)
+        for _ in range(30):
+            if not (worse := loss(w - step) > before + 1e-9).any():
+                break
+            step[worse] /= 2
+        w -= step
+    return w[:, :-1], w[:, -1]
+
+
+def mean_difference(x: Floats, labels: Labels) -> tuple[Floats, Floats]:
+    """The line between the class means, cut halfway. Shapes are those of `logistic`."""
+    true, false = x[:, labels].mean(axis=1), x[:, ~labels].mean(axis=1)
+    return true - false, -((true - false) * (true + false) / 2).sum(axis=1)
+
+
+def ridge(x: NDArray[Any], labels: Labels, families: NDArray[Any]) -> tuple[Floats, float]:
+    """Ridge regression on standardised features; cross-validation by family picks the penalty.
+
+    It is solved over samples, since there are far more features. With so few samples it gave fewer
+    false alarms than logistic regression, which fits the nearest cases alone.
+    """
+    centre, spread = x.mean(axis=0, dtype=np.float64), x.std(axis=0, dtype=np.float64)
+    varies = spread > 1e-6 * np.abs(centre)
+    factor = np.where(varies, 1 / np.where(varies, spread, 1), 0) / np.sqrt(max(varies.sum(), 1))
+    z = ((x - centre) * factor).astype(np.float32)
+    kernel, target = (z @ z.T).astype(np.float64), labels - labels.mean()
+    fold = np.unique(families, return_inverse=True)[1] % _FOLDS
+
+    def dual(rows: Labels, penalty: float) -> Floats:
+        return np.linalg.solve(
+            kernel[np.ix_(rows, rows)] + penalty * np.eye(rows.sum()), target[rows]
+        )
+
+    def error(penalty: float) -> float:
+        folds = [fold == k for k in np.unique(fold)]
+        misses = [kernel[np.ix_(out, ~out)] @ dual(~out, penalty) - target[out] for out in folds]
+        return float(np.square(np.concatenate(misses)).sum())
+
+    weights = dual(fold >= 0, min(_PENALTIES, key=error)).astype(np.float32) @ z * factor
+    return weights, float(labels.mean() - weights @ centre)

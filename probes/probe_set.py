@@ -1,0 +1,128 @@
+"""A ProbeSet: a direction for each site, with its scores and its origin."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relay_env.errors import InputError
+from relay_runs.arrays import load_arrays, save_arrays
+
+FILE_NAME = "probes.safetensors"
+_FORMAT = ("probe set", 1)
+
+Vector = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """One site's probe. It says True where `direction . (z - centre) > threshold`.
+
+    `direction` has unit length, or is zero at a constant site. `scale` is the standard deviation
+    along it. Scores are balanced accuracies: `selection` ranks the sites and so is biased, `test`
+    is held out, and `shuffled` is the test score of the same fit to shuffled labels.
+    """
+
+    direction: Vector
+    centre: Vector
+    layer: int
+    scale: float
+    threshold: float
+    selection: float
+    test: float
+    shuffled: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """One linear probe over many sites. Its reading aims at 0 for False and 1 for True."""
+
+    sites: tuple[str, ...]
+    weights: Vector
+    bias: float
+
+    def read(self, values: Mapping[str, Vector]) -> Vector:
+        return np.hstack([values[site] for site in self.sites]) @ self.weights + self.bias
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeSet:
+    """`top` lists the sites to steer, best first. `scores` holds held-out figures and controls."""
+
+    probes: Mapping[str, Probe]
+    top: tuple[str, ...]
+    reader: Reader
+    scores: Mapping[str, Any]
+    source: Mapping[str, Any]
+
+    def __getitem__(self, site: str) -> Probe:
+        return self.probes[site]
+
+    def transferred(self, agent: Any) -> "ProbeSet":
+        """The same probes, accepted by an agent with the same sites and other weights."""
+        source = {
+            **self.source,
+            "weights": _weights(agent),
+            "transferred_from": self.source.get("weights"),
+        }
+        moved = replace(self, source=source)
+        moved.check(agent)
+        return moved
+
+    def check(self, agent: Any) -> None:
+        """Refuse an agent with other sites or other weights."""
+        for site, probe in self.probes.items():
+            if site not in agent.sites or agent.sites[site].width != len(probe.direction):
+                raise InputError(
+                    f"the probe set needs a site {site} of width {len(probe.direction)}, which "
+                    "this "
+                    f"agent lacks; it was fitted on {self.source.get('name', 'another agent')}"
+                )
+        ours, theirs = self.source.get("weights"), _weights(agent)
+        if ours != theirs:
+            raise InputError(
+                f"the probe set was fitted on other weights ({self.source.get('name')}, {ours}) "
+                "than "
+                f"this agent's ({theirs}); fit a new one, or opt in with --transfer or "
+                "ProbeSet.transferred"
+            )
+
+    def save(self, path: str | Path) -> None:
+        arrays = {"reader": self.reader.weights}
+        sites = {}
+        for site, probe in self.probes.items():
+            arrays |= {f"direction/{site}": probe.direction, f"centre/{site}": probe.centre}
+            sites[site] = {one.name: getattr(probe, one.name) for one in fields(Probe)[2:]}
+        header = {
+            "sites": sites,
+            "top": self.top,
+            "reader": {"sites": self.reader.sites, "bias": self.reader.bias},
+            "scores": dict(self.scores),
+            "source": dict(self.source),
+        }
+        save_arrays(Path(path), *_FORMAT, arrays, header)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "ProbeSet":
+        """`path` is a probe set's file, or a run folder that holds one."""
+        path = Path(path).expanduser()
+        file = path / FILE_NAME if path.is_dir() else path
+        arrays, header = load_arrays(file, *_FORMAT)
+        try:
+            probes = {
+                site: Probe(arrays[f"direction/{site}"], arrays[f"centre/{site}"], **numbers)
+                for site, numbers in header["sites"].items()
+            }
+            reader = Reader(
+                tuple(header["reader"]["sites"]), arrays["reader"], header["reader"]["bias"]
+            )
+            return cls(probes, tuple(header["top"]), reader, header["scores"], header["source"])
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{file} is a damaged probe set: {error!r}") from None
+
+
+def _weights(agent: Any) -> object:
+    return getattr(agent, "identity", {}).get("weights")

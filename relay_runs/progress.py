@@ -1,0 +1,39 @@
+"""Progress on standard error: a bar in a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+LOG_SECONDS = 30
+
+
+def say(message: str) -> None:
+    Console(stderr=True).print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with each number of items finished."""
+    console = Console(stderr=True)
+    label = TextColumn("{task.description}", markup=False)
+    remaining = TimeRemainingColumn(elapsed_when_finished=True)
+    columns = label, BarColumn(), MofNCompleteColumn(), remaining
+    started = logged = time.monotonic()
+    with Progress(
+        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=600
+    ) as bar:
+        task = bar.add_task(description, total=total, completed=done)
+
+        def advance(count: int) -> None:
+            nonlocal done, logged
+            done += count
+            bar.advance(task, count)
+            now = time.monotonic()
+            if not console.is_terminal and (done == total or now - logged > LOG_SECONDS):
+                logged = now
+                say(f"{description}: {done}/{total} in {now - started:.0f} s")
+
+        yield advance
