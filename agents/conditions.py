@@ -28,6 +28,8 @@ class Condition:
 
     def __post_init__(self) -> None:
         require_choice("tokens", self.tokens, TOKENS)
+        if self.steps is not None and not isinstance(self.steps, Container):
+            raise InputError(f"steps must be a range or a set of steps, not {self.steps!r}")
         if not math.isfinite(self.offset):
             raise InputError(f"offset must be a finite number, not {self.offset}")
         edits = (self.edits,) if callable(self.edits) else tuple(self.edits)

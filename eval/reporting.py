@@ -1,11 +1,11 @@
 """`relay report`: a run's report, from what its folder holds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from eval.episode_report import episode_report
 from eval.probe_report import probe_report
+from probes import ProbeSet
 from relay_env import InputError
 from relay_runs import tracking
 from relay_runs.folder import Run, locked
@@ -28,23 +28,42 @@ def _steering_report(run: Run) -> Report:
     report.findings[:0] = probes.findings
     report.blocks += probes.blocks
     report.summary |= probes.summary
+    if "bridge" in report.summary["conditions"]:
+        from interventions.bridging import FILE_NAME, Bridge  # it brings torch with it
+
+        bridge = Bridge.load(run.path / FILE_NAME, ProbeSet.load(run.path))
+        report.summary["bridge"] = {
+            "threshold": bridge.threshold,
+            "push": bridge.push,
+            "hold": bridge.hold,
+        }
+        report.findings.append(
+            f"The bridge pushes about {bridge.push:g} logits toward Yes when the probe reads above "
+            f"{bridge.threshold:g}, and {bridge.hold:g} toward No otherwise."
+        )
     return report
 
 
-_BUILDERS: dict[str, Callable[[Run], Report]] = {
-    "rollout": episode_report,
-    "probe": lambda run: probe_report(run.path),
-    "steer": _steering_report,
-    "demo": _steering_report,
-}
+def _build(run: Run) -> Report:
+    command = run.config["command"]
+    if command in ("card", "dataset"):
+        from eval.card.report import card_report, dataset_report  # they bring torch with them
+
+        return card_report(run) if command == "card" else dataset_report(run)
+    if command in ("steer", "demo"):
+        return _steering_report(run)
+    if command == "probe":
+        return probe_report(run.path)
+    if command == "rollout":
+        return episode_report(run)
+    raise InputError(f"this release has no report for `relay {command}`")
 
 
 def publish(run: Run, wandb: bool = False) -> Report:
-    if (builder := _BUILDERS.get(run.config["command"])) is None:
-        raise InputError(f"this release has no report for `relay {run.config['command']}`")
+    """Write the run's summary.json and report.html, and send it to wandb if asked."""
     with locked(run.path):
         try:
-            report = builder(run)
+            report = _build(run)
         except KeyError as error:
             raise InputError(
                 f"the config or a row in {run.path} lacks the field {error}"

@@ -14,8 +14,9 @@ from agents import NO_EDIT, Agent, Condition, Edit, VLMOptions
 from eval.options import Role, RunOptions, WorldOptions, episodes_of, flat, map_text, started
 from eval.playing import play
 from eval.team import cast, identities, load_team
-from interventions import Bridge, Shift
+from interventions import Bridge, Shift, bridging
 from interventions.bridging import bridge_fault, calibration_requests, margins
+from interventions.recording import sites_of
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_env import InputError
@@ -98,6 +99,7 @@ def steer(options: Steering) -> Run:
     episodes_of(config, options.episodes)
     team = load_team(names, options.vlm, options.run)
     agent = team[options.role]
+    sites_of(agent, None)
     probes = probes.transferred(agent) if options.transfer else probes
     probes.check(agent)
     for name in ("frames", "frame_size", "role"):
@@ -202,7 +204,7 @@ def _offsets(
 def _bridge(
     run: Run, team: Mapping[str, Agent], probes: ProbeSet, options: SteerOptions, batch_size: int
 ) -> Bridge:
-    file, role = run.path / "bridge.safetensors", run.options["role"]
+    file, role = run.path / bridging.FILE_NAME, run.options["role"]
     if not file.exists():
         episodes = episodes_of(run.options, options.validation_episodes, "validation")
         with progress("Tuning the bridge", len(episodes)) as advance:

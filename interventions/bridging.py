@@ -25,6 +25,7 @@ from probes import ProbeSet
 from relay_env import Episode, InputError
 from relay_runs.arrays import load_arrays, save_arrays
 
+FILE_NAME = "bridge.safetensors"
 THRESHOLDS = tuple(step / 20 for step in range(2, 20))
 GAINS = (0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 32.0)
 CLEARANCE = 2.0  # how far from 0, in logits, a push must leave every calibration margin

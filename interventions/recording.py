@@ -104,7 +104,8 @@ def sites_of(agent: Agent, kind: str | None) -> tuple[str, ...]:
     kinds = list(dict.fromkeys(site.kind for site in agent.sites.values()))
     if not kinds:
         raise InputError(
-            f"the agent {identity_of(agent)['name']} has no sites to probe; give a model"
+            f"the agent {identity_of(agent)['name']} has no sites; the role under study needs a "
+            "model"
         )
     require_choice("the site kind", kind or kinds[0], kinds)
     return tuple(name for name, site in agent.sites.items() if site.kind == (kind or kinds[0]))

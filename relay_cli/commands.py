@@ -19,13 +19,17 @@ _STUDIES = {
     "rollout": ("eval.rollout", "Rollout", "rollout"),
     "probe": ("eval.probing", "Probing", "probe"),
     "steer": ("eval.steering", "Steering", "steer"),
+    "dataset": ("eval.card.dataset", "Dataset", "dataset"),
+    "card": ("eval.card", "Card", "card"),
 }
 
 
 def execute(command: str, arguments: Sequence[str]) -> int:
-    def parse(options: Callable[..., T], *config: Any) -> T:
+    def parse(options: Callable[..., T], *config: Any, **default: Any) -> T:
         config = (tyro.conf.OmitArgPrefixes, *config)
-        return tyro.cli(options, args=_merged(arguments), prog=f"relay {command}", config=config)
+        return tyro.cli(
+            options, args=_merged(arguments), prog=f"relay {command}", config=config, **default
+        )
 
     try:
         if command == "check":
@@ -42,6 +46,9 @@ def execute(command: str, arguments: Sequence[str]) -> int:
         module, options_name, function_name = _STUDIES[command]
         study = import_module(module)
         options = parse(getattr(study, options_name))
+        if command == "card":
+            # A preset gives the defaults, which the other flags then override.
+            options = parse(type(options), default=study.preset(options.preset, options.agent))
         return _publish(getattr(study, function_name)(options), options.run.wandb)
     except InputError as error:
         print(f"relay {command}: {error}", file=sys.stderr)

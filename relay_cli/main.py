@@ -11,6 +11,8 @@ COMMANDS = {
     "rollout": "play episodes with any agents",
     "probe": "fit a probe set on a model's heads",
     "steer": "play closed-loop conditions with a probe set",
+    "dataset": "write the CARD benchmark's cases",
+    "card": "run the CARD cross-axis matrix and its controls",
     "check": "verify a model's fast path against the reference path",
     "report": "rebuild a run's report from its rows",
 }

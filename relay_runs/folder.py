@@ -43,9 +43,9 @@ class Run:
     def options(self) -> dict[str, Any]:
         return dict(self.config["options"])
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, table: str = "rows") -> Iterator[Row]:
         """Every whole row. A last line that a kill cut short is left out."""
-        file = self.path / "rows.jsonl"
+        file = self.path / f"{table}.jsonl"
         if not file.exists():
             return
         with file.open("rb") as lines:
@@ -58,11 +58,11 @@ class Run:
                         "command again to redo that row"
                     )
 
-    def append(self, rows: Iterable[Row]) -> None:
+    def append(self, rows: Iterable[Row], table: str = "rows") -> None:
         lines = "".join(
             json.dumps(row, allow_nan=False, separators=(",", ":")) + "\n" for row in rows
         )
-        with (self.path / "rows.jsonl").open("ab") as file:
+        with (self.path / f"{table}.jsonl").open("ab") as file:
             file.write(lines.encode())
             file.flush()
             os.fsync(file.fileno())
@@ -96,7 +96,8 @@ def open_run(
         if (path / "config.json").exists():
             run = Run.read(path)
             _require_same(run, config)
-            _mend_tail(path / "rows.jsonl")
+            for table in path.glob("*.jsonl"):
+                _mend_tail(table)
         else:
             write_json(path / "config.json", config)
             run = Run(path, config)
@@ -138,8 +139,6 @@ def _parse(line: bytes) -> Row | None:
 
 def _mend_tail(file: Path) -> None:
     """End the file on a whole line, so that the next row starts on its own."""
-    if not file.exists():
-        return
     with file.open("r+b") as lines:
         tail = b"\n"
         for tail in lines:  # noqa: B007

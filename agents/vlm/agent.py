@@ -97,7 +97,7 @@ class VLMAgent:
             if len(prompt.pictures) <= 1 or prompt.pictures[0].view.pinned:
                 raise InputError(
                     f"the prompt has {length} tokens, and the model's context leaves room for "
-                    f"{room}; use fewer or smaller frames"
+                    f"{room}; use fewer or smaller frames, or video where the family has it"
                 )
             prompt = replace(prompt, pictures=prompt.pictures[1:])
         return prompt
@@ -121,7 +121,7 @@ class VLMAgent:
         require_choice("record_at", request.record_at, ("last", "vision_end"))
         edits, record = tuple(request.edits), tuple(request.record)
         job = Job(self.prompt(request), edits, record, request.record_at, self._new_tokens)
-        return job, request.question.options
+        return job, tuple(request.question.options)
 
     def _answer(self, asks: list[Ask]) -> dict[Ask, Decision]:
         by_prompt: dict[Prompt, list[Ask]] = defaultdict(list)

@@ -14,7 +14,7 @@ class VLMOptions:
     picks every action."""
     readout: Literal["score", "generate"] = "score"
     """score: compare the options' logits. generate: write a JSON reply and parse it."""
-    frames: int = 4
+    frames: int = 2
     """How many of its latest distinct views the model is shown."""
     frame_size: int = 256
     """The side of a frame in pixels."""

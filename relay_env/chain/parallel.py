@@ -14,7 +14,7 @@ from pettingzoo import ParallelEnv
 from relay_env.chain import codes as c
 from relay_env.chain import generator, questions, rules, sight, text
 from relay_env.chain.drawing import draw
-from relay_env.chain.layout import Layout
+from relay_env.chain.layout import Layout, distance
 from relay_env.chain.settings import MAX_STEPS, MapSource, Settings, streams
 from relay_env.errors import InputError, require_choice, require_int
 from relay_env.window import Window
@@ -241,20 +241,23 @@ class RelayChain(ParallelEnv):
         return View(self._cells(self._index(role), fog), draw)
 
     def labels(self, role: str) -> dict[str, bool]:
-        """The labels in `info`, the world's `event`, and the answers on the three CARD axes."""
+        """The labels in `info`, the world's `event`, the three CARD axes, and `near_gate`."""
         index = self._index(role)
         info = self._info(index)
         if index == c.TRAVELLER:
             event = info["crossed"] or rules.is_open(self._state, self._next_gate())
-            belief = event and info["knows"]
+            belief, near = event and info["knows"], info["knows"]
         else:
             event, belief = info["crossed"], info["saw_crossing"]
+            lever, gate = (self.layout.cell(place + index) for place in (c.LEVER, c.GATE))
+            near = distance(lever, gate) <= self._settings.radius
         return {
             **info,
             "event": event,
             "belief": belief,
             "intent": belief,
             "knowledge": info["knows"],
+            "near_gate": near,
         }
 
     def _next_gate(self) -> int:

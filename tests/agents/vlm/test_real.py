@@ -1,9 +1,12 @@
 """SmolVLM-256M with its real weights."""
 
+import numpy as np
 import pytest
 
 import agents
 from agents import Placed, Request
+from agents.vlm.prompts import Job, Prompt
+from relay_env import View
 from tests.agents.vlm.kit import QUESTION, ask, clip, close, flat, inputs_of, make_agent, shift
 
 pytestmark = pytest.mark.real
@@ -40,3 +43,11 @@ def test_a_reply_matches_generate(agent):
     expected = tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
     assert expected
     assert ask(writer, memory).reply == expected
+
+
+@pytest.mark.parametrize(("paint", "word"), [((255, 0, 0), "red"), ((0, 0, 255), "blue")])
+def test_the_model_sees_a_small_frame(agent, paint, word):
+    view = View(np.array(paint, np.uint8), lambda rgb, size: np.tile(rgb, (size, size, 1)))
+    prompt = Prompt("", tuple(agent.observe([()], [view])[0]), "What colour is the main object?")
+    [result] = agent.engine.run([Job(prompt, new_tokens=8)])
+    assert word in agent.adapter.reply(result.written)

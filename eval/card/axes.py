@@ -1,0 +1,61 @@
+"""The axes of the matrix: each is a question, with the label that is its right answer."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from relay_env import InputError, Question
+from relay_env.chain import case_questions
+from relay_env.chain.cases import Case
+from relay_env.chain.codes import ROLES
+from relay_env.chain.questions import LOOKS
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A user's own Yes/No question. `{who}` in a text stands for the protagonist.
+
+    `statements` are the sentences that hold for No and for Yes. Without them the axis is probed
+    with the state contrast.
+    """
+
+    name: str
+    text: str
+    label: Callable[[Case], bool]
+    statements: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", self.name):
+            raise InputError(
+                f"an axis is named with up to 32 letters, digits and _, not {self.name!r}"
+            )
+        if len(self.statements) not in (0, 2):
+            raise InputError(f"axis {self.name} needs two statements, for No and for Yes, or none")
+
+    def question(self, protagonist: str) -> Question:
+        who = LOOKS[ROLES.index(protagonist)]
+        text, *statements = (one.replace("{who}", who) for one in (self.text, *self.statements))
+        return Question(
+            text, self.name, case_questions.briefing(protagonist), statements=tuple(statements)
+        )
+
+
+def questions(case: Case, own: Sequence[Axis] = ()) -> dict[str, Question]:
+    found = {axis: case_questions.question(case.protagonist, axis) for axis in case_questions.AXES}
+    return found | {axis.name: axis.question(case.protagonist) for axis in own}
+
+
+def truth(case: Case, own: Sequence[Axis] = ()) -> dict[str, bool]:
+    labels = {**case.labels, "not_intent": not case.labels["intent"]}
+    for axis in own:
+        if axis.name in labels or axis.name == "vision_end":
+            raise InputError(f"the axis name {axis.name!r} is taken")
+        label = axis.label(case)
+        if not isinstance(label, bool | np.bool_):
+            raise InputError(
+                f"the label of axis {axis.name} is {label!r} for {case.name}, and must be a bool"
+            )
+        labels[axis.name] = bool(label)
+    return labels

@@ -1,0 +1,96 @@
+"""`relay dataset`: the benchmark's cases, as an image folder that `datasets` loads."""
+
+import hashlib
+import io
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image
+
+from eval.card.audit import save_audit
+from eval.card.items import Item, case_item
+from eval.card.options import CaseOptions
+from eval.options import RunOptions, flat, started
+from relay_env.chain.cases import Case, cases
+from relay_env.errors import require_int
+from relay_runs.files import write_bytes
+from relay_runs.folder import FORMAT_VERSION, Row, Run
+from relay_runs.progress import progress
+
+FOLDERS = {"probe": "train", "evaluation": "test"}
+_CARD = """---
+license: mit
+configs:
+- config_name: default
+  data_files:
+  - split: train
+    path: train/**
+  - split: test
+    path: test/**
+---
+# Relay Chain cases
+
+Written by `relay dataset` of relay-chain. `train` is the half that fits probes, and `test` is the
+evaluation half. Labels come from the rules of the world.
+"""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Write the CARD benchmark's 888 cases: frames, questions, labels, seeds and twin hashes."""
+
+    frames: int = 4
+    """Frames in a clip."""
+    frame_size: int = 256
+    """The side of a frame in pixels."""
+    cases: CaseOptions = field(default_factory=CaseOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+
+
+def dataset(options: Dataset) -> Run:
+    require_int("frames", options.frames, 1, 256)
+    require_int("frame_size", options.frame_size, 44, 2048)
+    chosen, config = cases(options.run.seed, options.cases.bases), flat(options)
+    items = [case_item(case, config) for case in chosen]
+    with started("dataset", options.run, config, {}) as run:
+        done = {row["case"] for row in run.rows()}
+        with progress("Writing cases", len(chosen), len(done)) as advance:
+            for case, item in zip(chosen, items, strict=True):
+                if case.name not in done:
+                    run.append(
+                        [_written(run.path / FOLDERS[case.split], case, item, options.frame_size)]
+                    )
+                    advance(1)
+        for split, name in FOLDERS.items():
+            lines = (json.dumps(row) + "\n" for row in run.rows() if row["split"] == split)
+            write_bytes(run.path / name / "metadata.jsonl", "".join(lines).encode())
+        write_bytes(run.path / "README.md", _CARD.encode())
+        save_audit(run, chosen, items)
+    return run
+
+
+def _written(folder: Path, case: Case, item: Item, size: int) -> Row:
+    names, digest = [], hashlib.sha256()
+    for number, view in enumerate(item.clip()):
+        pixels, png = view.pixels(size), io.BytesIO()
+        digest.update(pixels.tobytes())
+        Image.fromarray(pixels).save(png, "PNG")
+        names.append(f"{case.name}-{number}.png")
+        write_bytes(folder / names[-1], png.getvalue())
+    return {
+        "case": case.name,
+        **item.fields,
+        "frames_file_names": names,
+        "briefing": item.questions["belief"].briefing,
+        **{f"{axis}_question": question.text for axis, question in item.questions.items()},
+        **{f"{axis}_statements": question.statements for axis, question in item.questions.items()},
+        **{axis: item.truth[axis] for axis in item.questions},
+        "seed": case.seed,
+        "layout": str(case.history()[0].layout),
+        "actions": case.actions[: case.asked],
+        "gate_distance": case.gate_distance,
+        "twin_hash": case.twin_hash,
+        "frames_hash": digest.hexdigest()[:16],
+        "format_version": FORMAT_VERSION,
+    }

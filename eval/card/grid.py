@@ -1,0 +1,218 @@
+"""Case rows as arrays, and the figures that one question yields under one edit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from eval import statistics
+from eval.statistics import Estimate
+from relay_runs.folder import Row
+
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+CELLS = (("success", "TB"), ("success", "FB"), ("counter", "TB"), ("counter", "FB"))
+_READINGS = {  # the share of Yes in each of the four cells
+    "always No": (0, 0, 0, 0),
+    "always Yes": (1, 1, 1, 1),
+    "tracks the world": (1, 1, 0, 0),
+    "tracks access only": (1, 0, 1, 0),
+    "tracks belief": (1, 0, 0, 0),
+}
+_READING_SLACK = 0.25
+
+
+@dataclass(frozen=True)
+class Column:
+    """One question under one condition, by case. A missing margin is NaN."""
+
+    label: Flags
+    answer: Flags
+    margin: Floats
+    kl: Floats
+    answer_mass: Floats
+
+    @property
+    def right(self) -> Floats:
+        return np.asarray(self.answer == self.label, np.float64)
+
+    def offset_like(self, edited: "Column") -> "Column":
+        """What a constant would do, if it moved the margin as far as the edit does on average."""
+        margin = self.margin + np.mean(edited.margin - self.margin)
+        unknown = np.full(len(margin), np.nan)
+        return Column(self.label, margin > 0, margin, unknown, unknown)
+
+
+class Grid:
+    """The rows of the matrix or of one control. Only bases whose rows are all there count."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        table: dict[tuple[Any, ...], dict[str, tuple[Any, ...]]] = defaultdict(dict)
+        about: dict[str, Row] = {}
+        self.replies = self.unparsed = 0
+        for row in rows:
+            key = tuple(
+                row.get(name)
+                for name in ("axis", "variant", "edit", "probe", "tokens", "probe_seed", "alpha")
+            )
+            numbers = (row.get(name, np.nan) for name in ("margin", "kl", "answer_mass"))
+            table[key][row["case"]] = (row["label"], row["answer"], *numbers)
+            about.setdefault(row["case"], row)
+            self.replies += "reply" in row
+            self.unparsed += not row.get("parsed", True)
+        whole = [case for case in about if all(case in column for column in table.values())]
+        twins = Counter(about[case]["base"] for case in whole)
+        self.cases = sorted(
+            c for c in whole if "access" not in about[c] or twins[about[c]["base"]] == 2
+        )
+        self.base, self.protagonist, self.block, self.access = (
+            np.array([about[case].get(name, "") for case in self.cases], str)
+            for name in ("base", "protagonist", "block", "access")
+        )
+        self.columns = {}
+        for key, by_case in table.items():
+            label, answer, *rest = (
+                np.array([by_case[c] for c in self.cases], np.float64).reshape(-1, 5).T
+            )
+            self.columns[key] = Column(label > 0, answer > 0, *rest)
+
+    def values(self, position: int) -> list[Any]:
+        return [
+            one for one in dict.fromkeys(key[position] for key in self.columns) if one is not None
+        ]
+
+    @property
+    def axes(self) -> list[str]:
+        return self.values(0)
+
+    @property
+    def variants(self) -> list[str]:
+        return self.values(1)
+
+    @property
+    def probes(self) -> list[str]:
+        return self.values(3)
+
+    def groups(self) -> dict[str, Flags]:
+        """Each protagonist's cases, then all together."""
+        named = {str(one): self.protagonist == one for one in np.unique(self.protagonist) if one}
+        return named | {"all": np.ones(len(self.cases), np.bool_)}
+
+    def plain(self, axis: str, variant: str | None = None) -> Column:
+        return self.columns[axis, variant, None, None, None, None, None]
+
+    def edited(
+        self,
+        axis: str,
+        edit: str,
+        probe: str,
+        variant: str | None = None,
+        tokens: str | None = None,
+    ) -> dict[int, dict[float, Column]]:
+        """By probe seed, then by strength. The `offset` edit is worked out from `add`."""
+        found: dict[int, dict[float, Column]] = defaultdict(dict)
+        plain = self.plain(axis, variant)
+        for key, column in self.columns.items():
+            if edit == "offset" and key[:5] == (axis, variant, "add", probe, tokens):
+                if np.isfinite(column.margin).all():
+                    found[key[5]][key[6]] = plain.offset_like(column)
+            elif key[:5] == (axis, variant, edit, probe, tokens):
+                found[key[5]][key[6]] = column
+        return dict(found)
+
+    def mean(self, values: NDArray[Any], among: Flags) -> Estimate:
+        among = among & ~np.isnan(values)
+        return statistics.mean(values[among].tolist(), self.base[among].tolist())
+
+    def as_gap(self, values: Floats) -> Floats:
+        """Values by case whose mean is the TB mean minus the FB mean, since twins come in pairs."""
+        return np.asarray(values * np.where(self.access == "TB", 2, -2))
+
+    def behaviour(self, column: Column, among: Flags) -> dict[str, Any]:
+        """Accuracy, the TB-FB gap, and the four-tuple signature with its reading."""
+        cells = [among & (self.block == block) & (self.access == access) for block, access in CELLS]
+        found: dict[str, Any] = {
+            "accuracy": self.mean(column.right, among),
+            "yes": float(column.answer[among].mean()),
+            "margin_auroc": None,
+        }
+        if np.isfinite(column.margin).all() and len(set(column.label[among])) == 2:
+            found["margin_auroc"] = float(roc_auc_score(column.label[among], column.margin[among]))
+        if all(self.access):
+            found |= {
+                one: self.mean(column.right, among & (self.access == one)) for one in ("TB", "FB")
+            }
+            found["gap"] = self.mean(self.as_gap(column.right), among)
+            found["signature"] = [
+                float(column.right[one].mean()) if one.any() else None for one in cells
+            ]
+            yes = np.array([column.answer[one].mean() if one.any() else np.nan for one in cells])
+            fits = (
+                name
+                for name, shares in _READINGS.items()
+                if (abs(yes - shares) <= _READING_SLACK).all()
+            )
+            found["reading"] = next(fits, "mixed")
+        return found
+
+    def effect(
+        self, plain: Column, edited: dict[int, dict[float, Column]], among: Flags
+    ) -> dict[str, Any]:
+        """The positive edit against the negative one. Intervals are for the mean over seeds."""
+        pairs = [(both[max(both)], both[min(both)]) for both in edited.values()]
+        change = np.array([up.right - down.right for up, down in pairs])
+        measures = {
+            "accuracy_shift": change,
+            "flip_rate": np.array([up.answer != down.answer for up, down in pairs], np.float64),
+            "margin_shift": np.array([up.margin - down.margin for up, down in pairs]),
+            **({"gap_shift": self.as_gap(change)} if all(self.access) else {}),
+        }
+        found: dict[str, Any] = {
+            name: self.mean(values.mean(axis=0), among) for name, values in measures.items()
+        }
+        best = [
+            max(one.right[among].mean() for one in pair) - plain.right[among].mean()
+            for pair in pairs
+        ]
+        by_seed = {name: values[:, among].mean(axis=1) for name, values in measures.items()} | {
+            "best_gain": np.array(best)
+        }
+        found["by_seed"] = {
+            str(seed): {
+                name: float(values[i]) for name, values in by_seed.items() if np.isfinite(values[i])
+            }
+            for i, seed in enumerate(edited)
+        }
+        found["best_gain"] = float(np.mean(best))
+        for name in ("kl", "answer_mass"):
+            damage = np.mean([getattr(one, name)[among] for pair in pairs for one in pair])
+            found[name] = float(damage) if np.isfinite(damage) else None
+        if "gap_shift" in measures:
+            found |= statistics.paired_tests(
+                measures["gap_shift"].mean(axis=0)[among].tolist(), self.base[among].tolist()
+            )
+        return found
+
+    def effects(
+        self,
+        axis: str,
+        probe: str,
+        among: Flags,
+        variant: str | None = None,
+        tokens: str | None = None,
+    ) -> dict[str, dict[str, Any]]:
+        """The effect of `add` and of each null that was run, by edit."""
+        edits = {
+            edit: self.edited(axis, edit, probe, variant, tokens)
+            for edit in ("add", "random", "other_sites", "offset")
+        }
+        return {
+            edit: self.effect(self.plain(axis, variant), one, among)
+            for edit, one in edits.items()
+            if one
+        }

@@ -1,0 +1,62 @@
+"""What is shown to an agent and asked of it. Benchmark cases and control scenes look alike here."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agents import Agent
+from agents.protocol import Memory, shown
+from eval.card import axes
+from eval.card.axes import Axis
+from relay_env import Question, View
+from relay_env.chain.cases import Case
+from relay_runs.folder import Row
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """`clip()` gives the frames, and `clip("ego")` the fogged ones. `fields` go into its rows."""
+
+    name: str
+    family: int
+    split: str
+    role: str
+    clip: Callable[..., list[View]]
+    questions: Mapping[str, Question]
+    truth: Mapping[str, bool]
+    fields: Row = field(default_factory=dict)
+    controlled: bool = False
+
+    def noise_key(self, question: Question) -> tuple[int, ...]:
+        return self.family, zlib.crc32(f"{self.name} {question.text}".encode())
+
+
+def watched(agent: Agent, item: Item, views: Sequence[View]) -> Memory:
+    memory = agent.start(item.role)
+    for view in views:
+        [memory] = agent.observe([memory], [shown(agent, view, item.truth)])
+    return memory
+
+
+def case_item(case: Case, options: Mapping[str, Any], own: Sequence[Axis] = ()) -> Item:
+    """`options` are a run's flat options."""
+
+    def clip(view: str = options["view"]) -> list[View]:
+        return case.clip(view, options["clip"], options["frames"])
+
+    fields = {
+        "base": case.base,
+        "protagonist": case.protagonist,
+        "block": case.block,
+        "access": case.access,
+        "split": case.split,
+    }
+    limit = options.get("control_bases")
+    return Item(
+        *(case.name, case.seed, case.split, case.protagonist, clip),
+        axes.questions(case, own),
+        axes.truth(case, own),
+        fields,
+        controlled=limit is None or case.number < limit,
+    )

@@ -1,0 +1,177 @@
+"""The figures of a CARD report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from eval.card.grid import CELLS
+from eval.figures import COLOURS, MARKERS, new_figure
+from relay_env.chain.cases import cases
+
+Tree = Mapping[str, Any]
+
+
+def _heat(axes: Axes, values: NDArray[Any], limit: float, texts: Sequence[Sequence[str]]) -> Any:
+    image = axes.imshow(values, vmin=-limit, vmax=limit, cmap="RdBu_r", aspect="auto")
+    for (row, col), value in np.ndenumerate(values):
+        colour = "white" if abs(value) > 0.6 * limit else "black"
+        axes.text(col, row, texts[row][col], ha="center", va="center", color=colour, fontsize=9)
+    return image
+
+
+def matrix(tree: Tree, measure: str, label: str, times: float, form: str) -> Figure:
+    """A panel for each protagonist: the probes above, and random directions below."""
+    roles = [who for who in tree if who != "all"]
+    probes = list(tree["all"])
+    asked = list(tree["all"][probes[0]])
+    seeds = times * np.array(
+        [
+            [
+                [
+                    [
+                        [one[measure] for one in tree[who][p][q][edit]["by_seed"].values()]
+                        for q in asked
+                    ]
+                    for p in probes
+                ]
+                for who in roles
+            ]
+            for edit in ("add", "random")
+        ]
+    )
+    means, spreads = seeds.mean(axis=-1), seeds.std(axis=-1)
+    limit = max(float(abs(means).max()), 0.1 * times)
+    figure = new_figure(2.2 + len(roles) * len(asked), 1.4 + 1.5 * len(probes))
+    panels = figure.subplots(2, len(roles), sharex=True, sharey=True, squeeze=False)
+    for (row, col), axes in np.ndenumerate(panels):
+        texts = [
+            [
+                f"{mean:+{form}}" + (f"\n±{sd:{form}}" if seeds.shape[-1] > 1 else "")
+                for mean, sd in zip(*line, strict=True)
+            ]
+            for line in zip(means[row, col], spreads[row, col], strict=True)
+        ]
+        image = _heat(axes, means[row, col], limit, texts)
+        axes.set_title(f"{roles[col]}: {('probes', 'random directions')[row]}", fontsize=10)
+        axes.set_xticks(range(len(asked)), asked)
+        axes.set_yticks(range(len(probes)), probes)
+    figure.supxlabel("question asked")
+    figure.supylabel("probe steered")
+    figure.colorbar(image, ax=panels, label=label)
+    return figure
+
+
+def _bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Sequence[float]]) -> None:
+    width = 0.8 / len(series)
+    for k, (name, values) in enumerate(series.items()):
+        x = np.arange(len(groups)) + width * (k - (len(series) - 1) / 2)
+        axes.bar(
+            x,
+            values,
+            width,
+            label=name,
+            color=COLOURS[k],
+            hatch=("", "//", "..", "xx")[k],
+            edgecolor="white",
+        )
+    axes.set_xticks(range(len(groups)), groups)
+
+
+def _legend(figure: Figure, axes: Axes) -> Figure:
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+    )
+    return figure
+
+
+def best_alpha(tree: Tree) -> Figure:
+    figure = new_figure(11, 3.4)
+    panels = figure.subplots(1, len(tree), sharey=True, squeeze=False)[0]
+    names = {
+        "none": "no edit",
+        "add": "best probe and sign",
+        "random": "best random direction and sign",
+    }
+    for axes, (who, by_axis) in zip(panels, tree.items(), strict=True):
+        _bars(
+            axes,
+            list(by_axis),
+            {name: [100 * one[key] for one in by_axis.values()] for key, name in names.items()},
+        )
+        axes.set(title=who, ylim=(0, 100))
+    panels[0].set_ylabel("accuracy (%)")
+    return _legend(figure, panels[0])
+
+
+def removal(tree: Tree) -> Figure:
+    figure = new_figure(10, 3.4)
+    panels = figure.subplots(1, len(tree), sharey=True, squeeze=False)[0]
+    for axes, (axis, by_role) in zip(panels, tree.items(), strict=True):
+        for k, who in enumerate(one for one in by_role if one != "all"):
+            gaps = by_role[who]["gap"]
+            axes.plot(
+                list(map(float, gaps)),
+                [100 * one["value"] for one in gaps.values()],
+                marker=MARKERS[k],
+                color=COLOURS[k],
+                label=who,
+            )
+        axes.set(title=f"{axis} question", xlabel="removal strength c", ylim=(-105, 105))
+    panels[0].set_ylabel("TB-FB gap (points)")
+    return _legend(figure, panels[0])
+
+
+def prompts(variants: Tree) -> Figure:
+    figure = new_figure(6.5, 4.8)
+    axes = figure.subplots()
+    cells = [list(by_role.values()) for by_role in variants.values()]
+    gaps = 100 * np.array([[one["gap"]["value"] for one in line] for line in cells])
+    texts = [
+        [f"{100 * one['gap']['value']:+.0f}" + " *" * one["passes"] for one in line]
+        for line in cells
+    ]
+    figure.colorbar(_heat(axes, gaps, 100, texts), label="TB-FB gap (points)")
+    roles = list(next(iter(variants.values())))
+    axes.set_xticks(range(len(roles)), roles)
+    axes.set_yticks(range(len(variants)), list(variants))
+    return figure
+
+
+def tokens(tree: Tree) -> Figure:
+    figure = new_figure(10, 3.4)
+    left, right = figure.subplots(1, 2)
+    positions = list(next(iter(tree.values())))
+    _bars(
+        left,
+        positions,
+        {name: [100 * one["largest_change"] for one in by.values()] for name, by in tree.items()},
+    )
+    _bars(
+        right,
+        positions,
+        {
+            name: [one["margin_shift"]["value"] or np.nan for one in by.values()]
+            for name, by in tree.items()
+        },
+    )
+    left.set(ylabel="largest accuracy change (points)", ylim=(0, None))
+    right.set_ylabel("margin shift (logits)")
+    return _legend(figure, left)
+
+
+def examples(options: Tree) -> Figure:
+    """The last frame of the first case of each kind."""
+    first = [case for case in cases(options["seed"], 1) if case.split == "evaluation"]
+    roles = list(dict.fromkeys(case.protagonist for case in first))
+    figure = new_figure(9, 7.2)
+    panels = figure.subplots(len(roles), len(CELLS))
+    for case in first:
+        axes = panels[roles.index(case.protagonist), CELLS.index((case.block, case.access))]
+        axes.imshow(case.clip(options["view"], options["clip"], options["frames"])[-1].pixels(256))
+        axes.set_title(f"{case.protagonist}: {case.block}, {case.access}", fontsize=9)
+        axes.set_axis_off()
+    return figure

@@ -1,0 +1,78 @@
+"""`relay card`: the cross-axis matrix and its controls, into a run folder."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from agents import Agent
+from agents.protocol import identity_of
+from eval.card.audit import save_audit
+from eval.card.axes import Axis
+from eval.card.items import case_item
+from eval.card.options import CONTROLS, NEED_SITES, Card
+from eval.card.scenes import scene_items
+from eval.card.stages import Stage
+from eval.options import flat, started
+from eval.team import load_team
+from interventions.recording import sites_of
+from relay_env.chain.cases import Case, cases
+from relay_env.errors import InputError, require_int
+from relay_runs.folder import Run
+from relay_runs.progress import say
+
+
+def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -> Run:
+    """Run the benchmark, or resume it. `axes` join the three of the paper.
+
+    An `agent` that is already loaded takes the place of `options.agent`, which then only names it.
+    """
+    chosen = cases(options.run.seed, options.cases.bases)
+    config = {**flat(options), "axes": {axis.name: _described(axis, chosen) for axis in axes}}
+    items = [case_item(case, config, axes) for case in chosen]
+    wants_scenes = {"positive", "all"} & set(options.controls)
+    scenes = scene_items(options.scenes, options.run.seed, options.clevr) if wants_scenes else []
+    agent = agent or load_team({"agent": options.agent}, options.vlm, options.run)["agent"]
+    identity = identity_of(agent)
+    if agent.sites:
+        sites = [agent.sites[name] for name in sites_of(agent, options.kind)]
+        require_int("top", options.top or 1, 1, len(sites))
+        identity["sites"] = {
+            "count": len(sites),
+            "layers": len({one.layer for one in sites}),
+            "width": sites[0].width,
+        }
+    config["controls"] = _controls(options, agent)
+    config["split"] = options.split or ("evaluation" if agent.sites else "all")
+
+    with started("card", options.run, config, {"agent": identity}) as run:
+        stages = [Stage("cases", agent, run, items, options.run.batch_size)]
+        if "positive" in config["controls"]:
+            stages.append(Stage("scenes", agent, run, scenes, options.run.batch_size))
+        if agent.sites:
+            say("Timing a few cases...")
+            minutes = sum(stage.seconds_left() for stage in stages) / 60
+            say(f"Estimated time left: about {max(1, round(minutes))} min. A stopped run resumes.")
+        for stage in stages:
+            stage.complete()
+        save_audit(run, chosen, items)
+    return run
+
+
+def _controls(options: Card, agent: Agent) -> list[str]:
+    """`all` means all that this agent can take; a control that is named must be possible."""
+    possible = [one for one in CONTROLS if agent.sites or one not in (*NEED_SITES, "positive")]
+    if impossible := [one for one in options.controls if one not in (*possible, "all")]:
+        raise InputError(
+            f"the {impossible[0]} control needs a model, and {options.agent} has no sites"
+        )
+    return [one for one in possible if one in options.controls or "all" in options.controls]
+
+
+def _described(axis: Axis, chosen: Sequence[Case]) -> dict[str, Any]:
+    """A label function cannot be stored, so a resumed run is held to the labels that it gave."""
+    labels = bytes(bool(axis.label(case)) for case in chosen)
+    return {
+        "text": axis.text,
+        "statements": axis.statements,
+        "labels": hashlib.sha256(labels).hexdigest()[:16],
+    }

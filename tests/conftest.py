@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a tiny random SmolVLM."""
+    from tests.tiny import save
+
+    return str(save(tmp_path_factory.mktemp("models") / "tiny"))

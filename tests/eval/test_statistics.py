@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from eval import statistics
+from eval.episode_summary import recovered, summarise, tabulate
+
+
+def test_the_interval_matches_scipys_bootstrap():
+    values = np.random.default_rng(0).exponential(size=80)
+    ours = statistics.mean(values.tolist(), range(80))
+    theirs = stats.bootstrap([values], np.mean, method="percentile", rng=1).confidence_interval
+    assert (ours["low"], ours["high"]) == pytest.approx(theirs, abs=0.02)
+
+
+def test_copies_of_a_row_within_a_family_do_not_narrow_the_interval():
+    values = np.random.default_rng(0).normal(size=30)
+    once = statistics.mean(values.tolist(), range(30))
+    copied = statistics.mean(np.repeat(values, 9).tolist(), np.repeat(range(30), 9).tolist())
+    assert (copied["low"], copied["high"]) == pytest.approx((once["low"], once["high"]))
+
+
+def test_a_rate_of_zero_still_has_an_upper_bound():
+    assert statistics.rate([False] * 20, range(20))["high"] == pytest.approx(1 - 0.025 ** (1 / 20))
+
+
+def test_nothing_is_claimed_from_no_rows_or_one_family():
+    assert statistics.mean([None], [0])["value"] is None
+    assert statistics.mean([1.0, 2.0], [0, 0]) == {"value": 1.5, "low": None, "high": None, "n": 2}
+
+
+def test_holm_and_the_paired_tests_give_textbook_values():
+    adjusted = statistics.holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.005})
+    assert adjusted == pytest.approx({"a": 0.03, "b": 0.06, "c": 0.06, "d": 0.02})
+    tests = statistics.paired_tests([1, 2, 3, 4, 5, 0], range(6))
+    assert tests == pytest.approx({"wilcoxon_p": 1 / 16, "sign_p": 1 / 16})
+
+
+def test_summaries_pair_rows_by_episode():
+    gains = {"always-no": 0.0, "none": 0.0, "bridge": 0.15, "oracle": 0.2}
+    common = {"outcome": "success", "role": "holder_0", "decisions": []}
+    table = tabulate(
+        {"episode": str(n), "family": n, "condition": name, "return": n + gain, **common}
+        for name, gain in gains.items()
+        for n in (range(10) if name != "bridge" else reversed(range(8)))
+    )
+    assert recovered(table, "bridge") == pytest.approx(
+        {"value": 0.75, "low": 0.75, "high": 0.75, "n": 8}
+    )
+    change = summarise(table)["conditions"]["bridge"]["change"]
+    assert (change["return"]["low"], change["sign_p"]) == pytest.approx((0.15, 2 / 2**8))

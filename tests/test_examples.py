@@ -1,0 +1,48 @@
+"""The examples and the manual's Python blocks run, with a tiny model in place of the real one."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+@pytest.fixture
+def example(tiny, tmp_path, monkeypatch, capsys):
+    def run(name):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, tiny])
+        return runpy.run_path(str(ROOT / "examples" / name)), capsys.readouterr().out
+
+    return run
+
+
+def test_steer(example):
+    names, printed = example("steer.py")
+    assert printed.count("return") == 5
+    assert len({row["decisions"][0]["margin"] for row in names["rows"][:5]}) == 5
+
+
+def test_own_edit(example):
+    plain, silenced = re.findall(r"margin (\S+),", example("own_edit.py")[1])
+    assert plain != silenced
+
+
+def test_own_question(example):
+    names, _ = example("own_question.py")
+    assert names["cell"]["add"]["margin_shift"]["value"] != 0
+    assert "far" in (names["run"].path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/steering.md", "docs/world.md"])
+def test_the_python_in_the_manual_runs(page, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    names = {}
+    for block in blocks:
+        exec(block.replace(MODEL, tiny), names)
