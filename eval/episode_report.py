@@ -140,6 +140,11 @@ def _findings(summary: Mapping[str, Any]) -> list[str]:
                 "directions "
                 f"move it by {min(controls):+.2f} to {max(controls):+.2f}."
             )
+    if offset := summary.get("primary_offset"):
+        found[-1] += (
+            " Constant offsets on the answer, of the same mean size, change the return by "
+            f"{written(offset['return'], '+.2f')}: that much needs no belief."
+        )
     if "recovered" in conditions.get("bridge", {}):
         returns = ", ".join(
             f"{name} {written(conditions[name]['all']['return'])}"

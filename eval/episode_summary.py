@@ -120,6 +120,9 @@ def summarise(table: Table) -> dict[str, Any]:
             }
     if primary := _primary(table):
         summary["primary"] = _contrast(table, *primary)
+        offsets = [name.replace("add", "offset") for name in primary]
+        if set(offsets) <= set(table):
+            summary["primary_offset"] = _contrast(table, *offsets)
     if {"always-no", "oracle"} <= set(table):
         for name in table:
             conditions[name]["recovered"] = recovered(table, name)

@@ -43,13 +43,13 @@ def probe_report(folder: Path, headline: bool = True) -> Report:
         f"{scores['majority_class']:.0%}."
     )
     findings = [
-        f"Decoding {label} on held-out layouts: {scores['reader']:.0%} with one probe over many "
-        f"sites, {scores['best_site']:.0%} at the best site, {scores['shuffled_labels']:.0%} with "
+        f"Decoding {label} on held-out layouts: {scores['reader']:.1%} with one probe over many "
+        f"sites, {scores['best_site']:.1%} at the best site, {scores['shuffled_labels']:.1%} with "
         "shuffled labels."
     ]
     if "pixels" in scores:
         findings[0] += (
-            f" Raw pixels give {scores['pixels']:.0%}; while the traveller is in view, a probe may "
+            f" Raw pixels give {scores['pixels']:.1%}; while the traveller is in view, a probe may "
             "be reading perception and not memory."
         )
     if "answer_auroc" in scores:
