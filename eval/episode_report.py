@@ -137,8 +137,7 @@ def _findings(summary: Mapping[str, Any]) -> list[str]:
             )
             found[-1] += (
                 f" The two move the answer's margin by {up:+.2f} and {down:+.2f}; random "
-                "directions "
-                f"move it by {min(controls):+.2f} to {max(controls):+.2f}."
+                f"directions move it by {min(controls):+.2f} to {max(controls):+.2f}."
             )
     if offset := summary.get("primary_offset"):
         found[-1] += (
@@ -152,10 +151,8 @@ def _findings(summary: Mapping[str, Any]) -> list[str]:
         )
         found.append(
             f"The bridge recovers {percent(conditions['bridge']['recovered'])} of the return "
-            "between "
-            f"always-no and the oracle ({returns}). It is a supervised add-on: it shows what "
-            "acting "
-            "on the belief is worth, and nothing of the model's own routing."
+            f"between always-no and the oracle ({returns}). It is a supervised add-on: it shows "
+            "what acting on the belief is worth, and nothing of the model's own routing."
         )
     if replies := sum(one["replies"] for one in conditions.values()):
         unparsed = sum(one["unparsed"] for one in conditions.values())

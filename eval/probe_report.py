@@ -38,8 +38,7 @@ def probe_report(folder: Path, headline: bool = True) -> Report:
     note = (
         f"{scores['test_samples']} samples ({scores['test_true']} true) from "
         f"{len(source['families']['test'])} layout families that no fit or choice has seen. "
-        "Classes "
-        "weigh equally; by plain accuracy the majority class scores "
+        "Classes weigh equally; by plain accuracy the majority class scores "
         f"{scores['majority_class']:.0%}."
     )
     findings = [
@@ -55,8 +54,7 @@ def probe_report(folder: Path, headline: bool = True) -> Report:
     if "answer_auroc" in scores:
         findings.append(
             f"On the same clips the unedited model says Yes {scores['answer_yes']:.0%} of the "
-            "time, "
-            f"and its margin tracks the label at AUROC {scores['answer_auroc']:.2f} (0.5 is "
+            f"time, and its margin tracks the label at AUROC {scores['answer_auroc']:.2f} (0.5 is "
             "chance)."
         )
     table = Table(

@@ -85,8 +85,7 @@ class ProbeSet:
         if ours != theirs:
             raise InputError(
                 f"the probe set was fitted on other weights ({self.source.get('name')}, {ours}) "
-                "than "
-                f"this agent's ({theirs}); fit a new one, or opt in with --transfer or "
+                f"than this agent's ({theirs}); fit a new one, or opt in with --transfer or "
                 "ProbeSet.transferred"
             )
 

@@ -38,8 +38,7 @@ def control_report(run: Run) -> Report:
         passed = prompts["passed"]
         report.findings.append(
             f"{len(passed)} of {prompts['tried']} pairs of a prompt variant and a holder pass (TB "
-            "and FB "
-            f"accuracy both above 50%){': ' + '; '.join(passed) if passed else ''}."
+            f"and FB accuracy both above 50%){': ' + '; '.join(passed) if passed else ''}."
         )
     return report
 
@@ -88,9 +87,8 @@ def _prompts(run: Run, grid: Grid) -> Section:
         rows.append([variant, *cells])
     tried = len(variants) * sum(who.startswith("holder") for who in groups)
     note = (
-        f"TB / FB accuracy on the intent question, on {len(grid.cases)} cases. A variant passes on "
-        "a "
-        "holder if both are above 50%. On few cases a coin passes about one time in five."
+        f"TB / FB accuracy on the intent question, on {len(grid.cases)} cases. A variant passes "
+        "on a holder if both are above 50%. A coin would pass up to one time in four."
     )
     figure = saved(plots.prompts(variants), run.path, "prompts")
     table = Table("Control: prompt variants", ("variant", *groups), rows, note)

@@ -89,22 +89,18 @@ def _steering_findings(summary: Summary) -> list[str]:
     scores = summary["probes"]["belief"]
     return [
         f"Belief probes score {share(scores['top_sites']['mean'])} on held-out bases at the "
-        "steered sites, "
-        f"against {share(scores['shuffled_labels']['mean'])} with shuffled labels"
+        f"steered sites, against {share(scores['shuffled_labels']['mean'])} with shuffled labels"
         + (
             f" and {share(scores['wording_alone'])} from the statement's wording alone."
             if scores["wording_alone"]
             else "."
         ),
         f"Primary contrast, the {probe} probe on {who}'s {axis} question, with random directions "
-        "in brackets: "
-        f"gap-shift M {beside_null(cell, 'gap_shift')} points, Wilcoxon p = "
-        f"{cell['add']['wilcoxon_p']:.2g}; "
-        f"margin shift {beside_null(cell, 'margin_shift')}.",
+        f"in brackets: gap-shift M {beside_null(cell, 'gap_shift')} points, Wilcoxon p = "
+        f"{cell['add']['wilcoxon_p']:.2g}; margin shift {beside_null(cell, 'margin_shift')}.",
         "M alone cannot show whether a belief is routed to action. It is 0 for a model that uses "
-        "the "
-        "belief but is stuck on one answer, and it can be large for a direction that only means "
-        "Yes.",
+        "the belief but is stuck on one answer, and it can be large for a direction that only "
+        "means Yes.",
     ]
 
 
@@ -129,10 +125,9 @@ def _answers(summary: Summary) -> Table:
     rows += [line("intent", f"({name})", one) for name, one in summary["shortcuts"].items()]
     heads = ("question", "protagonist", "accuracy", "TB-FB gap", "signature", "reading", "AUROC")
     note = (
-        "The signature is the accuracy in success-TB / success-FB / counter-TB / counter-FB. AUROC "
-        "is that "
-        "of the answer's margin. Rows in brackets are shortcuts on the same cases. Intervals are "
-        "95%, over bases."
+        "The signature is the accuracy in success-TB / success-FB / counter-TB / counter-FB. "
+        "AUROC is that of the answer's margin. Rows in brackets are shortcuts on the same cases. "
+        "Intervals are 95%, over bases."
     )
     return Table("Answers with no edit", heads, rows, note, headline=True)
 
@@ -183,9 +178,8 @@ def _steering(run: Run, summary: Summary) -> Iterator[Table | Media]:
         (*names, *shown.values(), "best-alpha gain", "p for M"),
         rows,
         f"{note} The best-alpha gain is picked after the fact, as in the paper. Tests are "
-        "Wilcoxon's over bases, with "
-        "Holm's correction for all but the primary contrast. summary.json has each seed, and the "
-        "sign tests.",
+        "Wilcoxon's over bases, with Holm's correction for all but the primary contrast. "
+        "summary.json has each seed, and the sign tests.",
     )
     rows = [
         [
@@ -255,11 +249,10 @@ def _probes(run: Run, summary: Summary) -> Iterator[Table | Media]:
     sets, sites = probe_sets(run, "belief"), run.config["agents"]["agent"]["sites"]
     note = (
         "Balanced accuracy on bases kept from fitting and selection, with the "
-        f"{run.options['contrast']} contrast; mean and "
-        f"standard deviation over {len(sets)} seeds. The model has {sites['count']} "
-        f"{run.options['kind']} sites of width "
-        f"{sites['width']} in {sites['layers']} layers, and {len(sets[0].top)} are steered. "
-        "The last column is what spotting the word 'not' would score, as labels are uneven."
+        f"{run.options['contrast']} contrast; mean and standard deviation over {len(sets)} seeds. "
+        f"The model has {sites['count']} {run.options['kind']} sites of width {sites['width']} in "
+        f"{sites['layers']} layers, and {len(sets[0].top)} are steered. The last column is what "
+        "spotting the word 'not' would score, as labels are uneven."
     )
     yield Table("Probes", ("axis", *heads.values(), "wording alone"), rows, note)
     yield Media(

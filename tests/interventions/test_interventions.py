@@ -72,7 +72,7 @@ def test_random_controls_are_matched_to_the_edit(found):
     )
     assert list(plus) == list(real)
     for site in real:
-        assert plus[site].norm() == pytest.approx(real[site].norm(), rel=1e-5)
+        torch.testing.assert_close(plus[site].norm(), real[site].norm())
         torch.testing.assert_close(plus[site], -minus[site])
         assert not torch.allclose(plus[site], other[site])
     elsewhere = interventions.random_sites(found, 10).writes

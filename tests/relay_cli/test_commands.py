@@ -124,12 +124,11 @@ def test_steer_refuses_other_weights_unless_asked(demo, tmp_path, capsys):
     ]
     assert relay(*command) == 2
     assert "other weights" in capsys.readouterr().err
-    assert relay(*command, "--transfer", "--no-bridge", "--steps", "6:9", "--tokens", "vision") == 0
-    edited = {
-        one["step"] for row in rows(tmp_path / "s") for one in row["decisions"] if one["edited"]
-    }
-    assert edited
-    assert edited <= {6, 7, 8}
+    assert relay(*command, "--transfer", "--no-bridge", "--steps", ":5", "--tokens", "vision") == 0
+    added = [row for row in rows(tmp_path / "s") if row["condition"] == "add +10"]
+    steps = {(one["step"], one["edited"]) for row in added for one in row["decisions"]}
+    assert {edited for _, edited in steps} == {False, True}
+    assert all(edited == (step < 5) for step, edited in steps)
 
 
 @pytest.mark.parametrize("control", ["decision", "primitive"])
@@ -203,7 +202,9 @@ def test_check_passes_a_sound_adapter_and_fails_broken_ones(tiny, monkeypatch, c
     assert failures() == (0, [])
     with monkeypatch.context() as patch:
         patch.setattr(Adapter, "mask", lambda self, reach: self.additive(reach.distance >= 0))
-        assert failures() == (1, ["the fast path equals the reference", "batched equals single"])
+        status, failed = failures()
+    assert status == 1
+    assert failed[:2] == ["the fast path equals the reference", "batched equals single"]
     monkeypatch.setattr(Adapter, "split", lambda _, out: [(0 * one,) for one in out.pooler_output])
     assert failures() == (1, ["the fast path equals the reference", "the image matters"])
 

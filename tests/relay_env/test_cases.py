@@ -83,7 +83,7 @@ def test_a_seed_means_the_same_cases_and_pixels_everywhere():
     )
     for case in CASES[::40]:
         digest.update(case.clip()[-1].pixels(256).tobytes())
-    assert digest.hexdigest()[:16] == "PIN"
+    assert digest.hexdigest()[:16] == "95c55e541cc8c508"
     assert not {one.seed for one in cases(1, 3)} & {one.seed for one in CASES}
     assert all(one in CASES for one in cases(0, 2))
 

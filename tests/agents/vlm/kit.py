@@ -20,7 +20,9 @@ shared = cache(build)
 
 
 def make_agent(family="smolvlm", parts=None, **options):
-    return VLMAgent(*(parts or shared(family)), VLMOptions(**{"frame_size": 64, **options}))
+    return VLMAgent(
+        *(parts or shared(family)), VLMOptions(**{"frame_size": 64, "frames": 4, **options})
+    )
 
 
 def _draw(array, size):
