@@ -142,7 +142,7 @@ def _findings(summary: Mapping[str, Any]) -> list[str]:
     if offset := summary.get("primary_offset"):
         found[-1] += (
             " Constant offsets on the answer, of the same mean size, change the return by "
-            f"{written(offset['return'], '+.2f')}: that much needs no belief."
+            f"{written(offset['return'], '+.2f')}; they carry no belief."
         )
     if "recovered" in conditions.get("bridge", {}):
         returns = ", ".join(
