@@ -88,7 +88,7 @@ class Plan:
                 "other_sites": partial(interventions.random_sites, seed=chance),
                 "remove": partial(interventions.remove, times_sigma=self._options["remove_sigma"]),
             }
-            strengths = REMOVALS if kind == "remove" else (-alpha, alpha)
+            strengths: Sequence[float] = REMOVALS if kind == "remove" else (-alpha, alpha)
             if kind == "other_sites" and len(probes.probes) < 2 * len(probes.top):
                 strengths = ()
             self._made[key] = [

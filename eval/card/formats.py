@@ -32,5 +32,5 @@ def beside_null(effects: Mapping[str, Any], name: str) -> str:
     """The edit's figure with its interval, then that of random directions in brackets."""
     if "add" not in effects or effects["add"][name]["value"] is None:
         return "-"
-    null = measure(name, {**effects["random"][name], "low": None})
+    null = measure(name, Estimate(value=effects["random"][name]["value"], low=None, high=None, n=0))
     return f"{measure(name, effects['add'][name])} ({null})"
