@@ -1,7 +1,7 @@
 """A whole command beside its baseline: `python benchmarks/study.py demo`, or any other arguments.
 
 It reports the time and peak memory of a fresh run. The baseline is what one hooked forward pass
-for each of the run's stored answers would take. That is hours, so it is worked out from single
+for each of the run's stored answers would take. That is long, so it is worked out from single
 passes timed in the same run; recording and tuning are left out of it, in its favour.
 """
 

@@ -46,7 +46,7 @@ class Stage:
         return plan.of_case if self._noun == "cases" else plan.of_scene
 
     def seconds_left(self) -> float:
-        """From timing one unfinished item of each kind. Finished ones are not shown again."""
+        """From timing a few unfinished items. Finished ones are not shown again."""
         stand_in = cache(self._stand_in)
         scorer = Scorer(self._agent, self._run, self._asks(lambda *_: stand_in()))
 
@@ -128,7 +128,9 @@ def _timed(items: Sequence[Item], work: Callable[[Sequence[Item]], None]) -> flo
     seconds = 0.0
     for controlled in (True, False):
         if alike := [item for item in items if item.controlled == controlled]:
-            sample = alike[len(alike) // 4 :: max(1, len(alike) // 2)][:2]
+            # Protagonists and blocks differ in how many distinct frames they have.
+            count = min(len(alike), max(2, min(6, len(alike) // 15)))
+            sample = [alike[(2 * k + 1) * len(alike) // (2 * count)] for k in range(count)]
             start = time.perf_counter()
             work(sample)
             seconds += (time.perf_counter() - start) / len(sample) * len(alike)

@@ -10,7 +10,7 @@ from eval.card.audit import save_audit
 from eval.card.axes import Axis
 from eval.card.items import case_item
 from eval.card.options import CONTROLS, NEED_SITES, Card
-from eval.card.scenes import scene_items
+from eval.card.scenes import SCENE_AXES, scene_items
 from eval.card.stages import Stage
 from eval.options import flat, started
 from eval.team import load_team
@@ -26,6 +26,8 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
 
     An `agent` that is already loaded takes the place of `options.agent`, which then only names it.
     """
+    if taken := {axis.name for axis in axes} & set(SCENE_AXES):
+        raise InputError(f"the axis name {taken.pop()!r} is taken by the positive control")
     chosen = cases(options.run.seed, options.cases.bases)
     config = {**flat(options), "axes": {axis.name: _described(axis, chosen) for axis in axes}}
     items = [case_item(case, config, axes) for case in chosen]

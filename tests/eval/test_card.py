@@ -237,6 +237,9 @@ def test_a_users_own_axis_joins_the_matrix(tiny, tmp_path):
     )
     with pytest.raises(InputError, match="other options"):
         card(options, [replace(axis, label=lambda case: case.block == "success")])
+    for name in ("intent", "colour"):
+        with pytest.raises(InputError, match="is taken"):
+            card(options, [replace(axis, name=name)])
     with pytest.raises(InputError, match="must be a bool"):
         card(options, [replace(axis, label=lambda case: case.gate_distance)])
 
