@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def _console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
-        console.width = 120
+        console.width = 132
     return console
 
 
