@@ -69,7 +69,7 @@ def _outcomes(conditions: Conditions, access: str) -> Table:
     ]
     count = next(iter(conditions.values()))[access]["return"]["n"]
     note = (
-        f"{count} episodes, with 95% intervals. Delay counts the steps held after seeing the "
+        f"n = {count}, with 95% intervals. Delay counts the steps held after seeing the "
         "crossing; '-' means that it was never seen while holding."
     )
     return Table(

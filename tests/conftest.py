@@ -3,6 +3,7 @@ import os
 import pytest
 
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # `datasets` would report each local load
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
 
