@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import relay_env
+from relay_env.chain.maps import read_map
 from relay_env.errors import require_int
 from relay_runs.folder import Run, default_path, open_run
 from relay_runs.progress import say
 
 Role = Literal["holder_0", "holder_1", "traveller_0"]
 Holder = Literal["holder_0", "holder_1"]
+Label = Literal["belief", "knowledge", "event", "crossed", "saw_crossing", "knows"]
 
 DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -60,11 +62,7 @@ def flat(options: Any) -> dict[str, Any]:
 
 def map_text(layout: str | None) -> str | None:
     """A run keeps the map itself, so that it replays after the file has moved or changed."""
-    if layout is None:
-        return None
-    world = relay_env.parallel_env(layout)
-    world.reset()
-    return f"{world.layout}\n"
+    return None if layout is None else f"{read_map(layout)}\n"
 
 
 def episodes_of(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agents import Agent, VLMOptions
-from eval.options import Role, RunOptions, WorldOptions, episodes_of, flat, started
+from eval.options import Label, Role, RunOptions, WorldOptions, episodes_of, flat, started
 from eval.team import cast, identities, load_team
 from interventions.recording import record_each, sites_of
 from probes import Activations, ProbeSet, fit
@@ -20,7 +20,7 @@ MIN_EPISODES = 8  # four families: the fewest that fill the fit, selection and t
 
 @dataclass(frozen=True)
 class ProbeOptions:
-    label: Literal["belief", "knowledge", "event", "crossed", "saw_crossing", "knows"] = "belief"
+    label: Label = "belief"
     """What to decode. For a holder, belief is saw_crossing and event is crossed."""
     contrast: Literal["state", "statement"] = "state"
     """state: one prompt, different clips. statement: a true statement against its negation."""

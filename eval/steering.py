@@ -11,11 +11,12 @@ from typing import Literal
 import agents
 import interventions
 from agents import NO_EDIT, Agent, Condition, Edit, VLMOptions
-from eval.options import Role, RunOptions, WorldOptions, episodes_of, flat, map_text, started
+from eval.options import Label, Role, RunOptions, WorldOptions, episodes_of, flat, map_text, started
 from eval.playing import play
 from eval.team import cast, identities, load_team
 from interventions import Bridge, Shift, bridging
 from interventions.bridging import bridge_fault, calibration_requests, margins
+from interventions.edits import has_other_sites
 from interventions.recording import sites_of
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
@@ -44,7 +45,7 @@ class SteerOptions:
     """Where the edits apply. The bridge always works at the last token."""
     steps: str | None = None
     """Edit only on steps START:STOP, counted from 0, such as 5:20 or 10:."""
-    event: Literal["belief", "knowledge", "event", "crossed", "saw_crossing", "knows"] | None = None
+    event: Label | None = None
     """Edit only while this label is true."""
 
     def __post_init__(self) -> None:
@@ -171,7 +172,7 @@ def _conditions(run: Run, agent: Agent, probes: ProbeSet, options: SteerOptions)
         for k in range(options.random)
         for alpha in alphas
     ]
-    if len(probes.probes) >= 2 * len(probes.top):
+    if has_other_sites(probes):
         found += [
             condition(f"other sites {a:+g}", interventions.random_sites(probes, a, seed))
             for a in alphas

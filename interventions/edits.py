@@ -86,10 +86,15 @@ def random_directions(probes: ProbeSet, alpha: float, seed: int = 0) -> Shift:
     return Shift(vectors, probes)
 
 
+def has_other_sites(probes: ProbeSet) -> bool:
+    """Whether enough sites lie outside the top for `random_sites`."""
+    return len(probes.probes) >= 2 * len(probes.top)
+
+
 def random_sites(probes: ProbeSet, alpha: float, seed: int = 0) -> Shift:
     """`add` at as many sites, drawn from those outside the top, each along its own probe."""
     others = [site for site in probes.probes if site not in probes.top]
-    if len(others) < len(probes.top):
+    if not has_other_sites(probes):
         raise InputError(
             f"random sites need {len(probes.top)} sites outside the top; there are {len(others)}"
         )

@@ -10,6 +10,7 @@ from typing import Any
 import interventions
 from agents import NO_EDIT, Condition, Edit
 from eval.card.items import Item
+from interventions.edits import has_other_sites
 from probes import ProbeSet
 from relay_env import Question
 from relay_env.chain import case_questions
@@ -89,7 +90,7 @@ class Plan:
                 "remove": partial(interventions.remove, times_sigma=self._options["remove_sigma"]),
             }
             strengths: Sequence[float] = REMOVALS if kind == "remove" else (-alpha, alpha)
-            if kind == "other_sites" and len(probes.probes) < 2 * len(probes.top):
+            if kind == "other_sites" and not has_other_sites(probes):
                 strengths = ()
             self._made[key] = [
                 _arm(kind, probe, seed, one, makers[kind](probes, one), tokens) for one in strengths

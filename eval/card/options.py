@@ -22,7 +22,7 @@ Control = Literal[
     "all",
 ]
 CONTROLS = get_args(Control)[:-1]
-NEED_SITES = ("removal", "shuffled", "lexical", "time", "tokens")
+NEED_SITES = ("removal", "shuffled", "lexical", "time", "tokens", "positive")
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
 
 def _controls(options: Card, agent: Agent) -> list[str]:
     """`all` means all that this agent can take; a control that is named must be possible."""
-    possible = [one for one in CONTROLS if agent.sites or one not in (*NEED_SITES, "positive")]
+    possible = [one for one in CONTROLS if agent.sites or one not in NEED_SITES]
     if impossible := [one for one in options.controls if one not in (*possible, "all")]:
         raise InputError(
             f"the {impossible[0]} control needs a model, and {options.agent} has no sites"
