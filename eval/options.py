@@ -36,6 +36,8 @@ class RunOptions:
     def __post_init__(self) -> None:
         require_int("seed", self.seed, 0, 2**32 - 1)
         require_int("batch_size", self.batch_size, 1)
+        if self.out is not None:
+            object.__setattr__(self, "out", Path(self.out).expanduser())
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def started(
     """Open the run folder. Other weights under the same name count as other options."""
     weights = {role: agent["weights"] for role, agent in agents.items() if "weights" in agent}
     options = {**options, "weights": weights}
-    path = run.out.expanduser() if run.out else default_path(command, options)
+    path = run.out or default_path(command, options)
     with open_run(path, command, options, agents) as opened:
         say(f"Run folder: {path}")
         yield opened

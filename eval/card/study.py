@@ -37,7 +37,8 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
     identity = identity_of(agent)
     if agent.sites:
         sites = [agent.sites[name] for name in sites_of(agent, options.kind)]
-        require_int("top", options.top or 1, 1, len(sites))
+        if options.top is not None:
+            require_int("top", options.top, 1, len(sites))
         identity["sites"] = {
             "count": len(sites),
             "layers": len({one.layer for one in sites}),

@@ -297,3 +297,22 @@ def test_a_wandb_failure_costs_no_results(tmp_path, monkeypatch, capsys):
     assert relay("rollout", "--episodes", 2, "--wandb", "--out", tmp_path) == 0
     assert "--wandb" in capsys.readouterr().err
     assert len(rows(tmp_path)) == 2
+
+
+def test_card_refuses_top_0_before_any_work(tiny, tmp_path, capsys):
+    assert relay("card", "--agent", tiny, "--bases", 1, "--top", 0, "--out", tmp_path / "run") == 2
+    assert "top must be" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_folder_under_the_home_sign_resumes_in_its_dtype(tiny, tmp_path, monkeypatch):
+    from agents import VLMOptions
+    from eval.options import RunOptions
+    from eval.team import load_team
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    config = {"format_version": 1, "command": "rollout", "options": {}}
+    config["agents"] = {"holder_0": {"dtype": "float16"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    team = load_team({"holder_0": tiny}, VLMOptions(), RunOptions(out=Path("~")))
+    assert team["holder_0"].identity["dtype"] == "float16"
