@@ -9,9 +9,9 @@ from relay_env import InputError
 
 
 def load(name: str | Path, **options: Any) -> Agent:
-    """A scripted agent by name, or a VLM by hub id or folder.
+    """A scripted agent by name, a VLM by hub id or folder, or what `relay train` left in a folder.
 
-    `options` are the fields of `agents.VLMOptions`. Scripted agents have none, and ignore them.
+    `options` are the fields of `agents.VLMOptions`. Other agents ignore them.
     """
     if isinstance(name, str) and (agent := scripted(name)):
         return agent
@@ -21,6 +21,10 @@ def load(name: str | Path, **options: Any) -> Agent:
             f"unknown agent {str(name)!r}: use {', '.join(SCRIPTED)}, "
             "a hub id such as HuggingFaceTB/SmolVLM-256M-Instruct, or a folder that exists"
         )
+    if (path / "policy.safetensors").exists():
+        from agents.checkpoint import load_policy
+
+        return load_policy(path)
     from agents.vlm.options import VLMOptions
 
     checked = VLMOptions(**options)

@@ -22,7 +22,7 @@ class Request:
     """One question for one memory.
 
     `record` names the sites to return, after the edits, at the token `record_at` (`last` or
-    `vision_end`). `gradients` names the sites at which to return the margin's gradient.
+    `vision_end`), or at all `vision` tokens as (tokens, width). `gradients` names the sites at which to return the margin's gradient.
     """
 
     memory: Memory
@@ -40,7 +40,7 @@ class Decision:
     The runner takes the largest logit at `temperature` 0, and samples otherwise. `memory`, if
     set, replaces the agent's. `kl` is the divergence of the whole output from the unedited one,
     and `answer_mass` the probability on the options. `parsed` is False where a written `reply`
-    named no option, and the safe one was taken.
+    named no option, and the safe one was taken. `prompt` is the text that a model was given.
     """
 
     logits: NDArray[np.float64]
@@ -52,6 +52,7 @@ class Decision:
     answer_mass: float | None = None
     reply: str | None = None
     parsed: bool = True
+    prompt: str | None = None
 
     @classmethod
     def certain(cls, choice: int, question: Question, **fields: Any) -> "Decision":

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,6 +19,15 @@ from relay_env.errors import InputError, require_choice, require_int
 Row = dict[str, Any]
 
 
+class Reader(Protocol):
+    """A probe that turns some sites into one number, such as `ProbeSet.reader`."""
+
+    @property
+    def sites(self) -> tuple[str, ...]: ...
+
+    def read(self, values: Mapping[str, Any]) -> Any: ...
+
+
 @dataclass(eq=False)
 class _Lane:
     """One episode under one condition."""
@@ -29,6 +38,7 @@ class _Lane:
     actions: list[list[int]] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     decisions: list[Row] = field(default_factory=list)
+    prompts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -48,13 +58,17 @@ def run(
     *,
     role: str | None = None,
     batch_size: int = 16,
+    reader: Reader | None = None,
 ) -> list[Row]:
     """One row for each episode and condition, in that order.
 
     `team` is one agent for all roles, or a mapping in which missing roles go to the oracle.
-    Rows carry the measures and decisions of `role`, by default the team's first.
+    Rows carry the measures and decisions of `role`, by default the team's first. With a
+    `reader`, each of those decisions also holds its `reading`, taken after the edits.
     """
-    batches = run_batches(team, episodes, conditions, role=role, batch_size=batch_size)
+    batches = run_batches(
+        team, episodes, conditions, role=role, batch_size=batch_size, reader=reader
+    )
     return [row for batch in batches for row in batch]
 
 
@@ -65,6 +79,7 @@ def run_batches(
     *,
     role: str | None,
     batch_size: int,
+    reader: Reader | None = None,
 ) -> Iterator[list[Row]]:
     """As `run`, but yields the rows of `batch_size` episodes at a time."""
     require_int("batch_size", batch_size, 1)
@@ -77,7 +92,7 @@ def run_batches(
     require_choice("role", role, roles)
     _check(conditions, cast)
     for first in range(0, len(episodes), batch_size):
-        yield _play(cast, episodes[first : first + batch_size], conditions, role)
+        yield _play(cast, episodes[first : first + batch_size], conditions, role, reader)
 
 
 def _cast(team: Agent | Mapping[str, Agent], roles: list[str]) -> dict[str, Agent]:
@@ -106,6 +121,7 @@ def _play(
     episodes: Sequence[Episode],
     conditions: Sequence[Condition],
     focus: str,
+    reader: Reader | None,
 ) -> list[Row]:
     branches = []
     for episode in episodes:
@@ -119,7 +135,8 @@ def _play(
             acting = [branch for branch in branches if role in branch.world.agents]
             labels = [branch.world.labels(role) for branch in acting]
             _observe(agent, role, acting, labels)
-            _choose(agent, role, acting, labels, traced=role == focus or bool(agent.sites))
+            traced = role == focus or bool(agent.sites)
+            _choose(agent, role, acting, labels, traced, reader if role == focus else None)
         branches = [fork for branch in branches for fork in _advance(branch, focus, rows)]
     return [rows[lane] for lane in order]
 
@@ -143,8 +160,14 @@ def _observe(
 
 
 def _choose(
-    agent: Agent, role: str, branches: list[_Branch], labels: list[dict[str, bool]], traced: bool
+    agent: Agent,
+    role: str,
+    branches: list[_Branch],
+    labels: list[dict[str, bool]],
+    traced: bool,
+    reader: Reader | None,
 ) -> None:
+    record = reader.sites if reader else ()
     requests: list[Request] = []
     asked: list[tuple[_Branch, _Lane, Turn, bool | None, bool]] = []
     for branch, truth in zip(branches, labels, strict=True):
@@ -157,7 +180,7 @@ def _choose(
             meant = bool(agent.sites) or condition.role == role
             edited = meant and condition.holds(role, branch.step, truth)
             edits = condition.placed if edited else ()
-            requests.append(Request(lane.memories[role], turn.question, edits))
+            requests.append(Request(lane.memories[role], turn.question, edits, record))
             asked.append((branch, lane, turn, truth.get(turn.question.label), edited))
     answers = agent.decide(requests) if requests else []
     for (branch, lane, turn, label, edited), answer in zip(asked, answers, strict=True):
@@ -169,8 +192,13 @@ def _choose(
         if decision.memory is not None:
             lane.memories[role] = decision.memory
         if traced:
-            entry = {"step": branch.step, "role": role, "choice": choice, "label": label}
-            lane.decisions.append({**entry, "edited": edited, **readings(decision)})
+            entry: Row = {"step": branch.step, "role": role, "choice": choice, "label": label}
+            entry |= {"edited": edited, **readings(decision)}
+            if reader:
+                entry["reading"] = round(float(reader.read(decision.activations)), 4)
+            if decision.prompt is not None:
+                entry["prompt"] = lane.prompts.setdefault(decision.prompt, len(lane.prompts))
+            lane.decisions.append(entry)
 
 
 def sample(decision: Decision, *key: int) -> int:
@@ -220,4 +248,5 @@ def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_B
                 **measures,
                 "actions": lane.actions,
                 "decisions": lane.decisions,
+                **({"prompts": list(lane.prompts)} if lane.prompts else {}),
             }

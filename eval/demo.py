@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field
 
 from agents import VLMOptions
-from eval.options import DEMO_MODEL, Holder, RunOptions, WorldOptions, episodes_of, flat, started
+from eval.options import (
+    DEMO_MODEL,
+    RunOptions,
+    WorldOptions,
+    episodes_of,
+    flat,
+    require_label,
+    started,
+)
 from eval.probing import MIN_EPISODES, ProbeOptions, fitted
 from eval.steering import SteerOptions, steered
 from eval.team import cast, identities, load_team
@@ -22,8 +30,8 @@ class Demo:
     """Episodes recorded for the probe."""
     episodes: int = 32
     """Held-out episodes, half TB and half FB."""
-    role: Holder = "holder_0"
-    """The role that the model plays."""
+    role: str | None = None
+    """The role that the model plays; by default the first, such as holder_0."""
     steer: SteerOptions = field(default_factory=lambda: SteerOptions(validation_episodes=20))
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
@@ -31,15 +39,16 @@ class Demo:
 
 
 def demo(options: Demo) -> Run:
-    names = cast(options.agent, options.role)
-    config = {**flat(options), "agent": names}
-    episodes_of(config, options.episodes)
+    role = options.world.role(options.role)
+    names = cast(options.agent, role, options.world.world)
+    config = {**flat(options), "agent": names, "role": role}
+    require_label(episodes_of(config, options.episodes)[0], role, options.steer.event)
     recorded = episodes_of(
         config, require_int("probe_episodes", options.probe_episodes, MIN_EPISODES), "fit"
     )
     team = load_team(names, options.vlm, options.run)
-    sites_of(team[options.role], None)
+    sites_of(team[role], None)
     with started("demo", options.run, config, identities(team)) as run:
-        probes = fitted(run, team[options.role], recorded, ProbeOptions(), options.run.batch_size)
+        probes = fitted(run, team[role], recorded, ProbeOptions(), options.run.batch_size)
         steered(run, team, probes, options.steer, options.run.batch_size)
     return run

@@ -1,63 +1,57 @@
 """Options that several commands share. Each dataclass is both command line and logged config."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import relay_env
+from eval.run_options import RunOptions, started
 from relay_env.chain.maps import read_map
-from relay_env.errors import require_int
-from relay_runs.folder import Run, default_path, open_run
-from relay_runs.progress import say
+from relay_env.errors import InputError, require_choice
+from relay_env.worlds import WorldName, roles
 
-Role = Literal["holder_0", "holder_1", "traveller_0"]
-Holder = Literal["holder_0", "holder_1"]
-Label = Literal["belief", "knowledge", "event", "crossed", "saw_crossing", "knows"]
+__all__ = ["RunOptions", "started"]
 
 DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
-# These change how results are reached or shown, and not what they are.
-_FREE = {"out", "wandb", "batch_size", "device", "engine"}
+# These change how results are reached or shown, and not what they are. So do all run options
+# but the seed.
+_FREE = {"device", "engine"}
 
-
-@dataclass(frozen=True)
-class RunOptions:
-    out: Path | None = None
-    """The run folder; the same command resumes it. By default, a folder under runs/."""
-    seed: int = 0
-    """Picks the layouts and all other chance."""
-    wandb: bool = False
-    """Also send the config, metrics, rows and clips to wandb."""
-    batch_size: int = 8
-    """Episodes or cases in flight, and so between two saves."""
-
-    def __post_init__(self) -> None:
-        require_int("seed", self.seed, 0, 2**32 - 1)
-        require_int("batch_size", self.batch_size, 1)
-        if self.out is not None:
-            object.__setattr__(self, "out", Path(self.out).expanduser())
+ADDED = {"added": True}
+"""Field metadata for an option that a released command gained. At its default it is not stored, so
+that older folders still resume."""
 
 
 @dataclass(frozen=True)
 class WorldOptions:
+    world: WorldName = field(default="chain", metadata=ADDED)
+    """The world to play."""
     view_radius: int = 5
-    """How far an agent sees."""
+    """How far an agent sees in Relay Chain."""
     grace: int | None = 8
     """Steps from a crossing until the lever springs back; None for never."""
     max_cycles: int = 96
-    """Steps until an episode times out."""
+    """Steps until an episode of Relay Chain times out."""
+
+    def role(self, wanted: str | None) -> str:
+        """`wanted`, or by default the world's first role."""
+        if wanted is not None:
+            require_choice(f"a role in the {self.world} world", wanted, roles(self.world))
+        return wanted or roles(self.world)[0]
 
 
 def flat(options: Any) -> dict[str, Any]:
     """The options that decide the results, by name."""
+    if isinstance(options, RunOptions):
+        return {"seed": options.seed}
     found: dict[str, Any] = {}
     for one in fields(options):
         value = getattr(options, one.name)
         if is_dataclass(value):
             found |= flat(value)
-        elif one.name not in _FREE:
+        elif one.name not in _FREE and not (one.metadata == ADDED and value == one.default):
             found[one.name] = str(value) if isinstance(value, Path) else value
     return found
 
@@ -71,28 +65,17 @@ def episodes_of(
     options: Mapping[str, Any], count: int, split: str = "test"
 ) -> list[relay_env.Episode]:
     """The episodes of a run, from its `flat` options."""
-    world = {one.name: options[one.name] for one in fields(WorldOptions)}
+    world = options.get("world", "chain")
+    defaults = {**flat(WorldOptions()), "layout": None}
+    settings = {n: options[n] for n, usual in defaults.items() if options.get(n, usual) != usual}
+    if settings and world != "chain":
+        flag = next(iter(settings)).replace("_", "-")
+        raise InputError(f"--{flag} is for the chain world, and this run is in {world}")
     return relay_env.episodes(
-        count,
-        split=split,
-        seed=options["seed"],
-        role=options["role"],
-        layout=options.get("layout"),
-        **world,
+        count, world=world, split=split, seed=options["seed"], role=options["role"], **settings
     )
 
 
-@contextmanager
-def started(
-    command: str,
-    run: RunOptions,
-    options: Mapping[str, Any],
-    agents: Mapping[str, Mapping[str, Any]],
-) -> Iterator[Run]:
-    """Open the run folder. Other weights under the same name count as other options."""
-    weights = {role: agent["weights"] for role, agent in agents.items() if "weights" in agent}
-    options = {**options, "weights": weights}
-    path = run.out or default_path(command, options)
-    with open_run(path, command, options, agents) as opened:
-        say(f"Run folder: {path}")
-        yield opened
+def require_label(episode: relay_env.Episode, role: str, label: str | None) -> None:
+    if label is not None:
+        require_choice("the label", label, episode.start().labels(role))

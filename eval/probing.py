@@ -5,27 +5,27 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agents import Agent, VLMOptions
-from eval.options import Label, Role, RunOptions, WorldOptions, episodes_of, flat, started
+from eval.options import RunOptions, WorldOptions, episodes_of, flat, require_label, started
 from eval.team import cast, identities, load_team
 from interventions.recording import record_each, sites_of
 from probes import Activations, ProbeSet, fit
 from probes.probe_set import FILE_NAME
 from relay_env import Episode
 from relay_env.errors import require_int
-from relay_runs.folder import Run
-from relay_runs.progress import progress, say
+from relay_runs.folder import Row, Run
+from relay_runs.work import fill, produce
 
 MIN_EPISODES = 8  # four families: the fewest that fill the fit, selection and test sets
 
 
 @dataclass(frozen=True)
 class ProbeOptions:
-    label: Label = "belief"
+    label: str = "belief"
     """What to decode. For a holder, belief is saw_crossing and event is crossed."""
     contrast: Literal["state", "statement"] = "state"
     """state: one prompt, different clips. statement: a true statement against its negation."""
-    kind: Literal["head", "attn_out", "residual"] = "head"
-    """The sites to probe."""
+    kind: str | None = None
+    """The sites to probe. A VLM has head (the default), attn_out and residual."""
     top: int | None = None
     """How many sites to keep for steering; by default 7% of them."""
     method: Literal["logistic", "mean-difference"] = "logistic"
@@ -42,8 +42,8 @@ class Probing:
     """A hub id or a folder."""
     episodes: int = 160
     """Episodes to record; the expert plays them, and the model watches."""
-    role: Role = "holder_0"
-    """The role whose view and question the model gets."""
+    role: str | None = None
+    """The role whose view and question the model gets; by default the first, such as holder_0."""
     probe: ProbeOptions = field(default_factory=ProbeOptions)
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
@@ -51,30 +51,39 @@ class Probing:
 
 
 def probe(options: Probing) -> Run:
-    names: dict[str, str] = {options.role: cast(options.agent, options.role)[options.role]}
-    config = {**flat(options), "agent": names}
+    role = options.world.role(options.role)
+    names = {role: cast(options.agent, role, options.world.world)[role]}
+    config = {**flat(options), "agent": names, "role": role}
     episodes = episodes_of(config, require_int("episodes", options.episodes, MIN_EPISODES), "fit")
+    require_label(episodes[0], role, options.probe.label)
     team = load_team(names, options.vlm, options.run)
+    config["kind"] = team[role].sites[sites_of(team[role], options.probe.kind)[0]].kind
     with started("probe", options.run, config, identities(team)) as run:
-        probes = fitted(run, team[options.role], episodes, options.probe, options.run.batch_size)
-        done = {row["site"] for row in run.rows()}
-        run.append(
-            {
-                "site": site,
-                "layer": one.layer,
-                "selection": one.selection,
-                "test": one.test,
-                "shuffled": one.shuffled,
-                "top": site in probes.top,
-            }
-            for site, one in probes.probes.items()
-            if site not in done
+        probes = fitted(run, team[role], episodes, options.probe, options.run.batch_size)
+        fill(
+            run,
+            "Listing sites",
+            list(probes.probes),
+            lambda sites: [_row(probes, site) for site in sites],
+            key=("site",),
+            keys_of=lambda site: [(site,)],
+            batch_size=len(probes.probes),
         )
     return run
 
 
+def _row(probes: ProbeSet, site: str) -> Row:
+    scores = {n: getattr(probes[site], n) for n in ("layer", "selection", "test", "shuffled")}
+    return {"site": site, **scores, "top": site in probes.top}
+
+
 def fitted(
-    run: Run, agent: Agent, episodes: Sequence[Episode], options: ProbeOptions, batch_size: int
+    run: Run,
+    agent: Agent,
+    episodes: Sequence[Episode],
+    options: ProbeOptions,
+    batch_size: int,
+    role: str | None = None,
 ) -> ProbeSet:
     """The run's probe set. Activations are saved by episode, so a stopped run loses little."""
     if (run.path / FILE_NAME).exists():
@@ -82,29 +91,31 @@ def fitted(
     if options.top is not None:
         require_int("top", options.top, 1, len(sites_of(agent, options.kind)))
     files = {one.name: run.path / "activations" / f"{one.name}.safetensors" for one in episodes}
-    left = [one for one in episodes if not files[one.name].exists()]
-    with progress("Recording episodes", len(episodes), len(episodes) - len(left)) as advance:
-        for first in range(0, len(left), batch_size):
-            batch = left[first : first + batch_size]
-            found = record_each(
-                agent,
-                batch,
-                role=run.options["role"],
-                label=options.label,
-                kind=options.kind,
-                contrast=options.contrast,
-            )
-            for episode, own in zip(batch, found, strict=True):
-                own.save(files[episode.name])
-            advance(len(batch))
-    activations = Activations.join([Activations.load(file) for file in files.values()])
-    say(f"Fitting {len(activations.values)} probes on {len(activations)} samples")
-    probes = fit(
-        activations,
-        seed=42 + run.options["seed"],
-        top=options.top,
-        method=options.method,
-        scale=options.scale,
-    )
-    probes.save(run.path / FILE_NAME)
-    return probes
+
+    def record(batch: Sequence[Episode]) -> None:
+        found = record_each(
+            agent,
+            batch,
+            role=role or run.options["role"],
+            label=options.label,
+            kind=options.kind,
+            contrast=options.contrast,
+        )
+        for episode, own in zip(batch, found, strict=True):
+            own.save(files[episode.name])
+
+    units = {files[one.name]: one for one in episodes}
+    produce(run, "Recording episodes", units, record, batch_size=batch_size)
+
+    def fit_all(_: object) -> None:
+        activations = Activations.join([Activations.load(file) for file in files.values()])
+        fit(
+            activations,
+            seed=42 + run.options["seed"],
+            top=options.top,
+            method=options.method,
+            scale=options.scale,
+        ).save(run.path / FILE_NAME)
+
+    produce(run, "Fitting probes", {run.path / FILE_NAME: None}, fit_all)
+    return ProbeSet.load(run.path)

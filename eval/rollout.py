@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from agents import NO_EDIT, VLMOptions
-from eval.options import Role, RunOptions, WorldOptions, episodes_of, flat, map_text, started
+from eval.options import RunOptions, WorldOptions, episodes_of, flat, map_text, started
 from eval.playing import play
 from eval.team import cast, identities, load_team
 from relay_runs.folder import Run
@@ -11,15 +11,15 @@ from relay_runs.folder import Run
 
 @dataclass(frozen=True)
 class Rollout:
-    """Play Relay Chain with any agents, and report return, delay and early releases."""
+    """Play a world with any agents, and report return, delay and early releases."""
 
     agent: tuple[str, ...] = ("oracle",)
     """NAME for all roles, or ROLE=NAME for one; roles left out go to the oracle. A name is oracle,
     random, always-no, always-yes, timer, timer:N, world-tracker, a hub id or a folder."""
     episodes: int = 20
     """On generated layouts they alternate between the TB and FB twins of --role."""
-    role: Role = "holder_0"
-    """The role whose figures are reported."""
+    role: str | None = None
+    """The role whose figures are reported; by default the first, such as holder_0."""
     layout: str | None = None
     """A text map to play, in place of generated layouts."""
     run: RunOptions = field(default_factory=RunOptions)
@@ -28,8 +28,9 @@ class Rollout:
 
 
 def rollout(options: Rollout) -> Run:
-    names = cast(options.agent, None)
-    config = {**flat(options), "agent": names, "layout": map_text(options.layout)}
+    names = cast(options.agent, None, options.world.world)
+    role = options.world.role(options.role)
+    config = {**flat(options), "agent": names, "role": role, "layout": map_text(options.layout)}
     episodes = episodes_of(config, options.episodes)
     team = load_team(names, options.vlm, options.run)
     with started("rollout", options.run, config, identities(team)) as run:

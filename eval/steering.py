@@ -8,14 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-import agents
 import interventions
 from agents import NO_EDIT, Agent, Condition, Edit, VLMOptions
-from eval.options import Label, Role, RunOptions, WorldOptions, episodes_of, flat, map_text, started
-from eval.playing import play
+from eval.options import (
+    RunOptions,
+    WorldOptions,
+    episodes_of,
+    flat,
+    map_text,
+    require_label,
+    started,
+)
+from eval.playing import play, play_baselines
 from eval.team import cast, identities, load_team
 from interventions import Bridge, Shift, bridging
-from interventions.bridging import bridge_fault, calibration_requests, margins
+from interventions.bridging import bridge_fault, calibration_requests, margins, reader_fault
 from interventions.edits import has_other_sites
 from interventions.recording import sites_of
 from probes import ProbeSet
@@ -24,9 +31,8 @@ from relay_env import InputError
 from relay_env.errors import require_int
 from relay_runs.files import read_json, write_json
 from relay_runs.folder import FORMAT_VERSION, Run
-from relay_runs.progress import progress, say
-
-BASELINES = ("oracle", "always-no")
+from relay_runs.progress import say
+from relay_runs.work import produce
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class SteerOptions:
     """Where the edits apply. The bridge always works at the last token."""
     steps: str | None = None
     """Edit only on steps START:STOP, counted from 0, such as 5:20 or 10:."""
-    event: Label | None = None
+    event: str | None = None
     """Edit only while this label is true."""
 
     def __post_init__(self) -> None:
@@ -76,8 +82,8 @@ class Steering:
     """A probe set: its file, or the folder of a run of relay probe."""
     episodes: int = 40
     """They alternate between the TB and FB twins of --role."""
-    role: Role = "holder_0"
-    """The role that is steered."""
+    role: str | None = None
+    """The role that is steered; by default the first, such as holder_0."""
     layout: str | None = None
     """A text map to play, in place of generated layouts."""
     transfer: bool = False
@@ -90,16 +96,18 @@ class Steering:
 
 def steer(options: Steering) -> Run:
     probes = ProbeSet.load(options.probes)
-    names = cast(options.agent, options.role)
+    role = options.world.role(options.role)
+    names = cast(options.agent, role, options.world.world)
     config = {
         **flat(options),
         "agent": names,
+        "role": role,
         "layout": map_text(options.layout),
         "probes": _digest(probes),
     }
-    episodes_of(config, options.episodes)
+    require_label(episodes_of(config, options.episodes)[0], role, options.steer.event)
     team = load_team(names, options.vlm, options.run)
-    agent = team[options.role]
+    agent = team[role]
     sites_of(agent, None)
     probes = probes.transferred(agent) if options.transfer else probes
     probes.check(agent)
@@ -127,18 +135,15 @@ def steered(
             say(f"The bridge is left out: {fault}.")
         else:
             conditions.append(
-                Condition("bridge", [_bridge(run, team, probes, options, batch_size)], role=role)
+                Condition(
+                    "bridge", [tuned_bridge(run, team, probes, options, batch_size)], role=role
+                )
             )
-    play(run, team, episodes, conditions, batch_size, f"Playing {len(conditions)} conditions")
-    for name in BASELINES:
-        play(
-            run,
-            {**team, role: agents.load(name)},
-            episodes,
-            [Condition(name)],
-            batch_size,
-            f"Playing {name}",
-        )
+    # A probe fitted under other prompts, or at another token, would read nonsense here.
+    reader = None if reader_fault(probes) else probes.reader
+    description = f"Playing {len(conditions)} conditions"
+    play(run, team, episodes, conditions, batch_size, description, reader=reader)
+    play_baselines(run, team, episodes, batch_size)
 
 
 def _margin_fault(run: Run) -> str | None:
@@ -191,7 +196,8 @@ def _offsets(
 ) -> dict[str, float]:
     """Each edit's mean effect on the margin: the constant that it has to do better than."""
     file = run.path / "offsets.json"
-    if not file.exists():
+
+    def measure(_: object) -> None:
         episodes = episodes_of(run.options, options.validation_episodes, "validation")
         requests = calibration_requests(agent, episodes, run.options["role"])
         unedited, *edited = margins(agent, requests, [Shift({}), *edits.values()], options.tokens)
@@ -199,25 +205,23 @@ def _offsets(
             name: float((one - unedited).mean()) for name, one in zip(edits, edited, strict=True)
         }
         write_json(file, {"format_version": FORMAT_VERSION, "offsets": shifts})
+
+    produce(run, "Measuring the offsets", {file: None}, measure)
     return dict(read_json(file)["offsets"])
 
 
-def _bridge(
+def tuned_bridge(
     run: Run, team: Mapping[str, Agent], probes: ProbeSet, options: SteerOptions, batch_size: int
 ) -> Bridge:
     file, role = run.path / bridging.FILE_NAME, run.options["role"]
-    if not file.exists():
+
+    def tune(_: object) -> None:
         episodes = episodes_of(run.options, options.validation_episodes, "validation")
-        with progress("Tuning the bridge", len(episodes)) as advance:
-            interventions.bridge(
-                team[role],
-                probes,
-                episodes,
-                role=role,
-                partners=team,
-                batch_size=batch_size,
-                advance=advance,
-            ).save(file)
+        interventions.bridge(
+            team[role], probes, episodes, role=role, partners=team, batch_size=batch_size
+        ).save(file)
+
+    produce(run, "Tuning the bridge", {file: None}, tune)
     return Bridge.load(file, probes)
 
 

@@ -10,24 +10,25 @@ from agents import Agent, VLMOptions
 from agents.protocol import identity_of
 from eval.options import RunOptions
 from relay_env import InputError
-from relay_env.chain.codes import ROLES
 from relay_env.errors import require_choice
+from relay_env.worlds import roles
 from relay_runs.folder import Run
 
 
-def cast(arguments: Sequence[str], role: str | None) -> dict[str, str]:
+def cast(arguments: Sequence[str], role: str | None, world: str = "chain") -> dict[str, str]:
     """Each role's agent, by name. A bare name plays `role`, or every role if that is None."""
     named: dict[str | None, str] = {}
+    known = roles(world)
     for argument in arguments:
         match = re.fullmatch(r"(\w+)=(.*)", argument)
         who, name = match.groups() if match else (role, argument)
-        require_choice("the role before '='", who, (role, *ROLES) if not match else ROLES)
+        require_choice("the role before '='", who, known if match else (role,))
         if who in named:
             raise InputError(
                 f"--agent names two agents for {who or 'all roles'}: {named[who]} and {name}"
             )
         named[who] = name
-    return {one: named.get(one, named.get(None, "oracle")) for one in ROLES}
+    return {one: named.get(one, named.get(None, "oracle")) for one in known}
 
 
 def load_team(names: Mapping[str, str], vlm: VLMOptions, run: RunOptions) -> dict[str, Agent]:

@@ -2,26 +2,16 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any, TypeVar
 
 import tyro
 
+from eval.commands import COMMANDS
 from relay_cli import printing
 from relay_env import InputError
 from relay_runs.folder import Run
 
 T = TypeVar("T")
-
-# The module, the options and the function of each command that fills a run folder.
-_STUDIES = {
-    "demo": ("eval.demo", "Demo", "demo"),
-    "rollout": ("eval.rollout", "Rollout", "rollout"),
-    "probe": ("eval.probing", "Probing", "probe"),
-    "steer": ("eval.steering", "Steering", "steer"),
-    "dataset": ("eval.card.dataset", "Dataset", "dataset"),
-    "card": ("eval.card", "Card", "card"),
-}
 
 
 def execute(command: str, arguments: Sequence[str]) -> int:
@@ -39,17 +29,19 @@ def execute(command: str, arguments: Sequence[str]) -> int:
             printing.print_findings(findings)
             return 0 if all(finding.passed for finding in findings) else 1
         if command == "report":
-            from eval.reporting import Reporting
+            from eval.reporting import Reporting, report
 
-            reporting = parse(Reporting, tyro.conf.PositionalRequiredArgs)
-            return _publish(Run.read(reporting.folder), reporting.wandb)
-        module, options_name, function_name = _STUDIES[command]
-        study = import_module(module)
-        options = parse(getattr(study, options_name))
+            printing.print_report(*report(parse(Reporting, tyro.conf.PositionalRequiredArgs)))
+            return 0
+        kind, study = COMMANDS[command].parts()
+        options = parse(kind)
         if command == "card":
+            from eval.card import preset
+
             # A preset gives the defaults, which the other flags then override.
-            options = parse(type(options), default=study.preset(options.preset, options.agent))
-        return _publish(getattr(study, function_name)(options), options.run.wandb)
+            options = parse(kind, default=preset(options.preset, options.agent))
+        run = study(options)
+        return 0 if run is None else _publish(run, options.run.wandb)
     except InputError as error:
         print(f"relay {command}: {error}", file=sys.stderr)
         return 2

@@ -1,16 +1,20 @@
 """What agents and studies may assume of any world."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from relay_env.errors import InputError
+from relay_env.errors import InputError, require_choice, require_int
 
 Frame = NDArray[np.uint8]
 """An RGB picture, (height, width, 3)."""
+
+SPLITS = ("test", "fit", "validation")
+MAX_EPISODES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -111,3 +115,21 @@ class Episode:
         world = self.make()
         world.reset(seed=self.seed, options=dict(self.options))
         return world
+
+
+def family_seed(*key: object) -> int:
+    """A seed below 2**48 for `key`; small enough to survive JSON in any language."""
+    return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:6], "big")
+
+
+def family_of(seed: int, number: int, split: str) -> int:
+    """The split is in the family's residue, so no two splits can ever share one."""
+    return family_seed(int(seed), number) * len(SPLITS) + SPLITS.index(split)
+
+
+def check_episodes(count: int, split: str, seed: int, role: str, roles: Collection[str]) -> None:
+    """The checks with which each world's `episodes` begins."""
+    require_int("episodes", count, 1, MAX_EPISODES)
+    require_int("seed", seed, 0)
+    require_choice("split", split, SPLITS)
+    require_choice("role", role, roles)

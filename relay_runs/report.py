@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from relay_env.world import Episode
+
 
 @dataclass(frozen=True)
 class Table:
@@ -36,8 +38,10 @@ class Report:
     findings: list[str] = field(default_factory=list)
     blocks: list[Table | Media] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
+    episodes: list[Episode] = field(default_factory=list)  # those that the rows can replay
 
     def extend(self, other: "Report") -> None:
         self.findings += other.findings
         self.blocks += other.blocks
         self.summary |= other.summary
+        self.episodes += other.episodes

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ Clip = tuple[Picture, ...]
 Ask = tuple[Job, tuple[str, ...]]
 """A job, and the options of its question."""
 
+_ANSWER_BYTES, _DECISION_BYTES = 2**27, 2**13  # the second allows for the edits in its key
+
 
 class VLMAgent:
     """Wraps a loaded transformers model and its processor. Its memory is its latest frames.
@@ -49,7 +52,8 @@ class VLMAgent:
         self.reference = Reference(self.adapter, taps)
         fast = options.engine == "fast" and self.adapter.packs and not options.video
         self.engine = Engine(self.adapter, taps) if fast else None
-        self._answers: Store[Decision] = Store(8192)
+        self._answers: Store[Decision] = Store(_ANSWER_BYTES)
+        self._texts: Store[str] = Store(1024)
         self._option_ids = lru_cache(64)(self.adapter.option_ids)
 
     @cached_property
@@ -118,7 +122,7 @@ class VLMAgent:
         ]
 
     def _ask(self, request: Request) -> Ask:
-        require_choice("record_at", request.record_at, ("last", "vision_end"))
+        require_choice("record_at", request.record_at, ("last", "vision_end", "vision"))
         edits, record = tuple(request.edits), tuple(request.record)
         job = Job(self.prompt(request), edits, record, request.record_at, self._new_tokens)
         return job, tuple(request.question.options)
@@ -145,10 +149,21 @@ class VLMAgent:
                 unedited = logprobs
             if options is not None:
                 kl = max(0.0, float((unedited.exp() * (unedited - logprobs)).nansum()))
-                answers[job, options] = decision = self._decision(result, logprobs, options, kl)
-                if not job.record:
-                    self._answers.put(_key((job, options)), decision)
+                decision = self._decision(result, logprobs, options, kl)
+                answers[job, options] = decision = replace(decision, prompt=self._text(job.prompt))
+                size = sum(one.nbytes + 200 for one in result.activations.values())
+                self._answers.put(_key((job, options)), decision, _DECISION_BYTES + size)
         return answers
+
+    def _text(self, prompt: Prompt) -> str:
+        """The prompt as the model gets it, with each run of image tokens as [frame]."""
+        tokens = self.adapter.tokens(prompt)
+        if (text := self._texts.get(tokens)) is None:
+            edges = [0, *chain.from_iterable(tokens.spans), len(tokens.ids)]
+            between = [tokens.ids[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
+            text = "[frame]".join(map(self.adapter.processor.tokenizer.decode, between))
+            self._texts.put(tokens, text)
+        return text
 
     def _scores(self, logprobs: Tensor, options: tuple[str, ...]) -> Tensor:
         return torch.stack([logprobs[ids].logsumexp(0) for ids in self._option_ids(options)])
@@ -182,7 +197,15 @@ def _key(ask: Ask) -> Hashable:
     """Names the frames by their hashes, so that a cached answer does not keep them alive."""
     job, options = ask
     frames = tuple(picture.key for picture in job.prompt.pictures)
-    return job.prompt.briefing, frames, job.prompt.text, job.edits, job.record, options
+    return (
+        job.prompt.briefing,
+        frames,
+        job.prompt.text,
+        job.edits,
+        job.record,
+        job.record_at,
+        options,
+    )
 
 
 def _fingerprint(model: Any) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -30,13 +31,14 @@ class Tap:
 
     edits: list[tuple[Placed, list[int]]]
     record: tuple[str, ...] = ()
-    record_row: int = -1
+    record_rows: int | list[int] = -1
     recorded: dict[str, Vector] = field(default_factory=dict)
 
     @classmethod
     def of(cls, job: Job, tokens: Tokens, row: Callable[[int], int]) -> "Tap":
         edits = [(placed, [row(i) for i in tokens.at(placed.tokens)]) for placed in job.edits]
-        return cls(edits, job.record, row(tokens.at(job.record_at)[0]))
+        rows = [row(i) for i in tokens.at(job.record_at)]
+        return cls(edits, job.record, rows if job.record_at == "vision" else rows[0])
 
 
 def follows_reply(placed: Placed) -> bool:
@@ -141,7 +143,9 @@ class Taps:
             z = x[read].float()
             seen.update((name, z[:, columns]) for name, columns in self._plan(placed)[1][point])
         if work.records:
-            work.recorded = x[[tap.record_row for tap in work.records]].detach()
+            work.recorded = x[
+                np.hstack([tap.record_rows for tap in work.records]).tolist()
+            ].detach()
         return x[None]
 
     def _hook(self, stack: ExitStack, point: Point, change: Callable[[Tensor], Tensor]) -> None:
@@ -168,10 +172,13 @@ class Taps:
             yield
         for point, work in schedule.items():
             if work.recorded is not None:
-                for tap, row in zip(work.records, work.recorded.float().cpu().numpy(), strict=True):
-                    row.flags.writeable = False  # decisions are cached, and so shared
+                ends = np.cumsum([np.size(tap.record_rows) for tap in work.records])
+                blocks = np.split(work.recorded.float().cpu().numpy(), ends[:-1])
+                for tap, block in zip(work.records, blocks, strict=True):
+                    z = block.reshape(*np.shape(tap.record_rows), -1).copy()
+                    z.flags.writeable = False  # decisions are cached, and so shared
                     parts = self._parts(tap.record)[point]
-                    tap.recorded.update((name, row[columns]) for name, columns in parts)
+                    tap.recorded.update((name, z[..., columns]) for name, columns in parts)
 
     def gradients(
         self, names: tuple[str, ...], objective: Callable[[], Tensor]

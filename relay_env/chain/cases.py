@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import count, pairwise
 
 from relay_env.chain import codes as c
-from relay_env.chain.episodes import family_seed
 from relay_env.chain.layout import Cell, distance
 from relay_env.chain.parallel import RelayChain
 from relay_env.errors import require_choice, require_int
-from relay_env.world import View
+from relay_env.world import View, family_seed
 
 BASES = {  # for each protagonist, how many bases each block has
     "holder_0": {"success": 100, "counter": 44},

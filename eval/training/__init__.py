@@ -1,0 +1,1 @@
+"""`relay train`: each method as a command that fills a run folder."""

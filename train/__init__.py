@@ -1,0 +1,1 @@
+"""Training agents: imitation, PPO, and LoRA tuning of VLMs."""
