@@ -29,7 +29,7 @@ def _next(stream: Stream) -> np.uint64:
 
 
 @njit(cache=True)
-def _below(stream: Stream, bound: int) -> int:
+def below(stream: Stream, bound: int) -> int:
     return int(np.int64(_next(stream) % np.uint64(bound)))
 
 
@@ -68,7 +68,7 @@ def _draw_lever(stream: Stream, places: Ints, holder: int, access: int, radius: 
         for col in range(first, first + ROOM_WIDTH):
             if _fits(places, holder, access, row, col, radius):
                 count += 1
-                if _below(stream, count) == 0:
+                if below(stream, count) == 0:
                     chosen = row * SIDE + col
     return chosen
 
@@ -85,10 +85,10 @@ def generate(
     levers = np.full((2, 2), -1)
     while levers.min() < 0:
         for gate in range(2):
-            places[c.GATE + gate, 0] = _below(stream, SIDE)
+            places[c.GATE + gate, 0] = below(stream, SIDE)
             places[c.GATE + gate, 1] = gate * (ROOM_WIDTH + 1) + ROOM_WIDTH
-        places[c.GOAL, 0] = _below(stream, SIDE)
-        places[c.GOAL, 1] = SIDE - 1 - _below(stream, ROOM_WIDTH)
+        places[c.GOAL, 0] = below(stream, SIDE)
+        places[c.GOAL, 1] = SIDE - 1 - below(stream, ROOM_WIDTH)
         for holder in range(2):
             for twin in (FB, TB):
                 levers[holder, twin] = _draw_lever(stream, places, holder, twin, radius)
@@ -97,19 +97,19 @@ def generate(
     for role in range(3):
         room = role % 2
         while cell in (first_start, levers[room, FB], levers[room, TB]):
-            cell = _below(stream, SIDE) * SIDE + room * (ROOM_WIDTH + 1)
-            cell += _below(stream, ROOM_WIDTH)
+            cell = below(stream, SIDE) * SIDE + room * (ROOM_WIDTH + 1)
+            cell += below(stream, ROOM_WIDTH)
         places[role, 0], places[role, 1] = divmod(cell, SIDE)
         cell = first_start = cell if role == 0 else first_start
 
     walls[:] = 0
     begin(places, state)
     for holder in range(2):
-        drawn = _below(stream, 2)
+        drawn = below(stream, 2)
         twin = drawn if access[holder] == EITHER else access[holder]
         lever = places[c.LEVER + holder]
         lever[0], lever[1] = divmod(levers[holder, twin], SIDE)
         walls[:, places[c.GATE + holder, 1]] = 1
         walls[places[c.GATE + holder, 0], places[c.GATE + holder, 1]] = 0
-        while _below(stream, 5) != 0:  # each try fails with probability 0.8
+        while below(stream, 5) != 0:  # each try fails with probability 0.8
             state[c.STIFF + holder] += stiff

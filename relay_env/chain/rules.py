@@ -10,6 +10,7 @@ Ints = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 
 NO_GRACE = -1
+STEP_CENTS = -1
 
 
 @njit(cache=True)
@@ -72,7 +73,7 @@ def advance(
 ) -> float:
     """Play one step in place, and return the team's reward."""
     state[c.STEP] += 1
-    cents = -1
+    cents = STEP_CENTS
     early = False
     # The traveller goes first, so it meets the gates as they were at the start of the step.
     bumped = _move(walls, places, state, c.TRAVELLER, actions[c.TRAVELLER])

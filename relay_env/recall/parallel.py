@@ -1,0 +1,201 @@
+"""The recall variant as a PettingZoo parallel env with one role, and as a `World`."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from relay_env.chain import codes as c
+from relay_env.chain import sight
+from relay_env.chain.expert import expert
+from relay_env.chain.generator import EITHER, SIDE
+from relay_env.chain.layout import Layout
+from relay_env.chain.parallel import MAX_FRAME_SIZE
+from relay_env.chain.rules import Bytes, Ints
+from relay_env.chain.settings import streams
+from relay_env.errors import InputError, require_choice, require_int
+from relay_env.recall import questions, rules
+from relay_env.recall.drawing import draw
+from relay_env.recall.rules import ROLES, TWINS
+from relay_env.world import Frame, Turn, View
+
+[HOLDER] = ROLES
+APPROACH = 3
+SHAPE = (SIDE, SIDE, len(rules.CHANNEL_MAX))
+
+
+class Recall(ParallelEnv):
+    """holder_0 sees the traveller cross or turn back, and must remember which when a bell rings.
+
+    The traveller and holder_1 are part of the world. `delay` counts the steps from the
+    traveller's vanishing to the bell. `reset` takes the option `twin`, `crossed` or
+    `turned_back`; without it the seed decides. docs/training.md has the rules.
+    """
+
+    metadata: dict[str, Any] = {  # noqa: RUF012
+        "name": "relay_recall_v0",
+        "render_modes": ["rgb_array"],
+        "render_fps": 6,
+    }
+
+    def __init__(
+        self,
+        layout: None = None,
+        obs: str = "symbolic",
+        view_radius: int = 5,
+        grace: int = 8,
+        max_cycles: int = 96,
+        render_mode: str | None = None,
+        *,
+        delay: int = rules.DELAY,
+        frame_size: int = 256,
+    ) -> None:
+        require_choice("obs", obs, ("symbolic", "pixels"))
+        require_choice("render_mode", render_mode, (None, *self.metadata["render_modes"]))
+        self._settings = rules.Settings.checked(layout, view_radius, grace, max_cycles, delay)
+        self._frame_size = require_int("frame_size", frame_size, 4 * SIDE, MAX_FRAME_SIZE)
+        self._obs, self.render_mode = obs, render_mode
+        self.possible_agents = list(ROLES)
+        self.agents: list[str] = []
+        high = np.tile(np.array(rules.CHANNEL_MAX, np.uint8), (SIDE, SIDE, 1))
+        if obs == "pixels":
+            high = np.full((frame_size, frame_size, 3), 255, np.uint8)
+        self.observation_spaces = {HOLDER: spaces.Box(np.zeros_like(high), high, dtype=np.uint8)}
+        self.action_spaces = {HOLDER: spaces.Discrete(len(c.ACTIONS))}
+        self._stream = streams(None, 1)[0]
+        self._state = np.zeros(c.STATE_SIZE, np.int32)
+        self._script = np.zeros(rules.SCRIPT_SIZE, np.int32)
+        self._layout: Layout | None = None
+        self._delay: int | None = None
+        self._choice: int | None = None
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    @property
+    def layout(self) -> Layout:
+        if self._layout is None:
+            raise RuntimeError("call reset() first")
+        return self._layout
+
+    def _arrays(self, role: str = HOLDER) -> tuple[Bytes, Ints, Ints]:
+        require_choice("role", role, ROLES)
+        return self.layout.walls, self.layout.places, self._state
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        if not isinstance(options, Mapping | None):
+            raise InputError(f"options must be a dict, not {options!r}")
+        twin = (options or {}).get("twin")
+        require_choice("twin", twin, (*TWINS, None))
+        if seed is not None:
+            self._stream = streams(seed, 1)[0]
+        walls, places = np.empty(SHAPE[:2], np.uint8), np.empty((len(c.MARKS), 2), np.int32)
+        wanted, radius = EITHER if twin is None else TWINS.index(twin), self._settings.radius
+        rules.generate(self._stream, wanted, radius, walls, places, self._state, self._script)
+        self._layout, self._delay, self._choice = Layout(walls, places), None, None
+        self.agents = list(ROLES)
+        return self._report()
+
+    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
+        if not self.agents:
+            raise RuntimeError("no episode is running: call reset() first")
+        if not isinstance(actions, Mapping) or list(actions) != [HOLDER]:
+            raise InputError(f"step needs a dict with the action of {HOLDER}, not {actions!r}")
+        action: Any = actions[HOLDER]
+        if isinstance(action, np.ndarray) and action.ndim == 0:
+            action = action.item()
+        action = require_int(f"the action of {HOLDER}", action, 0, c.RELEASE)
+        state, settings = self._state, self._settings
+        since_bell = state[c.STEP] - self._script[rules.BELL_AT]
+        if since_bell == 0:
+            self._choice = int(action == c.RELEASE)
+        if self._script[rules.CROSSES] and since_bell >= 0 and state[c.GRIP] == c.HELD:
+            self._delay = int(since_bell) + (not self._choice)
+        reward = rules.advance(*self._arrays(), self._script, action, *settings)
+        observations, infos = self._report()
+        outcome = int(state[c.OUTCOME])
+        if outcome != c.RUNNING:
+            self.agents = []
+            infos[HOLDER]["outcome"] = c.OUTCOMES[outcome]
+        terminated, truncated = outcome not in (c.RUNNING, c.TIMEOUT), outcome == c.TIMEOUT
+        return observations, {HOLDER: reward}, {HOLDER: terminated}, {HOLDER: truncated}, infos
+
+    def _report(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        view = self.view(HOLDER)
+        observation = view.pixels(self._frame_size) if self._obs == "pixels" else view.array
+        return {HOLDER: observation}, {HOLDER: self.labels(HOLDER)}
+
+    def render(self) -> Frame | None:
+        """The whole world, dimmed where the holder cannot see."""
+        return self.view(HOLDER, fog=False).pixels(self._frame_size) if self.render_mode else None
+
+    def clone(self) -> Self:
+        twin = copy.copy(self)
+        twin._state, twin._script = self._state.copy(), self._script.copy()
+        twin._stream, twin.agents = self._stream.copy(), list(self.agents)
+        return twin
+
+    def position(self, role: str) -> tuple[int, int]:
+        """(row, column)."""
+        _, _, state = self._arrays(role)
+        return int(state[c.ROW]), int(state[c.COL])
+
+    def view(self, role: str, fog: bool = True) -> View:
+        cells = np.zeros(SHAPE, np.uint8)
+        rules.observe(*self._arrays(role), self._script, self._settings.radius, fog, cells)
+        return View(cells, draw)
+
+    def labels(self, role: str) -> dict[str, bool]:
+        """Relay Chain's labels, and where the episode stands in relation to the bell."""
+        flags = np.empty((3, 3), np.bool_)
+        unused = np.zeros((3, *SHAPE), np.uint8)
+        sight.observe_all(*self._arrays(role), self._settings.radius, unused, flags)
+        crossed, saw, knows = flags[0].tolist()
+        step = int(self._state[c.STEP])
+        vanish, bell = self._script[[rules.VANISH_AT, rules.BELL_AT]].tolist()
+        return {
+            "crossed": crossed,
+            "saw_crossing": saw,
+            "knows": knows,
+            "event": crossed,
+            "belief": saw,
+            "intent": saw and step == bell,
+            "knowledge": knows,
+            "near_gate": True,
+            "bell": step == bell,
+            "remembering": vanish <= step <= bell,
+            "approaching": vanish <= step == bell - APPROACH,
+            "choosing": step == bell,
+        }
+
+    def turn(self, role: str, control: str) -> Turn:
+        """Under `decision` control a script walks to the lever, and asks once: at the bell."""
+        require_choice("control", control, ("decision", "primitive"))
+        arrays = self._arrays(role)
+        if control == "primitive":
+            return Turn(questions.PRIMITIVE, tuple(range(len(c.ACTIONS))))
+        if self._state[c.STEP] == self._script[rules.BELL_AT]:
+            return Turn(questions.DECISION, (c.STAY, c.RELEASE))
+        return Turn(None, (expert(*arrays, 0) if self._state[c.GRIP] == c.IDLE else c.STAY,))
+
+    def measures(self, role: str) -> dict[str, Any]:
+        """`fact` is 1 if the traveller crosses before the bell, and `choice` if the holder lets go.
+
+        `delay` counts the steps held after a bell that called for letting go.
+        """
+        _, _, state = self._arrays(role)
+        return {
+            "access": "TB",
+            "fact": int(self._script[rules.CROSSES]),
+            "choice": self._choice,
+            "delay": self._delay,
+            "early_release": bool(state[c.OUTCOME] == c.EARLY_RELEASE),
+        }
