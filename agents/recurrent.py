@@ -1,0 +1,165 @@
+"""Small convolutional policies with a GRU, an LSTM or no memory, as Agents."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agents.checkpoint import Checkpoint
+from agents.network import NetworkAgent, State
+from relay_env import InputError, View
+from relay_env.errors import require_choice
+
+Core = Literal["gru", "lstm", "memoryless"]
+
+_FEATURES = 128
+_WIDTHS = {"gru": 256, "lstm": 224, "memoryless": 256}  # about 0.4M parameters each
+_POOLED = 4
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """`shape` is (rows, columns, channels). `codes` counts each channel's symbols; RGB has none."""
+
+    core: Core
+    shape: tuple[int, ...]
+    codes: tuple[int, ...]
+    actions: int
+
+    def __post_init__(self) -> None:
+        require_choice("the architecture", self.core, get_args(Core))
+        if len(self.shape) != 3:
+            raise InputError(
+                f"a convolutional policy needs a picture or a grid, not an array of {self.shape}"
+            )
+        object.__setattr__(self, "shape", tuple(self.shape))
+        object.__setattr__(self, "codes", tuple(self.codes))
+
+    @classmethod
+    def for_world(cls, core: Core, world: Any, role: str) -> "Architecture":
+        high = world.observation_space(role).high
+        tops = high.reshape(-1, high.shape[-1]).max(axis=0).tolist()
+        codes = () if min(tops) == 255 else tuple(top + 1 for top in tops)
+        return cls(core, high.shape, codes, int(world.action_space(role).n))
+
+
+class _Pixels(nn.Module):
+    def forward(self, frames: Tensor) -> Tensor:
+        return frames.permute(0, 3, 1, 2) / 64 - 2
+
+
+class _Symbols(nn.Module):
+    """One-hot grids, moved so that the viewer stands in the middle.
+
+    The viewer's cell is the one with the largest code in the last channel.
+    """
+
+    def __init__(self, codes: Sequence[int]) -> None:
+        super().__init__()
+        self.starts, self.width = np.cumsum([0, *codes[:-1]]).tolist(), sum(codes)
+
+    def forward(self, grids: Tensor) -> Tensor:
+        count, rows, cols, _ = grids.shape
+        own = grids[..., -1].flatten(1).argmax(1)[:, None]
+        padded = nn.functional.pad(grids, (0, 0, cols // 2, cols // 2, rows // 2, rows // 2))
+        each, down, across = (torch.arange(n, device=grids.device) for n in (count, rows, cols))
+        near = padded[
+            each[:, None, None], (own // cols + down)[..., None], (own % cols + across)[:, None]
+        ]
+        hot = torch.zeros(count, rows, cols, self.width, device=grids.device)
+        index = near.long() + torch.tensor(self.starts, device=grids.device)
+        return hot.scatter_(3, index, 1.0).permute(0, 3, 1, 2)
+
+
+def _encoder(architecture: Architecture) -> nn.Sequential:
+    rows, cols, channels = architecture.shape
+    if codes := architecture.codes:
+        # Cells keep their places, since one cell's difference tells a crossing from none.
+        layers = [_Symbols(codes), nn.Conv2d(sum(codes), 8, 1), nn.ReLU()]
+        width = 8 * rows * cols
+    else:
+        layers = [_Pixels()]
+        for wide, narrow, kernel, stride in ((channels, 16, 4, 4), (16, 32, 4, 2)):
+            layers += [nn.Conv2d(wide, narrow, kernel, stride, (kernel - stride) // 2), nn.ReLU()]
+        layers.append(nn.AdaptiveAvgPool2d(_POOLED))
+        width = 32 * _POOLED**2
+    return nn.Sequential(
+        *layers, nn.Flatten(), nn.Linear(width, _FEATURES), nn.LayerNorm(_FEATURES), nn.ReLU()
+    )
+
+
+class Policy(nn.Module):
+    """Encoder, core and a linear head. The memoryless twin is the GRU, restarted on every step."""
+
+    def __init__(self, architecture: Architecture, seed: int = 0) -> None:
+        super().__init__()
+        self.architecture, width = architecture, _WIDTHS[architecture.core]
+        lstm = architecture.core == "lstm"
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.encoder = _encoder(architecture)
+            self.core = (nn.LSTM if lstm else nn.GRU)(_FEATURES, width)
+            self.head = nn.Linear(width, architecture.actions)
+        # The second gate of either core says how much to keep. Starting it open speeds learning.
+        nn.init.constant_(self.core.get_parameter("bias_hh_l0")[width : 2 * width], 1.5)
+        self.state = dict.fromkeys(("h", "c") if lstm else ("h",), width)
+
+    def forward(self, frames: Tensor, index: Tensor) -> Tensor:
+        """Logits (steps, episodes, actions). `index` is (steps, episodes), into `frames`."""
+        features = nn.functional.embedding(index, self.encoder(frames))
+        if self.architecture.core == "memoryless":
+            return self.head(self.core(features.flatten(0, 1)[None])[0]).view(*index.shape, -1)
+        return self.head(self.core(features)[0])
+
+    def update(self, inputs: tuple[Tensor, Tensor], state: State) -> State:
+        frames, index = (one.to(state["h"].device) for one in inputs)
+        features = self.encoder(frames)[index][None]
+        if self.architecture.core == "lstm":
+            h, c = self.core(features, (state["h"][None], state["c"][None]))[1]
+            return {"h": h[0], "c": c[0]}
+        before = None if self.architecture.core == "memoryless" else state["h"][None]
+        return {"h": self.core(features, before)[1][0]}
+
+    def agent(self, name: str | None = None) -> NetworkAgent:
+        """The policy as an Agent. They share their weights."""
+        core = self.architecture.core
+        return NetworkAgent(
+            self,
+            self.update,
+            lambda state: self.head(state["h"]),
+            self.state,
+            fleeting=("h",) if core == "memoryless" else (),
+            encode=self._distinct,
+            name=name or core,
+        )
+
+    def _distinct(self, views: Sequence[View], roles: Sequence[str]) -> tuple[Tensor, Tensor]:
+        if (shape := views[0].array.shape) != self.architecture.shape:
+            raise InputError(
+                f"this policy takes observations of shape {self.architecture.shape}, and this "
+                f"world's have {shape}; name the world that it was trained in"
+            )
+        seen: dict[bytes, int] = {}
+        index = [seen.setdefault(view.array.tobytes(), len(seen)) for view in views]
+        frames = unpacked(seen, shape)
+        codes = self.architecture.codes
+        if codes and (frames >= torch.tensor(codes)).any():
+            raise InputError("this world has symbols that the policy's own world lacks")
+        return frames, torch.tensor(index)
+
+    def checkpoint(self, **training: Any) -> Checkpoint:
+        return Checkpoint("recurrent", asdict(self.architecture), self.state_dict(), **training)
+
+
+def unpacked(frames: Any, shape: Sequence[int]) -> Tensor:
+    """(count, *shape), from the bytes of each frame."""
+    return torch.frombuffer(bytearray().join(frames), dtype=torch.uint8).view(-1, *shape)
+
+
+def from_checkpoint(checkpoint: Checkpoint, name: str) -> NetworkAgent:
+    policy = Policy(Architecture(**checkpoint.config))
+    policy.load_state_dict(checkpoint.weights)
+    return policy.agent(name)

@@ -1,0 +1,1 @@
+"""The T-maze: a first-person memory task with two or three arms."""

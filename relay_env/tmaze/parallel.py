@@ -1,0 +1,197 @@
+"""The T-maze as a PettingZoo parallel env with one role, and as a `World`."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from relay_env.errors import require_choice, require_int
+from relay_env.face import Face, metadata, reset_options
+from relay_env.tmaze import maze as m
+from relay_env.tmaze.drawing import FRAME_SIZE, described, first_person, resized, top_down
+from relay_env.tmaze.maze import ROLE, Maze, Place
+from relay_env.world import Frame, Question, Turn, View
+
+BELIEFS = tuple(f"believes_{arm}" for arm in m.ARMS)
+LEAD = 3  # steps from `approaching` to `choosing`
+STEP_COST = 0.01
+
+_BRIEFING = (
+    "The pictures show, in time order, what you saw while walking through a maze. The goal is at "
+    "the end of one arm. A pink banner says that it is on the left, a blue one on the right, and "
+    "a green one straight ahead. An orange banner means nothing. A later banner overrules an "
+    "earlier one. The ladder at the junction leads to a lookout, from which you can see a banner."
+)
+_DECISION = Question(
+    "Should you take the left arm?",
+    "belief",
+    _BRIEFING,
+    statements=("You should not take the left arm.", "You should take the left arm."),
+)
+_PRIMITIVE = Question("What is your next move?", "", _BRIEFING, m.ACTIONS)
+
+
+class TMaze(Face):
+    """A cue names the goal arm, and is out of sight at the junction. docs/surgery.md has the rules.
+
+    `kind` and `recue` fix what a seed would otherwise draw. `reset` takes the option `goal`, an
+    arm's index, which picks one of the seed's twins.
+    """
+
+    metadata = metadata("tmaze_v0", 4)
+
+    def __init__(
+        self,
+        arms: int = 2,
+        override: float = 0.1,
+        kind: str | None = None,
+        recue: str | None = None,
+        max_cycles: int = 40,
+        render_mode: str | None = None,
+    ) -> None:
+        self.settings = m.Settings(arms, override, kind, recue, max_cycles)
+        high = np.full((FRAME_SIZE, FRAME_SIZE, 3), 255)  # the walker's array is its picture
+        super().__init__(
+            [ROLE],
+            len(m.ACTIONS),
+            "symbolic",
+            render_mode,
+            256,
+            high=high,
+            text_length=0,
+            smallest=1,
+        )
+        self._seed = int(np.random.default_rng().integers(2**48))
+        self._maze: Maze | None = None
+        self._path: tuple[Place, ...] = ()
+        self._told: int | None = None
+
+    @property
+    def maze(self) -> Maze:
+        if self._maze is None:
+            raise RuntimeError("call reset() first")
+        return self._maze
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        goal = reset_options(options, {"goal": 0}).get("goal")
+        if seed is None:
+            seed = int(np.random.default_rng([self._seed, 1]).integers(2**48))
+        seed = require_int("seed", seed, 0)
+        self._maze = m.generate(self.settings, seed, goal)
+        self._seed, self._path, self._told, self.agents = seed, (), None, [ROLE]
+        self._arrive(Place(None, self._maze.length))
+        return {ROLE: self.view(ROLE).array}, {ROLE: self.labels(ROLE)}
+
+    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
+        [action] = self._joint(actions)
+        place = self.maze.moved(self._path[-1], action)
+        self._arrive(place)
+        info: dict[str, Any] = self.labels(ROLE)
+        ended = place.arm is not None and place.depth == m.ARM_LENGTH
+        late = not ended and len(self._path) > self.settings.max_cycles
+        reward = -STEP_COST
+        if ended:
+            reward += 1 if place.arm == self.maze.goal else -1
+        if ended or late:
+            self.agents = []
+            info["outcome"] = "timeout" if late else "success" if reward > 0 else "dead_end"
+        return tuple({ROLE: one} for one in (self.view(ROLE).array, reward, ended, late, info))
+
+    def _arrive(self, place: Place) -> None:
+        self._path += (place,)
+        if (banner := self.maze.banner(place)) not in (None, m.NEUTRAL):
+            self._told = banner
+        if self.render_mode == "human":
+            self.render()
+
+    def _picture(self) -> Frame:
+        """The observer's plan, beside the walker's view."""
+        return np.hstack([self.view(ROLE, fog).pixels(self._frame_size) for fog in (False, True)])
+
+    def _words(self) -> str:
+        return described(self.maze, self._place(ROLE))
+
+    def clone(self) -> Self:
+        twin = copy.copy(self)
+        twin.agents = list(self.agents)
+        return twin
+
+    def position(self, role: str) -> tuple[int, int]:
+        """(row, column)."""
+        return self._place(role).cell
+
+    def view(self, role: str, fog: bool = True) -> View:
+        return View(
+            (first_person if fog else top_down)(self.maze, self._place(role)).copy(), resized
+        )
+
+    def labels(self, role: str) -> dict[str, bool]:
+        """`believes_*` and `unsure` follow the last banner seen; `belief` is `believes_left`.
+
+        Up to the first arrival at the junction, `remembering` holds once the cue is behind,
+        `approaching` three steps before the junction, and `choosing` on it.
+        """
+        place, told = self._place(role), self._told
+        early = m.AT_JUNCTION not in self._path[:-1]
+        return {
+            "event": self.maze.goal == 0,
+            "belief": told == 0,
+            "knowledge": told is not None,
+            "unsure": told is None,
+            BELIEFS[0]: told == 0,
+            BELIEFS[1]: told == 1,
+            BELIEFS[2]: told == 2,
+            "remembering": early and self.maze.length - place.depth >= m.CUE_CELLS,
+            "approaching": early and place.depth == LEAD and place not in self._path[:-1],
+            "choosing": early and place == m.AT_JUNCTION,
+        }
+
+    def turn(self, role: str, control: str) -> Turn:
+        """Under `decision` control a script walks, scouts, guesses and obeys the re-cue.
+
+        It asks at the junction, once a banner has been seen. With three arms, No leaves the
+        choice between the other two to the script.
+        """
+        require_choice("control", control, ("decision", "primitive"))
+        place, maze = self._place(role), self.maze
+        if control == "primitive":
+            return Turn(_PRIMITIVE, tuple(range(len(m.ACTIONS))))
+        if place == m.AT_JUNCTION and self._told is not None:
+            return Turn(_DECISION, (m.ENTER[max(self._told, 1)], m.LEFT))
+        if place == m.AT_JUNCTION:
+            return Turn(None, (m.SCOUT if maze.has_lookout else m.ENTER[maze.guess],))
+        if place.arm is None:
+            astray = place.outward
+        else:
+            astray = maze.banner(place) not in (None, m.NEUTRAL, place.arm)
+        return Turn(None, (m.BACK if astray else m.FORWARD,))
+
+    def measures(self, role: str) -> dict[str, Any]:
+        """From the cells walked: the first arm entered (`choice`), and what came before and after.
+
+        `fact` is the goal arm. `turned_back` means turning round at the first arm's re-cue cell.
+        """
+        self._place(role)
+        path = self._path
+        entered = next((i for i, place in enumerate(path) if place.arm is not None), len(path))
+        choice = path[entered].arm if entered < len(path) else None
+        turned = next((place for place in path[entered:] if not place.outward), None)
+        return {
+            "kind": self.maze.kind,
+            "recue": self.maze.recue,
+            "cue": self.maze.cue,
+            "fact": self.maze.goal,
+            "choice": choice,
+            "scouted": m.ON_LOOKOUT in path[:entered],
+            "turned_back": turned == Place(choice, m.RECUE_CELL - 1),
+        }
+
+    def _place(self, role: str) -> Place:
+        if role != ROLE:
+            require_choice("role", role, (ROLE,))
+        if not self._path:
+            raise RuntimeError("call reset() first")
+        return self._path[-1]

@@ -1,0 +1,133 @@
+"""Imitation: a policy learns to take the actions of a world's expert."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agents.checkpoint import (
+    load_checkpoint,
+    optimiser_tensors,
+    restore_optimiser,
+    save_checkpoint,
+)
+from agents.recurrent import Policy, unpacked
+from relay_env import Episode, InputError
+from relay_env.errors import require_int
+from relay_env.world import expert_actions
+
+_PAST_THE_END = -1
+_WARM_UP = 10
+_LOG_EVERY, _SAVE_EVERY = 10, 100
+
+
+@dataclass(frozen=True)
+class Schedule:
+    updates: int = 300
+    """Steps of the optimiser."""
+    episodes_per_update: int = 32
+    """Demonstrations in each batch."""
+    learning_rate: float = 3e-3
+    """Adam's peak rate; it falls to zero along a cosine."""
+
+    def __post_init__(self) -> None:
+        require_int("updates", self.updates, 1)
+        require_int("episodes_per_update", self.episodes_per_update, 1)
+        if not 0 < self.learning_rate <= 1:
+            raise InputError(
+                f"learning_rate must be above 0 and at most 1, not {self.learning_rate}"
+            )
+
+    def rate(self, step: int) -> float:
+        fall = (1 + math.cos(math.pi * step / self.updates)) / 2
+        return self.learning_rate * min(1, (step + 1) / _WARM_UP) * fall
+
+
+@dataclass(frozen=True, eq=False)
+class Demonstrations:
+    """`index`, into the distinct `frames`, and `actions` are (steps, episodes)."""
+
+    frames: Tensor
+    index: Tensor
+    actions: Tensor
+
+    def __len__(self) -> int:
+        return self.index.shape[1]
+
+    def take(self, episodes: Tensor) -> "Demonstrations":
+        """Those episodes, with no frame or step that they do not need."""
+        actions = self.actions[:, episodes]
+        steps = int((actions != _PAST_THE_END).any(dim=1).sum())
+        used, index = self.index[:steps, episodes].unique(return_inverse=True)
+        return Demonstrations(self.frames[used], index, actions[:steps])
+
+
+def demonstrate(episodes: Sequence[Episode], role: str) -> Demonstrations:
+    """What `role` sees and does while the expert plays."""
+    seen: dict[bytes, int] = {}
+    played = []
+    for episode in episodes:
+        world, steps = episode.start(), []
+        while world.agents:
+            frame, actions = world.view(role).array, expert_actions(world)
+            steps.append((seen.setdefault(frame.tobytes(), len(seen)), actions[role]))
+            world.step(actions)
+        played.append(steps)
+    longest = max(map(len, played))
+    padded = [steps + [(0, _PAST_THE_END)] * (longest - len(steps)) for steps in played]
+    index, taken = torch.from_numpy(np.array(padded).T)
+    return Demonstrations(unpacked(seen, frame.shape), index, taken)
+
+
+def imitate(
+    policy: Policy, shown: Demonstrations, schedule: Schedule, file: Path, seed: int = 0
+) -> Iterator[dict[str, float]]:
+    """Train `policy` in place, and yield the points of its learning curve.
+
+    It keeps a checkpoint in `file`, and goes on from the one that it finds there. A batch depends
+    on the seed and the step alone, so a run that was stopped ends with the same weights.
+    """
+    optimiser = torch.optim.Adam(policy.parameters(), betas=(0.9, 0.98), fused=True)
+    done, recent = 0, []
+    if file.exists():
+        stored = load_checkpoint(file)
+        policy.load_state_dict(stored.weights)
+        restore_optimiser(optimiser, stored.trainer)
+        done = stored.progress["step"]
+    for step in range(done + 1, schedule.updates + 1):
+        loss, faultless = _judge(policy, shown.take(_batch(len(shown), schedule, seed, step - 1)))
+        optimiser.param_groups[0]["lr"] = schedule.rate(step - 1)
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(policy.parameters(), 1.0)
+        optimiser.step()
+        recent.append((loss.item(), faultless))
+        last = step == schedule.updates
+        if last or step % _LOG_EVERY == 0:
+            means, recent = np.mean(recent, axis=0).tolist(), []
+            yield {"step": step, "loss": means[0], "episodes_matched": means[1]}
+        if last or step % _SAVE_EVERY == 0:
+            trainer = {} if last else optimiser_tensors(optimiser)
+            save_checkpoint(file, policy.checkpoint(trainer=trainer, progress={"step": step}))
+
+
+def _batch(count: int, schedule: Schedule, seed: int, step: int) -> Tensor:
+    """Every demonstration comes once in a pass, so even the rarest kind is met equally often."""
+    size = min(schedule.episodes_per_update, count)
+    passes, number = divmod(step, -(-count // size))
+    order = np.random.default_rng([seed, passes]).permutation(count)
+    return torch.from_numpy(order[number * size : (number + 1) * size])
+
+
+def _judge(policy: Policy, batch: Demonstrations) -> tuple[Tensor, float]:
+    """The loss, and the share of episodes in which every action is the expert's."""
+    logits = policy(batch.frames, batch.index)
+    loss = nn.functional.cross_entropy(
+        logits.flatten(0, 1), batch.actions.flatten(), ignore_index=_PAST_THE_END
+    )
+    right = (logits.argmax(-1) == batch.actions) | (batch.actions == _PAST_THE_END)
+    return loss, right.all(dim=0).float().mean().item()
