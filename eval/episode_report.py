@@ -1,6 +1,6 @@
 """The report of a run of episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eval.episode_summary import Table as Rows
@@ -9,9 +9,10 @@ from eval.figures import interval_plot, saved
 from eval.options import episodes_of
 from eval.replay import side_by_side
 from eval.statistics import percent, written
-from relay_env import InputError
+from relay_env import Episode, InputError
 from relay_runs.folder import Run
 from relay_runs.report import Media, Report, Table
+from relay_runs.sheets import slug
 from relay_runs.video import write_video
 
 Conditions = Mapping[str, Mapping[str, Any]]
@@ -21,64 +22,91 @@ _ACCESS = {
     "FB": "FB layouts: the holder cannot see its gate",
     "partial": "Layouts that are neither TB nor FB",
 }
+_CONTROLS = {
+    "random": "keeps the sites and norms of 'add'",
+    "other sites": "uses the probes of sites drawn from outside the top",
+    "offset": "adds to the answer's logit the mean shift that 'add' gave on validation prompts",
+}
 
 
-def episode_report(run: Run) -> Report:
+def agent_name(run: Run) -> str:
+    """Who played the run's role. A trained agent goes by its folder."""
+    agent = run.options.get("agent")
+    if isinstance(agent, Mapping):
+        agent = agent.get(run.options.get("role"))
+    return agent if isinstance(agent, str) else run.path.resolve().name
+
+
+def episode_report(run: Run, episodes: Sequence[Episode] | None = None) -> Report:
+    """`episodes` are those that the run plays; by default, what its options give."""
     table = tabulate(run.rows())
     if not table:
         raise InputError(f"{run.path} has no rows yet; run its command again to resume it")
     summary, options = summarise(table), run.options
+    episodes = list(episodes or episodes_of(options, options["episodes"]))
     conditions = summary["conditions"]
+    some = next(iter(table.values()))
+    found = {str(row["access"]): None for row in some.values() if row.get("access") is not None}
     accesses = [
-        one for one in _ACCESS if all(one in figures for figures in conditions.values())
+        one
+        for one in {**_ACCESS, **found}
+        if one in found and all(one in figures for figures in conditions.values())
     ] or ["all"]
-    title = (
-        f"relay {run.config['command']}: {options['agent'][options['role']]} as {options['role']}"
-    )
+    role = next(iter(some.values()))["role"]
     report = Report(
-        title, _findings(summary), [_outcomes(conditions, one) for one in accesses], summary
+        f"relay {run.config['command']}: {agent_name(run)} as {role}",
+        _findings(summary),
+        [_outcomes(conditions, one) for one in accesses],
+        summary,
+        episodes,
     )
-    if (fewest := min(map(len, table.values()))) < options["episodes"]:
+    if (fewest := min(map(len, table.values()))) < len(episodes):
         report.findings.insert(
-            0,
-            f"Unfinished: {fewest} of {options['episodes']} episodes. Run the command again to "
-            "resume.",
+            0, f"Unfinished: {fewest} of {len(episodes)} episodes. Run the command again to resume."
         )
-    report.blocks += _clips(run, table)
+    report.blocks += _clips(run, table, episodes[:2])
     if len(conditions) > 1:
         series = {
             one: [figures[one]["return"] for figures in conditions.values()] for one in accesses
         }
-        figure = interval_plot(list(conditions), series, "team return, with 95% intervals")
-        report.blocks += [
-            Media("Return by condition", saved(figure, run.path, "returns")),
-            _effects(conditions),
-        ]
+        figure = interval_plot(list(conditions), series, "return, with 95% intervals")
+        report.blocks.append(Media("Return by condition", saved(figure, run.path, "returns")))
+        if "none" in conditions:
+            report.blocks.append(_effects(conditions))
     return report
 
 
 def _outcomes(conditions: Conditions, access: str) -> Table:
+    """Only the measures that the world has. Where there is delay, success alone says little."""
+    figures = [one[access] for one in conditions.values()]
+    rates = [
+        name
+        for name in dict.fromkeys(name for one in figures for name in one)
+        if name not in ("return", "delay") and any(one[name]["n"] for one in figures if name in one)
+    ]
+    # Delay is kept for a layout in which the crossing is never seen, to say just that.
+    timed = any(one["all"]["delay"]["n"] for one in conditions.values())
+    if timed or not any(one["success"]["value"] for one in figures):
+        rates.remove("success")
     rows = [
         [
             name,
-            written(one[access]["return"]),
-            written(one[access]["delay"], ".1f"),
-            percent(one[access]["early_release"]),
+            written(one["return"]),
+            *([written(one["delay"], ".1f")] if timed else []),
+            *(percent(one.get(rate)) for rate in rates),
         ]
-        for name, one in conditions.items()
+        for name, one in zip(conditions, figures, strict=True)
     ]
-    count = next(iter(conditions.values()))[access]["return"]["n"]
-    note = (
-        f"n = {count}, with 95% intervals. Delay counts the steps held after seeing the "
-        "crossing; '-' means that it was never seen while holding."
-    )
-    return Table(
-        _ACCESS.get(access, "All episodes"),
-        ("condition", "return", "delay", "early releases"),
-        rows,
-        note,
-        headline=True,
-    )
+    note = f"n = {figures[0]['return']['n']}, with 95% intervals."
+    if timed:
+        note += (
+            " Delay counts the steps held after seeing the crossing; '-' means that it was never "
+            "seen while holding."
+        )
+    words = ["early releases" if one == "early_release" else one.replace("_", " ") for one in rates]
+    title = "All episodes" if access == "all" else _ACCESS.get(access, f"Episodes: {access}")
+    columns = ("condition", "return", *(["delay"] if timed else []), *words)
+    return Table(title, columns, rows, note, headline=True)
 
 
 def _effects(conditions: Conditions) -> Table:
@@ -101,13 +129,15 @@ def _effects(conditions: Conditions) -> Table:
         "KL (nats)",
         "probability on the answers",
     )
-    note = (
-        "Each condition against no edit, paired by episode. The margin shift is taken at the first "
-        "decision, which all conditions share. 'random' keeps the sites and norms of 'add'. 'other "
-        "sites' uses the probes of sites drawn from outside the top. 'offset' adds to the answer's "
-        "logit the mean shift that 'add' gave on validation prompts."
-    )
-    return Table("What each edit changed", columns, rows, note)
+    kept = [i for i in range(len(columns)) if any(row[i] != "-" for row in rows)]
+    note = "Each condition against no edit, paired by episode."
+    if columns.index("margin shift") in kept:
+        note += " The margin shift is taken at the first decision, which all conditions share."
+    for start, meaning in _CONTROLS.items():
+        if any(name.startswith(f"{start} ") for name in conditions):
+            note += f" '{start}' {meaning}."
+    cells = [[row[i] for i in kept] for row in rows]
+    return Table("What each edit changed", [columns[i] for i in kept], cells, note)
 
 
 def _findings(summary: Mapping[str, Any]) -> list[str]:
@@ -162,30 +192,24 @@ def _findings(summary: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def _clips(run: Run, table: Rows) -> list[Media]:
-    """The first episode of each access, so that no clip is picked for how it turned out."""
+def _clips(run: Run, table: Rows, episodes: Sequence[Episode]) -> list[Media]:
+    """The run's first episodes, so that no clip is picked for how it turned out."""
     wanted = (
         ("none", "bridge", "always-no", "oracle")
         if "bridge" in table
-        else ("none", *list(table)[1:3], "oracle")
+        else ("none", *list(table)[:3], "oracle")
     )
     shown = [name for name in dict.fromkeys(wanted) if name in table]
-    episodes = {one.name: one for one in episodes_of(run.options, min(2, run.options["episodes"]))}
-    rows = [row for row in run.rows() if row["episode"] in episodes and row["condition"] in shown]
+    names = {one.name for one in episodes}
+    rows = {(r["episode"], r["condition"]): r for r in run.rows() if r["episode"] in names}
+    note = (
+        "Above, the observer's view. Below, what the agent saw. "
+        "Clips are always the run's first episodes."
+    )
     clips = []
-    for name, episode in episodes.items():
-        columns = [
-            row
-            for condition in shown
-            for row in rows
-            if (row["episode"], row["condition"]) == (name, condition)
-        ]
-        if columns:
-            path = run.path / "clips" / f"{name}.mp4"
+    for episode in episodes:
+        if columns := [rows[episode.name, one] for one in shown if (episode.name, one) in rows]:
+            path = run.path / "clips" / f"{slug(episode.name)}.mp4"
             write_video(path, side_by_side(episode, columns))
-            note = (
-                "Above, the whole grid with the field of view lit. "
-                "Below, what the agent saw. Clips are always the run's first episodes."
-            )
-            clips.append(Media(f"Episode {name}", path, note))
+            clips.append(Media(f"Episode {episode.name}", path, note))
     return clips

@@ -13,6 +13,8 @@ from relay_runs.folder import Row
 Table = dict[str, dict[str, Row]]
 """Rows by condition, then by episode."""
 
+_TRACES = ("actions", "decisions", "prompts")
+
 
 def tabulate(rows: Iterable[Row]) -> Table:
     """Keeps of each row's traces only what the statistics need."""
@@ -21,13 +23,17 @@ def tabulate(rows: Iterable[Row]) -> Table:
         own = [one for one in row["decisions"] if one["role"] == row["role"]]
         edited = [one for one in own if one["edited"]]
         table[row["condition"]][row["episode"]] = {
-            **{name: value for name, value in row.items() if name not in ("actions", "decisions")},
+            **{name: value for name, value in row.items() if name not in _TRACES},
             "first_margin": own[0].get("margin") if own else None,
             "kl": _mean(edited, "kl"),
             "answer_mass": _mean(own, "answer_mass"),
             "replies": sum("reply" in one for one in row["decisions"]),
             "unparsed": sum(not one.get("parsed", True) for one in row["decisions"]),
         }
+    rows = [row for by_episode in table.values() for row in by_episode.values()]
+    if any(row["outcome"] == "early_release" for row in rows):
+        for row in rows:  # a role with no lever of its own goes by the team's outcome
+            row.setdefault("early_release", row["outcome"] == "early_release")
     return dict(table)
 
 
@@ -40,15 +46,31 @@ def _column(rows: Sequence[Row], name: str) -> tuple[list[Any], list[int]]:
     return [row.get(name) for row in rows], [row["family"] for row in rows]
 
 
+def _rate(rows: Sequence[Row], name: str) -> Estimate:
+    kept = [row for row in rows if row.get(name) is not None]
+    return statistics.rate(*_column(kept, name))
+
+
 def _figures(rows: Sequence[Row]) -> dict[str, Any]:
+    """A measure that the world lacks has n = 0."""
     families = [row["family"] for row in rows]
-    releases = [row.get("early_release", row["outcome"] == "early_release") for row in rows]
+    flags = {name: None for row in rows for name, value in row.items() if isinstance(value, bool)}
     return {
         "return": statistics.mean(*_column(rows, "return")),
         "delay": statistics.mean(*_column(rows, "delay")),
-        "early_release": statistics.rate(releases, families),
+        **{name: _rate(rows, name) for name in {"early_release": None, **flags}},
         "success": statistics.rate([row["outcome"] == "success" for row in rows], families),
     }
+
+
+def figures_of(rows: Sequence[Row]) -> dict[str, Any]:
+    """One condition's figures over `all` of its rows, and for each `access` if rows have one."""
+    groups = defaultdict(list)
+    for row in rows:
+        if row.get("access") is not None:
+            groups[str(row["access"])].append(row)
+    by_access = {name: _figures(groups[name]) for name in sorted(groups, reverse=True)}
+    return {"all": _figures(rows), **by_access}
 
 
 def _paired(table: Table, *conditions: str) -> list[list[Row]]:
@@ -100,10 +122,8 @@ def summarise(table: Table) -> dict[str, Any]:
     conditions = {}
     for condition, by_episode in table.items():
         rows = list(by_episode.values())
-        accesses = sorted({row["access"] for row in rows if "access" in row}, reverse=True)
         conditions[condition] = {
-            "all": _figures(rows),
-            **{one: _figures([row for row in rows if row["access"] == one]) for one in accesses},
+            **figures_of(rows),
             "outcomes": dict(Counter(row["outcome"] for row in rows)),
             **{name: statistics.mean(*_column(rows, name)) for name in ("kl", "answer_mass")},
             **{name: sum(row[name] for row in rows) for name in ("replies", "unparsed")},

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -20,9 +21,14 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def saved(figure: Figure, folder: Path, name: str) -> Path:
+    """The path of the PNG. A PDF for papers lies beside it."""
     path = folder / "figures" / f"{name}.png"
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=120)
+    figure.set_layout_engine("none")  # it is laid out by now, and that is half of the work
+    # Many publishers refuse the default Type 3 fonts.
+    with replacing(path.with_suffix(".pdf")) as scratch, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(scratch, dpi=300, metadata={"CreationDate": None})
     return path
 
 
@@ -65,12 +71,14 @@ def interval_plot(
     figure = new_figure(8, 1.3 + 0.3 * len(names))
     axes = figure.subplots()
     for k, (title, estimates) in enumerate(series.items()):
-        y = np.arange(len(names)) + 0.3 * (k - (len(series) - 1) / 2)
+        y = np.arange(len(names)) + 0.6 / len(series) * (k - (len(series) - 1) / 2)
         value, low, high = np.array([[e["value"], e["low"], e["high"]] for e in estimates], float).T
-        axes.hlines(y, low, high, color=COLOURS[k])
-        axes.plot(value, y, MARKERS[k], color=COLOURS[k], label=title, markersize=5)
+        colour, marker = COLOURS[k % len(COLOURS)], MARKERS[k % len(MARKERS)]
+        axes.hlines(y, low, high, color=colour)
+        axes.plot(value, y, marker, color=colour, label=literal(title), markersize=5)
     axes.set_yticks(range(len(names)), [literal(name) for name in names])
     axes.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
     axes.grid(axis="x", alpha=0.3)
-    figure.legend(loc="outside upper right", ncols=len(series), frameon=False)
+    if len(series) > 1:
+        figure.legend(loc="outside upper right", ncols=len(series), frameon=False)
     return figure

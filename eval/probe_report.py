@@ -48,7 +48,7 @@ def probe_report(folder: Path, headline: bool = True) -> Report:
     ]
     if "pixels" in scores:
         findings[0] += (
-            f" Raw pixels give {scores['pixels']:.1%}; while the traveller is in view, a probe may "
+            f" Raw pixels give {scores['pixels']:.1%}; while the fact is in view, a probe may "
             "be reading perception and not memory."
         )
     if "answer_auroc" in scores:

@@ -1,16 +1,78 @@
-"""Replaying rows as pictures. A row's actions and its episode are all that is needed."""
+"""Replaying rows. A row's actions and its episode are all that is needed."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from relay_env import Episode, InputError
+from agents.protocol import CONTROLS
+from relay_env import Episode, InputError, Question, View, World
 from relay_env.world import Frame
 from relay_runs.folder import Row
 
 SIZE = 256
 _CAPTION, _GAP, _END_PAUSE = 62, 8, 6
+_FIELDS = {"episode", "condition", "outcome", "return", "role", "actions", "decisions"}
+
+
+class Moment(NamedTuple):
+    """The world before a step, what each role does in it (nothing at the end), and the return."""
+
+    step: int
+    world: World
+    actions: dict[str, int]
+    total: float
+
+
+def is_episode(row: Row) -> bool:
+    """Whether the row has the fields that the runner writes."""
+    return row.keys() >= _FIELDS
+
+
+def moments(episode: Episode, row: Row) -> Iterator[Moment]:
+    """One world is stepped throughout, so use each moment before asking for the next."""
+    world, role, total, outcome = episode.start(), row["role"], 0.0, None
+    refusal = InputError(f"the actions of episode {row['episode']} do not replay in its world")
+    for step, joint in enumerate(row["actions"]):
+        if len(joint) != len(world.agents):
+            raise refusal
+        actions = dict(zip(world.agents, joint, strict=True))
+        yield Moment(step, world, actions, total)
+        _, rewards, _, _, infos = world.step(actions)
+        total, outcome = total + rewards[role], infos[role].get("outcome")
+    same_return = math.isclose(total, row["return"], abs_tol=1e-6)
+    if world.agents or outcome != row["outcome"] or not same_return:
+        raise refusal
+    yield Moment(len(row["actions"]), world, {}, total)
+
+
+def questions(moment: Moment, role: str) -> list[tuple[Question, Sequence[int], bool]]:
+    """What may be asked now, at each level of control: the actions, and whether it has a label."""
+    turns = [moment.world.turn(role, control) for control in CONTROLS]
+    labels = moment.world.labels(role)
+    return [(t.question, t.actions, t.question.label in labels) for t in turns if t.question]
+
+
+def question_of(
+    asked: Sequence[tuple[Question, Sequence[int], bool]], decision: Row, action: int
+) -> Question | None:
+    """Which of the `questions` a decision answered. Rows do not say, but only one fits."""
+    choice, labelled = decision["choice"], decision["label"] is not None
+    for question, actions, has_label in asked:
+        if has_label == labelled and action in actions[choice : choice + 1]:
+            return question
+    return None
+
+
+def picture(view: View, size: int) -> Frame:
+    """A square picture, also where the world draws another shape."""
+    frame = view.pixels(size)
+    if frame.shape[:2] == (size, size):
+        return frame
+    return np.asarray(ImageOps.pad(Image.fromarray(frame), (size, size)))
 
 
 def side_by_side(episode: Episode, rows: Sequence[Row]) -> list[Frame]:
@@ -24,34 +86,37 @@ def side_by_side(episode: Episode, rows: Sequence[Row]) -> list[Frame]:
 
 
 def _column(episode: Episode, row: Row) -> Iterator[Frame]:
-    world, role, total = episode.start(), row["role"], 0.0
+    role = row["role"]
     decisions = {one["step"]: one for one in row["decisions"] if one["role"] == role}
-    for step, joint in enumerate([*row["actions"], None]):
-        if bool(world.agents) == (joint is None):
-            raise InputError(f"the actions of episode {row['episode']} do not replay in its world")
-        status = row["outcome"].replace("_", " ") if joint is None else _said(decisions.get(step))
-        lines = row["condition"], f"step {step}    return {total:+.2f}", status
-        yield _panel(lines, world.view(role, fog=False).pixels(SIZE), world.view(role).pixels(SIZE))
-        if joint is not None:
-            total += world.step(dict(zip(world.agents, joint, strict=True)))[1][role]
+    for moment in moments(episode, row):
+        status = "" if moment.actions else row["outcome"].replace("_", " ")
+        if decision := decisions.get(moment.step):
+            question = question_of(questions(moment, role), decision, moment.actions[role])
+            status = _said(decision, question)
+        lines = row["condition"], f"step {moment.step}    return {moment.total:+.2f}", status
+        yield _panel(lines, [picture(moment.world.view(role, fog), SIZE) for fog in (False, True)])
 
 
-def _said(decision: Row | None) -> str:
-    if decision is None:
-        return ""
-    margin = f" ({decision['margin']:+.1f})" if "margin" in decision else ""
+def _said(decision: Row, question: Question | None) -> str:
+    def option(number: int) -> str:
+        return question.options[number] if question else f"option {number}"
+
     if decision["label"] is None:
-        return f"takes action {decision['choice']}"
-    words = ("No", "Yes")
-    return f"says {words[decision['choice']]}{margin}; right: {words[decision['label']]}"
+        return f"chooses {option(decision['choice'])}"
+    margin = f" ({decision['margin']:+.1f})" if "margin" in decision else ""
+    return f"says {option(decision['choice'])}{margin}; correct: {option(int(decision['label']))}"
 
 
-def _panel(lines: Sequence[str], observer: Frame, own: Frame) -> Frame:
+@cache
+def _font(size: int) -> Any:
+    return ImageFont.load_default(size)
+
+
+def _panel(lines: Sequence[str], frames: Sequence[Frame]) -> Frame:
     panel = Image.new("RGB", (SIZE + _GAP, _CAPTION + 2 * (SIZE + _GAP)), "white")
     pen = ImageDraw.Draw(panel)
     for number, line in enumerate(lines):
-        font = ImageFont.load_default(14 if number else 17)
-        pen.text((_GAP // 2, 2 + 20 * number), line, fill="black", font=font)
-    for number, frame in enumerate((observer, own)):
+        pen.text((_GAP // 2, 2 + 20 * number), line, fill="black", font=_font(14 if number else 17))
+    for number, frame in enumerate(frames):
         panel.paste(Image.fromarray(frame), (_GAP // 2, _CAPTION + number * (SIZE + _GAP)))
     return np.asarray(panel)

@@ -1,29 +1,62 @@
-"""Saving a report as summary.json and as one page that works offline."""
+"""Saving a report: summary.json, its tables as CSV, and one page that works offline."""
 
 import base64
 import json
+from collections.abc import Mapping
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 
 from relay_runs.files import write_bytes, write_json
 from relay_runs.folder import FORMAT_VERSION, Run
-from relay_runs.report import Media, Report
+from relay_runs.report import Media, Report, Table
+from relay_runs.sheets import as_csv, slug, unique
+
+
+def _address(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def _embedded(media: Media) -> str:
-    kind = "video/mp4" if media.is_clip else "image/png"
-    return f"data:{kind};base64,{base64.b64encode(media.path.read_bytes()).decode()}"
+    return _address("video/mp4" if media.is_clip else "image/png", media.path.read_bytes())
 
 
-def save_report(run: Run, report: Report) -> None:
+def _source(name: str) -> str:
+    return files("relay_runs").joinpath(name).read_text("utf-8")
+
+
+def _downloads(run: Run, report: Report) -> list[tuple[str, str] | None]:
+    """Writes the CSV files. Gives, for each block, the name and address of its file for papers."""
+    names: list[str] = []
+    found: list[tuple[str, str] | None] = []
+    for block in report.blocks:
+        if isinstance(block, Table):
+            names.append(unique(slug(block.title).lower(), names))
+            name, data = f"{names[-1]}.csv", as_csv(block)
+            write_bytes(run.path / "tables" / name, data)
+            found.append((name, _address("text/csv", data)))
+        elif (pdf := block.path.with_suffix(".pdf")).is_file():
+            found.append((pdf.name, _address("application/pdf", pdf.read_bytes())))
+        else:
+            found.append(None)
+    return found
+
+
+def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = None) -> None:
+    """`replays` is the data of the replay viewer; viewer.js describes it."""
     summary = {"format_version": FORMAT_VERSION, **report.summary, "findings": report.findings}
     write_json(run.path / "summary.json", summary)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(
-        files("relay_runs").joinpath("page.html.jinja").read_text("utf-8")
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_source), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    page = template.render(
-        report=report, embedded=_embedded, config=json.dumps(run.config, indent=2)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    page = environment.get_template("page.html.jinja").render(
+        report=report,
+        blocks=list(zip(report.blocks, _downloads(run, report), strict=True)),
+        replays=replays,
+        embedded=_embedded,
+        source=_source,
+        config=json.dumps(run.config, indent=2),
     )
     write_bytes(run.path / "report.html", page.encode(errors="replace"))

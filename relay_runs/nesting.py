@@ -1,0 +1,57 @@
+"""Runs inside runs: a study may keep its training runs in its own folder."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from relay_env.errors import InputError
+from relay_runs.folder import Run
+
+_SKIPPED = {"wandb", "activations", "shards"}
+
+
+def _run_at(path: Path) -> Run | None:
+    """A model's folder has a config.json too, and is no run."""
+    try:
+        return Run.read(path)
+    except (InputError, OSError):
+        return None
+
+
+def _walk(folder: Path) -> Iterator[Path | Run]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name in _SKIPPED:
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.is_symlink():
+            continue
+        elif run := _run_at(path):
+            yield run
+        else:
+            yield from _walk(path)
+
+
+def own_files(run: Run) -> list[Path]:
+    """The run's files, without recorded activations and without the runs inside it."""
+    return [one for one in _walk(run.path) if isinstance(one, Path)]
+
+
+def nested_runs(run: Run) -> list[Run]:
+    inner = [one for one in _walk(run.path) if isinstance(one, Run)]
+    return [deeper for one in inner for deeper in (one, *nested_runs(one))]
+
+
+def outermost(run: Run) -> Run:
+    """The study that holds `run`, or `run` itself."""
+    return next(filter(None, map(_run_at, reversed(run.path.resolve().parents))), run)
+
+
+def group_of(run: Run) -> str:
+    """A study and all the runs in it share a name, whether they are sent together or not."""
+    study = outermost(run)
+    digest = hashlib.sha256(json.dumps(study.options, sort_keys=True).encode()).hexdigest()[:6]
+    name = study.path.resolve().name[:100].removesuffix(f"-{digest}")
+    return os.environ.get("WANDB_RUN_GROUP") or f"{name}-{digest}"
