@@ -59,7 +59,7 @@ class Engine:
         running = [*new, *leaves]
         ids = [token for s in running for token in s.tokens.ids[s.start : s.end]]
         positions = torch.cat([s.tokens.positions[..., s.start : s.end] for s in running], dim=-1)
-        frames = self._encoded([picture for segment in running for picture in segment.pictures])
+        frames = self.encoded([picture for segment in running for picture in segment.pictures])
         images = {"mm_encoder_outputs": {"image": self._adapter.join(frames)}} if frames else {}
         # Given a count, some models run their late layers on that many tokens only, and a long
         # leaf needs them all. Indices also spare the logits of a leaf's other tokens.
@@ -127,7 +127,7 @@ class Engine:
             rows = self._forward(ids, positions, tree, cache, taps, len(live))
             logits = dict(zip(live, rows, strict=True))
 
-    def _encoded(self, pictures: Sequence[Picture]) -> list[Features]:
+    def encoded(self, pictures: Sequence[Picture]) -> list[Features]:
         found = {p.key: kept for p in pictures if (kept := self.features.get(p.key)) is not None}
         missing = list({p.key: p for p in pictures if p.key not in found}.values())
         for batch in _batches(missing, self._frames_at_once):

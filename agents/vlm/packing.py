@@ -39,6 +39,8 @@ def cut(job: Job, tokens: Tokens) -> tuple[list[Segment], Segment]:
     """A job's shared segments, and its leaf. No cut falls inside an image."""
     last = len(tokens.ids) - 1
     cuts = {0, last, *(end for _, end in tokens.spans), *(start for start, _ in tokens.spans[:1])}
+    if not tokens.spans:
+        cuts |= set(range(0, last, 8))
     touched = job.first_touched(tokens)
     shared = sorted(index for index in cuts if index <= touched)
     segments: list[Segment] = []
