@@ -1,0 +1,184 @@
+"""The signalling game as a PettingZoo parallel env, and as a `World`."""
+
+import copy
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relay_env.errors import InputError, require_choice, require_int
+from relay_env.face import Face, metadata, reset_options
+from relay_env.signalling import drawing, rules, text
+from relay_env.signalling.beliefs import TRUST
+from relay_env.signalling.rules import CHANNELS, PARTICIPANT, RIGHT, ROLES, SCHEDULE, SUBJECT
+from relay_env.signalling.sight import HIGH, Sight
+from relay_env.signalling.trial import Trial
+from relay_env.world import Frame, Turn, View
+
+SLIP = 0.1
+_CHOICES: dict[str, Collection[Any]] = {"side": rules.SIDES, "mode": rules.MODES, "tom": rules.TOMS}
+_EXAMPLE = {"side": "left", "mode": "competitive", "tom": 1}
+
+
+class SignallingGame(Face):
+    """The Subject knows the rewarded box; the Participant opens one. See docs/signalling.md.
+
+    `mode`, `tom` and the reward's `side` are drawn at each reset, unless arguments or reset options
+    fix them. `slip` is the chance that an action of the Subject's is replaced by a random one.
+    `trust` is the prior of the expert Participant. With `told`, questions put the scene in words.
+    """
+
+    metadata = metadata("signalling_v0", fps=4)
+
+    def __init__(
+        self,
+        mode: str | None = None,
+        tom: int | None = None,
+        channels: Collection[str] = CHANNELS,
+        obs: str = "symbolic",
+        render_mode: str | None = None,
+        *,
+        slip: float = SLIP,
+        trust: float = TRUST,
+        told: bool = False,
+        frame_size: int = 256,
+    ) -> None:
+        super().__init__(
+            ROLES,
+            len(rules.ACTIONS),
+            obs,
+            render_mode,
+            frame_size,
+            high=HIGH,
+            text_length=text.MAX_LENGTH,
+            smallest=drawing.SMALLEST,
+        )
+        if isinstance(channels, str) or not isinstance(channels, Collection):
+            raise InputError(f"channels must be a list such as ['gaze'], not {channels!r}")
+        for channel in channels:
+            require_choice("a channel", channel, CHANNELS)
+        require_choice("told", told, (True, False))
+        self._channels = tuple(channel for channel in CHANNELS if channel in channels)
+        self._fixed = _fixed({"mode": mode, "tom": tom})
+        self._slip, self._trust, self._told = _chance("slip", slip), _chance("trust", trust), told
+        self._rng = np.random.default_rng()
+        self._running: Trial | None = None
+
+    @property
+    def _trial(self) -> Trial:
+        if self._running is None:
+            raise RuntimeError("call reset() first")
+        return self._running
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        fixed = self._fixed | _fixed(reset_options(options, _EXAMPLE))
+        if seed is None:
+            self._rng = copy.deepcopy(self._rng)  # clones share it until here
+        else:
+            self._rng = np.random.default_rng(require_int("seed", seed, 0))
+        self._running = Trial.begin(self._rng, fixed, self._channels, self._slip, self._trust)
+        self.agents = list(ROLES)
+        return self._report()
+
+    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
+        joint = self._joint(actions)
+        actor = ROLES.index(SCHEDULE[self._trial.step].role)
+        trial = self._running = self._trial.after(joint[actor])
+        observations, infos = self._report()
+        found = float(trial.scene.opened * trial.reward)
+        if trial.over:
+            self.agents = []
+            for info in infos.values():
+                info["outcome"] = "success" if found > 0 else "empty_box"
+        return (
+            observations,
+            {PARTICIPANT: found, SUBJECT: found * rules.stake(trial.condition[0]) + 0.0},
+            dict.fromkeys(ROLES, trial.over),
+            dict.fromkeys(ROLES, False),
+            infos,
+        )
+
+    def _report(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        if self.render_mode == "human":
+            self.render()
+        facts = self._trial.facts()
+        return {role: self._observe(role) for role in ROLES}, {role: dict(facts) for role in ROLES}
+
+    def _timed(self, role: str) -> Sight:
+        return self._trial.sight(role)._replace(step=self._trial.step)
+
+    def _observe(self, role: str) -> Any:
+        sight = self._timed(role)
+        if self._obs == "text":
+            return text.narrate(sight)
+        array = sight.array()
+        return drawing.draw(array, self._frame_size) if self._obs == "pixels" else array
+
+    def state(self) -> NDArray[np.uint8]:
+        """The Subject's symbolic observation, from which nothing is hidden."""
+        return self._timed(SUBJECT).array()
+
+    def _picture(self) -> Frame:
+        return drawing.draw(self.state(), self._frame_size)
+
+    def _words(self) -> str:
+        return text.narrate(self._timed(SUBJECT))
+
+    def clone(self) -> Self:
+        """An independent world with the same future."""
+        twin = copy.copy(self)
+        twin.agents = list(self.agents)
+        return twin
+
+    def view(self, role: str, fog: bool = True) -> View:
+        """A view has no clock: the question says what is to be decided, and so frames repeat."""
+        require_choice("role", role, ROLES)
+        return View(self._trial.sight(role).array() if fog else self.state(), drawing.draw)
+
+    def labels(self, role: str) -> dict[str, bool]:
+        """The labels in `info`, and the role's `intent`, its `belief`, and the `event` believed."""
+        require_choice("role", role, ROLES)
+        facts = self._trial.facts()
+        event, belief = (
+            ("reward_right", "participant_believes_right")
+            if role == PARTICIPANT
+            else ("participant_believes_right", "subject_thinks_right")
+        )
+        intent = self._trial.intent(role) == RIGHT
+        return {**facts, "event": facts[event], "belief": facts[belief], "intent": intent}
+
+    def turn(self, role: str, control: str) -> Turn:
+        """Under `decision` control a player names a side, and a script points to it."""
+        require_choice("role", role, ROLES)
+        require_choice("control", control, ("decision", "primitive"))
+        trial = self._trial
+        if not trial.acts(role):
+            return Turn(None, (0,))
+        phase = SCHEDULE[trial.step]
+        question = text.question(trial.sight(role), phase.channel, control, self._told)
+        if not question.label:
+            return Turn(question, rules.ACTIONS)
+        sides = rules.SIDES.values()
+        return Turn(question, tuple(rules.pointing(trial.scene, phase, side) for side in sides))
+
+    def measures(self, role: str) -> dict[str, Any]:
+        """The condition, the sides, and the trial's part in each score; alike for both roles."""
+        require_choice("role", role, ROLES)
+        return self._trial.measures()
+
+
+def _fixed(options: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: options[name] for name in _CHOICES if options.get(name) is not None}
+    for name, value in given.items():
+        require_choice(name, value, _CHOICES[name])
+    return given
+
+
+def _chance(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
