@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import blas, lapack
 from scipy.special import expit
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Labels = NDArray[np.bool_]
 
 _PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _FOLDS = 5
+_ROUNDS = (16, 12, 12)  # steps between two looks at the curvature
+_TOLERANCE = 1e-4  # of the length of the weights
 
 
 def class_weights(labels: Labels) -> Floats:
@@ -27,9 +31,66 @@ def balanced_accuracy(said: NDArray[np.bool_], labels: Labels) -> Floats:
 def logistic(x: Floats, labels: Labels) -> tuple[Floats, Floats]:
     """L2 logistic regression with C=1 and balanced classes, for many sites at once.
 
-    `x` is (sites, samples, width). Returns weights (sites, width) and biases (sites,). A loop over
-    scikit-learn finds the same optimum, but spends most of its time outside the solver.
+    `x` is (sites, samples, width). Returns weights (sites, width) and biases (sites,). A quick
+    search in float32 settles most sites, and Newton's method in float64 takes the rest.
     """
+    w = np.zeros((len(x), x.shape[2] + 1))
+    left = np.arange(len(x))
+    with np.errstate(all="ignore"):  # a search that overflows has not settled
+        rough = np.ones((*x.shape[:2], w.shape[1]), np.float32)
+        rough[..., :-1] = x
+        for steps in _ROUNDS:
+            w[left], settled = _descend(rough, labels, w[left].astype(np.float32), steps)
+            if settled.all():
+                return w[:, :-1], w[:, -1]
+            if settled.any():
+                left, rough = left[~settled], rough[~settled]
+    w[left] = _newton(x[left], labels)
+    return w[:, :-1], w[:, -1]
+
+
+def _descend(x: Singles, labels: Labels, w: Singles, steps: int) -> tuple[Singles, Labels]:
+    """Conjugate gradients from `w`, preconditioned by the curvature there; and which sites settled.
+
+    The last column of `x` is all ones. A step costs a small share of a Newton step.
+    """
+    weight = class_weights(labels).astype(np.float32)
+    penalty = np.append(np.ones(x.shape[2] - 1), 1e-10).astype(np.float32)
+    logits = np.matvec(x, w)
+    direction, before, progress = np.zeros_like(w), np.zeros_like(w), np.ones(len(w), np.float32)
+    for step in range(steps + 1):
+        p = 0.5 + 0.5 * np.tanh(0.5 * logits)
+        curve = weight * p * (1 - p)
+        slope = np.vecmat(weight * (p - labels), x) + penalty * w
+        # The penalty alone curves the loss by 1, so the slope bounds the distance to the optimum.
+        settled = np.vecdot(slope, slope) <= _TOLERANCE**2 * (w**2 @ penalty)
+        if step == steps or settled.all():
+            break
+        if step == 0:
+            roots = np.stack([_inverse_root(*one, penalty) for one in zip(x, curve, strict=True)])
+        downhill = np.vecmat(np.matvec(roots, slope), roots)
+        keep = np.maximum(np.vecdot(downhill, slope - before) / progress, 0)
+        direction = downhill + keep[:, None] * direction
+        before, progress = slope, np.vecdot(downhill, slope)
+        along = np.matvec(x, direction)
+        bend = np.vecdot(curve, along**2) + direction**2 @ penalty
+        length = (np.vecdot(slope, direction) / bend)[:, None]
+        w = np.where(settled[:, None], w, w - length * direction)
+        logits = np.where(settled[:, None], logits, logits - length * along)
+    return w, settled & np.isfinite(np.vecdot(w, w))
+
+
+def _inverse_root(x: Singles, curve: Singles, penalty: Singles) -> Singles:
+    """R, such that R.T @ R is the inverse of one site's Hessian."""
+    scaled = x * np.sqrt(curve)[:, None]
+    hessian = blas.ssyrk(1.0, scaled.T, lower=True)
+    hessian.flat[:: len(hessian) + 1] += penalty
+    factor, _ = lapack.spotrf(hessian, lower=True, overwrite_a=True)
+    return np.asarray(lapack.strtri(factor, lower=True, overwrite_c=True)[0])
+
+
+def _newton(x: Floats, labels: Labels) -> Floats:
+    """Weights, with the bias last."""
     x = np.concatenate([x, np.ones((*x.shape[:2], 1))], axis=2)
     weight, sign = class_weights(labels), np.where(labels, 1.0, -1.0)
     penalty = np.append(np.ones(x.shape[2] - 1), 1e-10)
@@ -54,7 +115,7 @@ def logistic(x: Floats, labels: Labels) -> tuple[Floats, Floats]:
                 break
             step[worse] /= 2
         w -= step
-    return w[:, :-1], w[:, -1]
+    return w
 
 
 def mean_difference(x: Floats, labels: Labels) -> tuple[Floats, Floats]:

@@ -8,6 +8,8 @@ import os
 from functools import lru_cache
 
 import numpy as np
+from numba import njit
+from numpy.typing import NDArray
 
 from relay_env.chain import codes as c
 from relay_env.chain.rules import Bytes
@@ -18,6 +20,7 @@ os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 import pygame
 
 Colour = tuple[int, int, int]
+Codes = NDArray[np.uint32]
 Points = list[tuple[float, float]]
 
 INK: Colour = (0, 0, 0)
@@ -107,7 +110,6 @@ def _agents(tile: _Tile, mask: int) -> None:
         tile.body(role, ROLE_COLOURS[role], x - 0.03 * (role == c.TRAVELLER), y, radius * inner)
 
 
-@lru_cache(maxsize=4096)
 def _tile(cell: bytes, side: int) -> Frame:
     kind, room, agents, sight = cell
     tile = _Tile(side * _FINE, FOG if kind == c.FOG else FLOORS[room])
@@ -126,14 +128,67 @@ def _tile(cell: bytes, side: int) -> Frame:
     return np.asarray(pixels, np.uint8)
 
 
-def _lit(cells: Bytes) -> Bytes:
-    """A traveller in view brightens the floor around it, so its room is plain at a glance."""
+@njit(cache=True)
+def _lit(cells: Bytes) -> Codes:
+    """Each cell as one number. A traveller in view brightens the floor of its room around it."""
     lit = cells.copy()
-    for row, col in np.argwhere(cells[..., c.AGENTS] >> c.TRAVELLER):
-        if room := cells[row, col, c.ROOM]:
-            near = lit[max(row - 1, 0) : row + 2, max(col - 1, 0) : col + 2, c.ROOM]
-            near[near == room] += 3
-    return lit
+    rows, cols, _ = cells.shape
+    for row in range(rows):
+        for col in range(cols):
+            room = cells[row, col, c.ROOM]
+            if room and cells[row, col, c.AGENTS] >> c.TRAVELLER:
+                for y in range(max(row - 1, 0), min(row + 2, rows)):
+                    for x in range(max(col - 1, 0), min(col + 2, cols)):
+                        lit[y, x, c.ROOM] += 3 * (lit[y, x, c.ROOM] == room)
+    return lit.reshape(rows, 4 * cols).view(np.uint32)
+
+
+@njit(cache=True)
+def _paste(cells: Bytes, known: Codes, tiles: Bytes, frame: Frame) -> bool:
+    """Paste the tiles into the middle of `frame`. False if a cell is not among the `known` ones.
+
+    Indices are unsigned, which lets the compiler copy a tile's line in one go.
+    """
+    codes = _lit(cells)
+    rows, cols = codes.shape
+    size, side = len(frame), tiles.shape[1]
+    source, target = tiles.reshape(-1), frame.reshape(-1)
+    top, left = (size - rows * side) // 2, (size - cols * side) // 2
+    slot = 0
+    for row in range(rows):
+        for col in range(cols):
+            if known[slot] != codes[row, col]:
+                slot = min(int(np.searchsorted(known, codes[row, col])), len(known) - 1)
+                if known[slot] != codes[row, col]:
+                    return False
+            if slot == 0:  # fog, like the frame
+                continue
+            for line in range(side):
+                read = np.uint64(3 * side * (slot * side + line))
+                write = np.uint64(3 * (size * (top + row * side + line) + left + col * side))
+                for byte in range(np.uint64(3 * side)):
+                    target[write + byte] = source[read + byte]
+    return True
+
+
+class _Atlas:
+    """The tiles of one size that have been needed so far, in the order of their cells' numbers."""
+
+    def __init__(self, side: int) -> None:
+        self._side = side
+        self._drawn = np.zeros(1, np.uint32), _tile(bytes(4), side)[None].copy()
+
+    def paste(self, cells: Bytes, frame: Frame) -> None:
+        known, tiles = self._drawn
+        while not _paste(cells, known, tiles, frame):
+            new = np.setdiff1d(_lit(cells), known)
+            at = np.searchsorted(known, new)
+            tiles = np.insert(tiles, at, [_tile(one.tobytes(), self._side) for one in new], axis=0)
+            known = np.insert(known, at, new)
+            self._drawn = known, tiles
+
+
+_atlas = lru_cache(maxsize=8)(_Atlas)
 
 
 def draw(cells: Bytes, size: int) -> Frame:
@@ -145,13 +200,8 @@ def draw(cells: Bytes, size: int) -> Frame:
         raise InputError(
             f"a {rows} by {cols} map needs frames of at least {needed} pixels, not {size}"
         )
-    packed = _lit(cells).view(np.uint32)[..., 0]
-    kinds, index = np.unique(packed, return_inverse=True)
-    tiles = np.stack([_tile(kind.tobytes(), side) for kind in kinds])
-    grid = tiles[index.reshape(rows, cols)].swapaxes(1, 2).reshape(rows * side, cols * side, 3)
     frame = _background(size).copy()
-    top, left = (size - rows * side) // 2, (size - cols * side) // 2
-    frame[top : top + rows * side, left : left + cols * side] = grid
+    _atlas(side).paste(np.ascontiguousarray(cells), frame)
     return frame
 
 

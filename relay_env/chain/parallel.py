@@ -1,15 +1,11 @@
 """Relay Chain as a PettingZoo parallel env, and as a `World`."""
 
 import copy
-import difflib
-import string
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import spaces
-from pettingzoo import ParallelEnv
 
 from relay_env.chain import codes as c
 from relay_env.chain import generator, questions, rules, sight, text
@@ -17,27 +13,22 @@ from relay_env.chain.drawing import draw
 from relay_env.chain.layout import Layout, distance
 from relay_env.chain.settings import MAX_STEPS, MapSource, Settings, streams
 from relay_env.errors import InputError, require_choice, require_int
-from relay_env.window import Window
+from relay_env.face import Face, metadata, reset_options
 from relay_env.world import Frame, Turn, View
 
 MAX_FRAME_SIZE = 2048
-_OPTIONS = ("access", "stiff")
+_OPTIONS = {"access": {"holder_0": "FB"}, "stiff": False}
 _ACCESS = {"TB": generator.TB, "FB": generator.FB, None: generator.EITHER}
 
 
-class RelayChain(ParallelEnv):
+class RelayChain(Face):
     """Two holders keep two gates open, in turn, for a traveller. docs/world.md has the rules.
 
     `reset` takes two options for generated layouts: `access`, such as `{"holder_0": "FB"}`, picks
     a twin of the seed's layout, and `stiff=False` makes gates yield at the first try.
     """
 
-    metadata: dict[str, Any] = {  # noqa: RUF012
-        "name": "relay_chain_v0",
-        "render_modes": ["human", "rgb_array", "ansi"],
-        "render_fps": 6,
-        "is_parallelizable": True,
-    }
+    metadata = metadata("relay_chain_v0", fps=6)
 
     def __init__(
         self,
@@ -50,41 +41,20 @@ class RelayChain(ParallelEnv):
         *,
         frame_size: int = 256,
     ) -> None:
-        require_choice("obs", obs, ("symbolic", "pixels", "text"))
-        require_choice("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         self._settings = Settings.checked(layout, view_radius, grace, max_cycles)
         self._shape = (*self._settings.shape, len(c.CHANNEL_MAX))
-        smallest = 4 * max(self._settings.shape)
-        self._frame_size = require_int("frame_size", frame_size, smallest, MAX_FRAME_SIZE)
-        self._obs = obs
-        self.render_mode = render_mode
-        self.possible_agents = list(c.ROLES)
-        self.agents: list[str] = []
-        self.observation_spaces = {role: self._space(obs) for role in c.ROLES}
-        self.action_spaces = {role: spaces.Discrete(len(c.ACTIONS)) for role in c.ROLES}
-        self.state_space = self._space("symbolic")
+        super().__init__(
+            *(c.ROLES, len(c.ACTIONS), obs, render_mode, frame_size),
+            high=np.broadcast_to(c.CHANNEL_MAX, self._shape).copy(),
+            text_length=self._shape[0] * (self._shape[1] + 1) + text.MAX_LEGEND,
+            smallest=4 * max(self._settings.shape),
+        )
         self._stream = streams(None, 1)[0]
         self._state = np.zeros(c.STATE_SIZE, np.int32)
         self._layout: Layout | None = None
         self._labels: list[list[bool]] = []
         self._delays: list[int | None] = [None, None]
         self._early = [False, False]
-        self._window: Window | None = None
-
-    def _space(self, obs: str) -> spaces.Space[Any]:
-        if obs == "pixels":
-            return spaces.Box(0, 255, (self._frame_size, self._frame_size, 3), np.uint8)
-        if obs == "text":
-            length = self._shape[0] * (self._shape[1] + 1) + text.MAX_LEGEND
-            return spaces.Text(length, charset=string.printable)
-        high = np.broadcast_to(np.array(c.CHANNEL_MAX, np.uint8), self._shape)
-        return spaces.Box(np.zeros_like(high), high.copy(), dtype=np.uint8)
-
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
 
     @property
     def max_cycles(self) -> int:
@@ -106,7 +76,8 @@ class RelayChain(ParallelEnv):
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        options = _checked_options(options)
+        options = reset_options(options, _OPTIONS, slips=c.ROLES)
+        require_choice("stiff", options.get("stiff", True), (True, False))
         access = self._wanted_access(options.get("access", {}))
         if seed is not None:
             self._stream = streams(seed, 1)[0]
@@ -134,13 +105,11 @@ class RelayChain(ParallelEnv):
         return np.array([_ACCESS[wanted.get(role)] for role in c.ROLES[:2]], np.int32)
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
-        if not self.agents:
-            raise RuntimeError("no episode is running: call reset() first")
-        joint = _joint(actions)
+        joint, grips = self._joint(actions), self._state.tolist()[c.GRIP :]
         for holder in range(2):
-            if self._state[c.GRIP + holder] == c.HELD:
+            if grips[holder] == c.HELD:
                 crossed, saw, _ = self._labels[holder]
-                releases = bool(joint[holder] == c.RELEASE)
+                releases = joint[holder] == c.RELEASE
                 if saw:
                     self._delays[holder] = (self._delays[holder] or 0) + (not releases)
                 self._early[holder] = releases and not crossed
@@ -149,7 +118,7 @@ class RelayChain(ParallelEnv):
             layout.walls,
             layout.places,
             self._state,
-            joint,
+            np.array(joint, np.int32),
             settings.radius,
             settings.grace,
             settings.limit,
@@ -188,7 +157,8 @@ class RelayChain(ParallelEnv):
         return observations, {role: self._info(i) for i, role in enumerate(c.ROLES)}
 
     def _info(self, role: int) -> dict[str, bool]:
-        return dict(zip(c.LABELS, self._labels[role], strict=True))
+        crossed, saw, knows = self._labels[role]
+        return {"crossed": crossed, "saw_crossing": saw, "knows": knows}
 
     def _cells(self, role: int, fog: bool) -> rules.Bytes:
         layout, cells = self.layout, np.zeros(self._shape, np.uint8)
@@ -203,26 +173,16 @@ class RelayChain(ParallelEnv):
         cells[..., c.SIGHT] = c.SEEN
         return cells
 
-    def render(self) -> Frame | str | None:
-        """The observer's view. In the window, each agent's own view stands beside it."""
-        if self.render_mode == "ansi":
-            return text.describe(self.state())
-        if self.render_mode == "rgb_array":
-            return draw(self.state(), self._frame_size)
-        if self.render_mode == "human":
-            self._window = self._window or Window("Relay Chain", self.metadata["render_fps"])
-            if not self._window.closed:
-                own = np.vstack([self.view(role).pixels(self._frame_size) for role in c.ROLES])
-                self._window.show(np.hstack([draw(self.state(), len(own)), own]))
-        return None
+    def _picture(self) -> Frame:
+        return draw(self.state(), self._frame_size)
 
-    def close(self) -> None:
-        if self._window is not None:
-            self._window.close()
-            self._window = None
+    def _words(self) -> str:
+        return text.describe(self.state())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_window": None}
+    def _screen(self) -> Frame:
+        """The observer's view, and each agent's own beside it."""
+        own = np.vstack([self.view(role).pixels(self._frame_size) for role in c.ROLES])
+        return np.hstack([draw(self.state(), len(own)), own])
 
     def clone(self) -> Self:
         """An independent world with the same future. Spaces and the layout are shared."""
@@ -301,37 +261,3 @@ class RelayChain(ParallelEnv):
         if self._layout is None:
             raise RuntimeError("call reset() first")
         return c.ROLES.index(role)
-
-
-def _checked_options(options: object) -> Mapping[str, Any]:
-    """PettingZoo expects unknown options to be ignored, so only near misses are refused."""
-    if options is None:
-        return {}
-    if not isinstance(options, Mapping):
-        raise InputError(f"options must be a dict, not {options!r}")
-    for key in options.keys() - set(_OPTIONS):
-        if key in c.ROLES or difflib.get_close_matches(str(key).lower(), _OPTIONS, cutoff=0.7):
-            raise InputError(
-                f"{key!r} is not a reset option; options look like "
-                "{'access': {'holder_0': 'FB'}, 'stiff': False}"
-            )
-    require_choice("stiff", options.get("stiff", True), (True, False))
-    return options
-
-
-def _joint(actions: Mapping[str, int]) -> rules.Ints:
-    if not isinstance(actions, Mapping):
-        raise InputError(f"step needs a dict from role to action, not {actions!r}")
-    if len(actions) != len(c.ROLES) or not all(role in actions for role in c.ROLES):
-        raise InputError(
-            f"step needs one action each for {', '.join(c.ROLES)}; got {list(actions)}"
-        )
-    joint = np.empty(len(c.ROLES), np.int32)
-    for index, role in enumerate(c.ROLES):
-        action: Any = actions[role]
-        if type(action) is not int or not 0 <= action <= c.RELEASE:
-            if isinstance(action, np.ndarray) and action.ndim == 0:
-                action = action.item()
-            action = require_int(f"the action of {role}", action, 0, c.RELEASE)
-        joint[index] = action
-    return joint
