@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from agents.planner import Planner
 from agents.protocol import Agent
 from agents.scripted import SCRIPTED, scripted
-from relay_env import InputError
+from relay_env import InputError, signalling_v0
 
 
 def load(name: str | Path, **options: Any) -> Agent:
@@ -15,10 +16,12 @@ def load(name: str | Path, **options: Any) -> Agent:
     """
     if isinstance(name, str) and (agent := scripted(name)):
         return agent
+    if name == "reference":
+        return Planner("reference", signalling_v0.reference)
     path = Path(name).expanduser()
     if not path.is_dir() and (len(path.parts) != 2 or str(name).startswith((".", "/", "~"))):
         raise InputError(
-            f"unknown agent {str(name)!r}: use {', '.join(SCRIPTED)}, "
+            f"unknown agent {str(name)!r}: use {', '.join(SCRIPTED)}, reference, "
             "a hub id such as HuggingFaceTB/SmolVLM-256M-Instruct, or a folder that exists"
         )
     if (path / "policy.safetensors").exists():
@@ -29,6 +32,10 @@ def load(name: str | Path, **options: Any) -> Agent:
 
     checked = VLMOptions(**options)
 
+    if (path / "adapter_config.json").exists():
+        from agents.vlm.tuned import load_tuned
+
+        return load_tuned(path, checked)
     from agents.vlm.loading import load_vlm  # torch and transformers take seconds to import
 
     return load_vlm(str(path) if path.is_dir() else str(name), checked)
