@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from relay_env.errors import require_int
 from relay_runs.folder import Run, default_path, open_run
+from relay_runs.hardware import gpus
 from relay_runs.progress import say
 
 
@@ -19,8 +20,8 @@ class RunOptions:
     """Picks the layouts and all other chance."""
     wandb: bool = False
     """Also send the config, metrics, rows and clips to wandb."""
-    batch_size: int = 8
-    """Episodes or cases in flight, and so between two saves."""
+    batch_size: int = field(default_factory=lambda: 128 if gpus() else 8)
+    """Episodes or cases in flight, and so between two saves: 8, or 128 where there is a GPU."""
 
     def __post_init__(self) -> None:
         require_int("seed", self.seed, 0, 2**32 - 1)

@@ -35,11 +35,19 @@ def load_arrays(path: Path, kind: str, version: int) -> tuple[Arrays, dict[str, 
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get(_KEY, "{}"))
-            ours = isinstance(header, dict) and header.get("format") == kind
+            found = header.get("format") if isinstance(header, dict) else None
+            ours = found == kind
             arrays = {name: file.get_tensor(name) for name in file.keys() if ours}  # noqa: SIM118
     except (SafetensorError, OSError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is cut short, or is no safetensors file: {error}") from None
+        raise InputError(
+            f"{path} is cut short, or is no safetensors file ({error}). Copy it again, or delete "
+            "it and repeat the command that wrote it"
+        ) from None
     if not ours:
-        raise InputError(f"{path} is a safetensors file, but not a relay-chain {kind} file")
+        raise InputError(
+            f"{path} is a safetensors file, but not a relay-chain {kind} file"
+            + (f": it is marked {found!r}" if found else "")
+            + f". Name the folder of the run that wrote the {kind}"
+        )
     require_version(path, header.get("format_version"), version)
     return arrays, header

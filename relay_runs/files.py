@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import Any
 
 from relay_env.errors import InputError
 
+_SCRATCH = ".partial-"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{path.name}")
+    # Two shards may write the same file at once.
+    scratch = path.with_name(f"{_SCRATCH}{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield scratch
         with scratch.open("r+b") as file:
@@ -22,6 +26,15 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Delete what killed writers left. Run folders inside this one see to their own."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [one for one in folders if not Path(parent, one, "config.json").exists()]
+        for name in files:
+            if name.startswith(_SCRATCH):
+                Path(parent, name).unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -2,19 +2,19 @@
 
 import hashlib
 import json
-import os
 import platform
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from relay_env.errors import InputError
-from relay_runs.files import read_json, require_version, write_json
+from relay_runs.files import read_json, remove_scratch, require_version, write_json
+from relay_runs.ledger import Ledger
+from relay_runs.locks import holding
+from relay_runs.shards import FOLDER, Shard, current_shard, gate, running
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]
@@ -27,6 +27,8 @@ _PACKAGES = ("relay-chain", "numpy", "pettingzoo", "scikit-learn", "torch", "tra
 class Run:
     path: Path
     config: dict[str, Any]
+    _shard: Shard | None = field(default_factory=current_shard, repr=False, compare=False)
+    _ledgers: dict[Path, Ledger] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def read(cls, path: Path) -> "Run":
@@ -45,27 +47,23 @@ class Run:
 
     def rows(self, table: str = "rows") -> Iterator[Row]:
         """Every whole row. A last line that a kill cut short is left out."""
-        file = self.path / f"{table}.jsonl"
-        if not file.exists():
-            return
-        with file.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                if (row := _parse(line)) is not None:
-                    yield row
-                elif line.strip() and line.endswith(b"\n"):
-                    raise InputError(
-                        f"{file}, line {number}: not a JSON object; delete the line and run the "
-                        "command again to redo that row"
-                    )
+        ledger = self.ledger(table)
+        if self._shard:
+            self._shard.require_whole(ledger)
+        return ledger.rows()
 
     def append(self, rows: Iterable[Row], table: str = "rows") -> None:
-        lines = "".join(
-            json.dumps(row, allow_nan=False, separators=(",", ":")) + "\n" for row in rows
-        )
-        with (self.path / f"{table}.jsonl").open("ab") as file:
-            file.write(lines.encode())
-            file.flush()
-            os.fsync(file.fileno())
+        self.ledger(table).append(rows)
+
+    def ledger(self, table: str) -> Ledger:
+        file = self.path / f"{table}.jsonl"
+        if self._shard is None:
+            return self._ledgers.setdefault(file, Ledger(file))
+        file = file.resolve()
+        if file not in self._shard.ledgers and not (file.parent / FOLDER).is_dir():
+            return Ledger(file)  # no shard writes there, and it may be read-only
+        lock = file.parent / FOLDER / f"{table}.table"
+        return self._shard.ledgers.setdefault(file, Ledger(file, lock))
 
 
 def default_path(command: str, options: Mapping[str, Any]) -> Path:
@@ -90,65 +88,72 @@ def open_run(
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the run folder {path}: {error.strerror}") from None
-    if not (path / "config.json").exists() and _contents(path):
+    if (contents := _contents(path)) and "config.json" not in contents:
         raise InputError(f"{path} holds other files and is no run folder; choose another --out")
+    with _shared(path, config, shard) if (shard := current_shard()) else _sole(path, config) as run:
+        yield run
+
+
+@contextmanager
+def _sole(path: Path, config: dict[str, Any]) -> Iterator[Run]:
     with locked(path):
-        if (path / "config.json").exists():
-            run = Run.read(path)
-            _require_same(run, config)
-            for table in path.glob("*.jsonl"):
-                _mend_tail(table)
-        else:
-            write_json(path / "config.json", config)
-            run = Run(path, config)
+        run = _begun(path, config)
+        remove_scratch(path)
         try:
             yield run
         except InputError:
-            # Nothing was done yet, so the corrected command should not be refused here.
+            _forget_if_empty(path)
+            raise
+        for ledger in run._ledgers.values():
+            ledger.sort()
+
+
+@contextmanager
+def _shared(path: Path, config: dict[str, Any], shard: Shard) -> Iterator[Run]:
+    with ExitStack() as while_open:
+        with locked(path):
+            run = _begun(path, config)
+            shard.join(path, while_open)
+        try:
+            yield run
+        except InputError:
             if _contents(path) == ["config.json"]:
-                (path / "config.json").unlink()
+                with gate(path):
+                    while_open.close()
+                    shard.withdraw(path)
+                    if not running(path):
+                        _forget_if_empty(path)
             raise
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"another process is writing to {path}; wait, or choose another --out"
-        ) from None
-    try:
+    """Keep other writers out. The shards of a run take turns, and anyone else is refused."""
+    shard = current_shard()
+    # A folder inside the run's may be in the hands of the shard that claimed it.
+    inner = shard is not None and shard.home not in (None, path.resolve())
+    with gate(path) if shard else nullcontext(), holding(path / _LOCK, wait=inner) as ours:
+        if not ours or (not shard and running(path)):
+            raise InputError(f"another process is writing to {path}; wait, or choose another --out")
         yield
-    finally:
-        lock.release()
+
+
+def _begun(path: Path, config: dict[str, Any]) -> Run:
+    if not (path / "config.json").exists():
+        write_json(path / "config.json", config)
+        return Run(path, config)
+    _require_same(run := Run.read(path), config)
+    return run
+
+
+def _forget_if_empty(path: Path) -> None:
+    """Nothing was done yet, so the corrected command should not be refused here."""
+    if _contents(path) == ["config.json"]:
+        (path / "config.json").unlink()
 
 
 def _contents(path: Path) -> list[str]:
     return [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
-
-
-def _parse(line: bytes) -> Row | None:
-    try:
-        row = json.loads(line)
-    except ValueError:
-        return None
-    return row if isinstance(row, dict) else None
-
-
-def _mend_tail(file: Path) -> None:
-    """End the file on a whole line, so that the next row starts on its own."""
-    with file.open("r+b") as lines:
-        tail = b"\n"
-        for tail in lines:  # noqa: B007
-            pass
-        if tail.endswith(b"\n"):
-            return
-        if _parse(tail) is None:
-            lines.truncate(lines.tell() - len(tail))
-        else:
-            lines.write(b"\n")
 
 
 def _require_same(run: Run, config: Mapping[str, Any]) -> None:

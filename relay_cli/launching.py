@@ -1,0 +1,86 @@
+"""The flags that say where a study runs. None of them changes its results."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, make_dataclass
+from typing import Any, TypeVar
+
+from relay_env.errors import InputError, require_int
+from relay_runs.shards import MOST
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Slurm:
+    slurm: bool = False
+    """Submit --workers jobs to SLURM, and return. It needs --out, on a disk that all nodes see."""
+    partition: str | None = None
+    """The partition of the jobs."""
+    gpus: int = 0
+    """GPUs for each job."""
+    cpus: int | None = None
+    """Cores for each job."""
+    time_limit: int = 240
+    """Minutes for each job."""
+    requeue: int = 3
+    """How often a job that runs out of time is queued again."""
+    sbatch: tuple[str, ...] = ()
+    """Further options of sbatch, such as mem=64G account=lab."""
+
+    def __post_init__(self) -> None:
+        require_int("gpus", self.gpus, 0)
+        require_int("time_limit", self.time_limit, 2)
+        require_int("requeue", self.requeue, 0)
+        if self.cpus is not None:
+            require_int("cpus", self.cpus, 1)
+        for one in self.sbatch:
+            if not re.fullmatch(r"[a-z][a-z-]*(=.+)?", one):
+                raise InputError(f"--sbatch takes NAME or NAME=VALUE, not {one!r}")
+        given = [one.name for one in fields(self) if getattr(self, one.name) != one.default]
+        if given and not self.slurm:
+            raise InputError(f"--{given[0].replace('_', '-')} is for SLURM; add --slurm")
+
+
+@dataclass(frozen=True)
+class Launch:
+    workers: int = 1
+    """Split the study over this many processes, or SLURM jobs."""
+    shard: str | None = None
+    """Do only share I of N, written I/N. All shards need the same --out."""
+    slurm: Slurm = field(default_factory=Slurm)
+
+    def __post_init__(self) -> None:
+        require_int("workers", self.workers, 1, MOST)
+        if self.share() and (self.workers > 1 or self.slurm.slurm):
+            raise InputError("--workers and --slurm start all the shards; leave out --shard")
+
+    def share(self) -> tuple[int, int] | None:
+        if self.shard is None:
+            return None
+        match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", self.shard)
+        if not match or not max(1, int(match[1])) <= int(match[2]) <= MOST:
+            raise InputError(
+                f"--shard must be I/N, such as 2/4, with I at most N and N from 1 to {MOST}, "
+                f"not {self.shard!r}"
+            )
+        return int(match[1]), int(match[2])
+
+
+def parse_with_launch(
+    kind: type[T], parse: Callable[..., Any], default: T | None = None
+) -> tuple[T, Launch]:
+    """A study's options and the launch flags, from one command line with one help page."""
+    both = make_dataclass(
+        kind.__name__,
+        [("launch", Launch, field(default_factory=Launch))],
+        bases=(kind,),
+        namespace={"__doc__": kind.__doc__},
+        frozen=True,
+    )
+
+    def values(options: Any) -> dict[str, Any]:
+        return {one.name: getattr(options, one.name) for one in fields(kind)}  # type: ignore[arg-type]
+
+    parsed = parse(both) if default is None else parse(both, default=both(**values(default)))
+    return kind(**values(parsed)), parsed.launch
