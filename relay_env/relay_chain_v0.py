@@ -5,9 +5,10 @@ from typing import Any
 from pettingzoo import AECEnv
 from pettingzoo.utils import parallel_to_aec
 
+from relay_env.chain.manual_policy import ManualPolicy
 from relay_env.chain.parallel import RelayChain
 
-__all__ = ["env", "parallel_env"]
+__all__ = ["ManualPolicy", "env", "parallel_env"]
 
 parallel_env = RelayChain
 

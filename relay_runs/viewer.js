@@ -47,8 +47,9 @@
     const others = distinct(groups.flatMap((group) => group.others)).slice(0, 4);
     byId("matches").textContent = !total
       ? "No episode of this run matches under these conditions."
-      : `${here} of the run's ${total} matching rows are here.` +
-        (others.length ? ` Not here: ${others.join(", ")}${total - here > others.length ? ", …" : "."}` : "");
+      : here === total
+        ? `Matching episodes: ${shown.length}.`
+        : `This page holds ${here} of the ${total} matching rows. Among the others: ${others.join(", ")}.`;
     load();
   }
 
@@ -125,7 +126,7 @@
     else if (!decision || decision.label === null) parts.push(`Action: ${action}.`);
     else {
       const [said, right] = [decision.choice, Number(decision.label)].map((one) => optionOf(decision, one));
-      parts.push(`Answers ${said}; the right answer is ${right}.`);
+      parts.push(`Answers ${said}; the correct answer is ${right}.`);
     }
     if (decision?.edited) parts.push("Edited.");
     if (decision?.margin != null) parts.push(`Margin ${signed(decision.margin)}.`);
