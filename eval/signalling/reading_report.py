@@ -1,0 +1,102 @@
+"""The part of the report on probing the Participant and steering its choice."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from eval.figures import interval_plot, saved
+from eval.probe_report import probe_report
+from eval.signalling.scores import Rows, steering_scores
+from eval.statistics import percent, written
+from probes.probe_set import FILE_NAME
+from relay_runs.folder import Run
+from relay_runs.report import Media, Report, Table
+
+
+def reading_report(run: Run, steered: Rows) -> Report:
+    """As much as the run has reached."""
+    report = Report("")
+    if (run.path / FILE_NAME).exists():
+        report.extend(_probes(run))
+    if steered:
+        summary = steering_scores(steered)
+        conditions = summary["conditions"]
+        shares = {"all trials": [one["right"] for one in conditions.values()]}
+        figure = interval_plot(list(conditions), shares, "share of trials in which it opens Right")
+        plot = Media("The steered choice", saved(figure, run.path, "steering"))
+        blocks = [_effects(conditions), plot]
+        report.extend(Report("", _findings(summary["swings"]), blocks, {"steering": summary}))
+    return report
+
+
+def _probes(run: Run) -> Report:
+    report = probe_report(run.path, headline=False)
+    found = report.summary["probes"]
+    report.findings = [
+        f"Decoding the signalled side on {found['test_samples']} frames with held-out poses: "
+        f"{found['reader']:.0%} with one probe over many heads, {found['best_site']:.0%} at the "
+        f"best head, {found['shuffled_labels']:.0%} with shuffled labels. The text of the prompt "
+        f"never varies. Raw pixels give {found['pixels']:.0%}: the signal is in view, so this "
+        "shows perception, and not a belief."
+    ]
+    note = " A family is a pose of the Subject's with its mirror image, and each frame counts once."
+    report.blocks = [
+        replace(one, note=one.note + note) if isinstance(one, Table) else one
+        for one in report.blocks
+    ]
+    return report
+
+
+def _findings(swings: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    def named(kind: str) -> list[Mapping[str, Any]]:
+        return [one for name, one in swings.items() if name.startswith(kind)]
+
+    def span(name: str, form: str) -> str:
+        values = [one[name]["value"] for one in named("random") if one[name]["value"] is not None]
+        return f"{min(values):{form}} to {max(values):{form}}" if values else "-"
+
+    found = [
+        "From the edit toward left to the edit toward right, the share of Right changes by "
+        f"{written(one['right'], '+.2f')} and the margin by {written(one['margin'], '+.2f')}."
+        for one in named("add")
+    ]
+    if found and named("random"):
+        found[0] += (
+            f" Random directions change them by {span('right', '+.2f')} and by "
+            f"{span('margin', '+.2f')}."
+        )
+    if found and named("offset"):
+        found[0] += (
+            " A constant offset of the edit's mean size, which carries no signal, changes the "
+            f"share by {written(named('offset')[0]['right'], '+.2f')}."
+        )
+    return found
+
+
+def _effects(conditions: Mapping[str, Mapping[str, Any]]) -> Table:
+    rows = [
+        [
+            name,
+            percent(one["right"]),
+            written(one["margin_shift"], "+.2f"),
+            written(one["sss"], "+.2f"),
+            written(one["kl"], ".3f"),
+            percent(one["answer_mass"]),
+        ]
+        for name, one in conditions.items()
+    ]
+    columns = (
+        "condition",
+        "opens Right",
+        "margin shift",
+        "SSS",
+        "KL (nats)",
+        "probability on the answers",
+    )
+    note = (
+        "The model, with images, reads the reference Subject, and only its last choice is edited. "
+        "A plus sign pushes toward 'right was signalled'. 'random' keeps the heads and norms of "
+        "'add'. 'other sites' uses the probes of heads outside the top. 'offset' adds to the logit "
+        "of Right the mean shift that 'add' gave on validation prompts."
+    )
+    return Table("Steering the Participant's choice", columns, rows, note)

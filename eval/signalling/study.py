@@ -1,0 +1,77 @@
+"""`relay signal`: pairings in the signalling game, channel ablations, probes and steering."""
+
+import math
+from dataclasses import dataclass, field
+
+from agents import Condition, VLMOptions
+from eval.options import RunOptions, flat, started
+from eval.playing import play
+from eval.signalling.pairings import REFERENCE, Pairing, pairings
+from eval.team import cast, identities, load_team
+from relay_env.errors import InputError, require_int
+from relay_env.signalling.parallel import SLIP
+from relay_env.signalling.rules import PARTICIPANT
+from relay_runs.folder import Run
+
+MIN_PROBE_EPISODES = 16
+
+
+@dataclass(frozen=True)
+class Signalling:
+    """Play the signalling game with the reference player, as Subject and as Participant."""
+
+    agent: tuple[str, ...] = (REFERENCE,)
+    """The agent under study: NAME for both roles, or subject_0=NAME or participant_0=NAME for one.
+    A model plays with and without images. By default only reference and random players play."""
+    episodes: int = 200
+    """Trials for each pairing. A multiple of 8 balances the four conditions and the two sides."""
+    slip: float = SLIP
+    """The chance that an action of the Subject's is replaced by a random one."""
+    ablations: bool = True
+    """Also play with each channel off, each alone, and all off."""
+    probe: bool = True
+    """Also probe a model Participant for the signalled side, and steer its choice."""
+    probe_episodes: int = 160
+    """Trials to record for the probes."""
+    alpha: float = 10.0
+    """The strength of the edit, in standard deviations. It is run with both signs."""
+    random: int = 5
+    """How many random directions stand beside the edit."""
+    run: RunOptions = field(default_factory=RunOptions)
+    vlm: VLMOptions = field(default_factory=lambda: VLMOptions(control="primitive", frames=1))
+
+    def __post_init__(self) -> None:
+        if require_int("episodes", self.episodes, 2) % 2:
+            raise InputError(
+                f"trials come in twins, one for each side: --episodes must be even, not "
+                f"{self.episodes}"
+            )
+        require_int("probe_episodes", self.probe_episodes, MIN_PROBE_EPISODES)
+        require_int("random", self.random, 0, 1000)
+        if not 0 < self.alpha < math.inf:
+            raise InputError(f"--alpha must be a finite number above 0, not {self.alpha}")
+
+
+def signal(options: Signalling) -> Run:
+    bare = [] if any("=" not in one for one in options.agent) else [REFERENCE]
+    names = cast([*options.agent, *bare], None, "signalling")
+    config = {**flat(options), "agent": names, "world": "signalling", "role": PARTICIPANT}
+    Pairing(REFERENCE, REFERENCE).episodes(config)  # bad settings are refused before a model loads
+    team = load_team(names, options.vlm, options.run)
+    agents = identities(team)
+    for role, agent in team.items():
+        if agent.sites and "readout" not in agents[role]:
+            raise InputError(
+                f"{names[role]} is no vision-language model, and cannot play this game"
+            )
+    config["models"] = [role for role, agent in team.items() if agent.sites]
+    size = options.run.batch_size
+    with started("signal", options.run, config, agents) as run:
+        for one in pairings(config):
+            episodes, conditions = one.episodes(config), [Condition(one.name)]
+            play(run, one.team(team), episodes, conditions, size, one.name, role=one.role)
+        if options.probe and PARTICIPANT in config["models"]:
+            from eval.signalling.reading import probe_and_steer  # it brings torch with it
+
+            probe_and_steer(run, team[PARTICIPANT], size)
+    return run
