@@ -1,8 +1,9 @@
 """Recording an agent's sites while the world's expert plays its role."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ from agents.protocol import control_of, identity_of, shown
 from probes import Activations
 from relay_env import Episode, InputError, View
 from relay_env.errors import require_choice
-from relay_env.world import expert_actions
+from relay_env.world import Frame, expert_actions
+
+Label = str | tuple[str, ...]
+"""A label of the world, or several that exclude each other and so name classes."""
 
 CONTRASTS = ("state", "statement")
 _THUMBNAIL = (64, 4)  # the side of the raw-pixel control, and how many pixels each one averages
@@ -21,12 +25,17 @@ _THUMBNAIL = (64, 4)  # the side of the raw-pixel control, and how many pixels e
 
 @dataclass(frozen=True)
 class Moment:
-    """A step on which the role had something to decide, and something new to decide it on."""
+    """A step on which the role had something to decide, and something new to decide it on.
+
+    `clock` holds the step and the role's position, and `option` is what the expert chose.
+    """
 
     request: Request
-    label: bool
+    label: int
     family: int
     view: View
+    clock: tuple[int, ...] = ()
+    option: int | None = None
 
     def as_statements(self) -> Iterator["Moment"]:
         """The same clip under each of the question's two statements; the true one is labelled."""
@@ -37,19 +46,52 @@ class Moment:
 
 def moments(agent: Agent, episode: Episode, role: str, label: str) -> Iterator[Moment]:
     """The expert acts, so the samples do not depend on how well the agent plays."""
-    world = episode.start()
-    require_choice("role", role, world.possible_agents)
-    require_choice("label", label, world.labels(role))
-    memory, previous = agent.start(role), None
-    while world.agents:
-        view, truth = world.view(role), world.labels(role)
-        [memory] = agent.observe([memory], [shown(agent, view, truth)])
-        situation = view.array.tobytes(), truth[label]
-        if world.turn(role, "decision").question and situation != previous:
-            previous = situation
-            if question := world.turn(role, control_of(agent)).question:
-                yield Moment(Request(memory, question), truth[label], episode.family, view)
-        world.step(expert_actions(world))
+    yield from moments_of(agent, [episode], role, label)[0]
+
+
+def moments_of(
+    agent: Agent, episodes: Sequence[Episode], role: str, label: Label, when: str | None = None
+) -> list[list[Moment]]:
+    """Each episode's moments. With `when`, they are the steps on which that label is true."""
+    worlds = [episode.start() for episode in episodes]
+    for world in worlds[:1]:
+        require_choice("role", role, world.possible_agents)
+        for name in [label] if isinstance(label, str) else label:
+            require_choice("label", name, world.labels(role))
+        require_choice("when", when, (None, *world.labels(role)))
+    found: list[list[Moment]] = [[] for _ in worlds]
+    previous: dict[int, tuple[bytes, int]] = {}
+    memories = [agent.start(role) for _ in worlds]
+    step = 0
+    while live := [i for i, world in enumerate(worlds) if world.agents]:
+        views, truths = [worlds[i].view(role) for i in live], [worlds[i].labels(role) for i in live]
+        seen = [shown(agent, view, truth) for view, truth in zip(views, truths, strict=True)]
+        after = agent.observe([memories[i] for i in live], seen)
+        for i, view, truth, memory in zip(live, views, truths, after, strict=True):
+            world, memories[i], actions = worlds[i], memory, expert_actions(worlds[i])
+            if truth[when] if when else world.turn(role, "decision").question:
+                situation = view.array.tobytes(), _class_of(truth, label)
+                turn = world.turn(role, control_of(agent))
+                if turn.question and (when or situation != previous.get(i)):
+                    clock = (step, *(world.position(role) if hasattr(world, "position") else ()))
+                    request, family = Request(memory, turn.question), episodes[i].family
+                    option = turn.actions.index(actions[role])
+                    found[i].append(Moment(request, situation[1], family, view, clock, option))
+                previous[i] = situation
+            world.step(actions)
+        step += 1
+    return found
+
+
+def _class_of(truth: Mapping[str, bool], label: Label) -> int:
+    if isinstance(label, str):
+        return truth[label]
+    if len(true := [name for name in label if truth[name]]) != 1:
+        raise InputError(
+            f"exactly one of the labels {', '.join(label)} must hold at each recorded step, "
+            f"and at one step {len(true)} do"
+        )
+    return label.index(true[0])
 
 
 def record(
@@ -57,19 +99,24 @@ def record(
     episodes: Sequence[Episode],
     *,
     role: str = "holder_0",
-    label: str = "belief",
+    label: Label = "belief",
     kind: str | None = None,
     contrast: str = "state",
     at: str = "last",
+    when: str | None = None,
 ) -> Activations:
     """The activations at every site of one `kind` (by default the agent's first), with labels.
 
     `state` keeps the role's question fixed and takes `label` from the world. `statement` shows
-    the question's two statements on every clip, and labels the true one.
+    the question's two statements on every clip, and labels the true one. Several labels name
+    classes. `when` records the steps on which that label is true, in place of the decisions, and
+    adds the extra `clock`: each sample's step and position.
     """
     if not episodes:
         raise InputError("there are no episodes to record")
-    each = record_each(agent, episodes, role=role, label=label, kind=kind, contrast=contrast, at=at)
+    each = record_each(
+        agent, episodes, role=role, label=label, kind=kind, contrast=contrast, at=at, when=when
+    )
     return Activations.join(each)
 
 
@@ -78,16 +125,20 @@ def record_each(
     episodes: Sequence[Episode],
     *,
     role: str,
-    label: str,
+    label: Label,
     kind: str | None,
     contrast: str,
     at: str = "last",
+    when: str | None = None,
 ) -> list[Activations]:
     """As `record`, with the samples of each episode apart."""
     require_choice("contrast", contrast, CONTRASTS)
     sites = sites_of(agent, kind)
     source = {"role": role, "label": label, "contrast": contrast, "token": at}
-    found = [list(moments(agent, episode, role, label)) for episode in episodes]
+    classes = () if isinstance(label, str) else tuple(label)
+    if classes and contrast == "statement":
+        raise InputError("the statement contrast takes one label, not classes")
+    found = moments_of(agent, episodes, role, label, when)
     if first := next(chain.from_iterable(found), None):
         source |= {
             "briefing": first.request.question.briefing,
@@ -96,8 +147,14 @@ def record_each(
     if contrast == "statement":
         found = [[stated for one in own for stated in one.as_statements()] for own in found]
     requests = [replace(one.request, record=sites, record_at=at) for own in found for one in own]
-    decisions = iter(agent.decide(requests))
-    return [gathered(agent, sites, own, list(islice(decisions, len(own))), source) for own in found]
+    flat = list(chain.from_iterable(found))
+    whole = gathered(agent, sites, flat, agent.decide(requests), source, classes=classes)
+    if when:
+        clocks = np.array([one.clock for one in flat], np.float32)
+        extras = {**whole.extras, "clock": clocks}
+        whole = replace(whole, extras=extras, source={**whole.source, "when": when})
+    owners = np.repeat(np.arange(len(found)), [len(own) for own in found])
+    return [whole.take(owners == i) for i in range(len(found))]
 
 
 def sites_of(agent: Agent, kind: str | None) -> tuple[str, ...]:
@@ -117,29 +174,46 @@ def gathered(
     found: Sequence[Moment],
     decisions: Sequence[Decision],
     source: dict[str, Any],
+    controls: bool = True,
+    classes: tuple[str, ...] = (),
 ) -> Activations:
-    """What `decisions` recorded at the `found` moments, ready for `probes.fit`."""
+    """What `decisions` recorded at the `found` moments, ready for `probes.fit`.
+
+    With `controls`, the raw pixels and the margin go along.
+    """
 
     def column(site: str) -> NDArray[np.float32]:
         rows = [decision.activations[site] for decision in decisions]
         return np.array(rows, np.float32).reshape(len(rows), agent.sites[site].width)
 
-    pixels = np.array([thumbnail(one.view) for one in found], np.uint8)
+    extras: dict[str, NDArray[Any]] = {}
+    if controls:
+        pixels = np.array([thumbnail(one.view) for one in found], np.uint8)
+        extras["pixels"] = pixels.reshape(len(found), 3 * _THUMBNAIL[0] ** 2)
+        # Among more than two options the last is no Yes, and its margin says nothing of a label.
+        margins = [one.margin if len(one.logits) == 2 else None for one in decisions]
+        extras["margin"] = np.array(margins, np.float32)
     return Activations(
         {site: column(site) for site in sites},
-        np.array([one.label for one in found], np.bool_),
+        np.array([one.label for one in found], np.int64),
         np.array([one.family for one in found], np.int64),
         {site: agent.sites[site].layer for site in sites},
         {**identity_of(agent), "kind": agent.sites[sites[0]].kind, **source},
-        {
-            "pixels": pixels.reshape(len(found), 3 * _THUMBNAIL[0] ** 2),
-            "margin": np.array([decision.margin for decision in decisions], np.float32),
-        },
+        extras,
+        classes,
     )
 
 
 def thumbnail(view: View) -> NDArray[np.uint8]:
     """A view's pixels, reduced and flat."""
+    return _thumbnail(view.draw, view.array.tobytes(), view.array.shape, view.array.dtype).copy()
+
+
+@lru_cache(maxsize=512)
+def _thumbnail(
+    draw: Callable[..., Frame], data: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> NDArray[np.uint8]:
     side, pool = _THUMBNAIL
-    blocks = view.pixels(side * pool).reshape(side, pool, side, pool, 3)
+    array = np.frombuffer(data, dtype).reshape(shape).copy()
+    blocks = draw(array, side * pool).reshape(side, pool, side, pool, 3)
     return np.asarray(blocks.mean(axis=(1, 3)).ravel(), np.uint8)
