@@ -14,6 +14,7 @@ from probes.linear import ridge
 from relay_env.chain.cases import Case
 from relay_runs.files import write_json
 from relay_runs.folder import FORMAT_VERSION, Run
+from relay_runs.work import produce
 
 FILE_NAME = "audit.json"
 
@@ -76,7 +77,9 @@ def _by_pixels(
 
 
 def save_audit(run: Run, cases: Sequence[Case], items: Sequence[Item]) -> None:
-    if not (run.path / FILE_NAME).exists():
-        write_json(
-            run.path / FILE_NAME, {"format_version": FORMAT_VERSION, "axes": audit(cases, items)}
-        )
+    file = run.path / FILE_NAME
+
+    def make(_: object) -> None:
+        write_json(file, {"format_version": FORMAT_VERSION, "axes": audit(cases, items)})
+
+    produce(run, "Auditing shortcuts", {file: None}, make)

@@ -16,7 +16,7 @@ from relay_env.chain.cases import Case, cases
 from relay_env.errors import require_int
 from relay_runs.files import write_bytes
 from relay_runs.folder import FORMAT_VERSION, Row, Run
-from relay_runs.progress import progress
+from relay_runs.work import fill
 
 FOLDERS = {"probe": "train", "evaluation": "test"}
 _CARD = """---
@@ -54,14 +54,16 @@ def dataset(options: Dataset) -> Run:
     chosen, config = cases(options.run.seed, options.cases.bases), flat(options)
     items = [case_item(case, config) for case in chosen]
     with started("dataset", options.run, config, {}) as run:
-        done = {row["case"] for row in run.rows()}
-        with progress("Writing cases", len(chosen), len(done)) as advance:
-            for case, item in zip(chosen, items, strict=True):
-                if case.name not in done:
-                    run.append(
-                        [_written(run.path / FOLDERS[case.split], case, item, options.frame_size)]
-                    )
-                    advance(1)
+        fill(
+            run,
+            "Writing cases",
+            list(zip(chosen, items, strict=True)),
+            lambda batch: [_written(run.path, *pair, options.frame_size) for pair in batch],
+            key=("case",),
+            keys_of=lambda pair: [(pair[0].name,)],
+            batch_size=options.run.batch_size,
+        )
+        # In a sharded run, only a shard that finds every row there gets past these lines.
         for split, name in FOLDERS.items():
             lines = (json.dumps(row) + "\n" for row in run.rows() if row["split"] == split)
             write_bytes(run.path / name / "metadata.jsonl", "".join(lines).encode())
@@ -77,7 +79,7 @@ def _written(folder: Path, case: Case, item: Item, size: int) -> Row:
         digest.update(pixels.tobytes())
         Image.fromarray(pixels).save(png, "PNG")
         names.append(f"{case.name}-{number}.png")
-        write_bytes(folder / names[-1], png.getvalue())
+        write_bytes(folder / FOLDERS[case.split] / names[-1], png.getvalue())
     return {
         "case": case.name,
         **item.fields,

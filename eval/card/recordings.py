@@ -1,6 +1,6 @@
 """What is recorded on the probe half: the matrix's probes, and those of the controls."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,19 @@ LEXICAL_ARMS = {
 }
 
 Recordings = dict[str, list[Moment]]
+
+
+def recording_names(item: Item, options: Mapping[str, Any]) -> list[str]:
+    """The names in `case_recordings`, in its order, without drawing a frame."""
+    names, controls = list(item.questions), options["controls"]
+    if "tokens" in controls:
+        names.append("vision_end")
+    if item.controlled and "lexical" in controls:
+        is_fb = item.fields["access"] == "FB"
+        names += [f"lexical-{arm}" for arm in LEXICAL_ARMS if not (arm == "C" and is_fb)]
+    if item.controlled and "time" in controls:
+        names += [f"time-{axis}-{fraction:g}" for fraction in FRACTIONS for axis in AXES]
+    return names
 
 
 def case_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Recordings:
@@ -87,31 +100,24 @@ def _lexical(agent: Agent, item: Item, arm: str) -> list[Moment]:
 class Recorder:
     """Records items into a folder, one file for each recording and item."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        folder: Path,
-        options: Mapping[str, Any],
-        plan: Callable[[Agent, Item, Mapping[str, Any]], Recordings],
-    ) -> None:
+    def __init__(self, agent: Agent, folder: Path, options: Mapping[str, Any], cases: bool) -> None:
+        """Scenes, unlike `cases`, are recorded for their axes alone."""
         self._agent = agent
         self._folder = folder
         self._options = options
-        self._plan = plan
+        self._cases = cases
+        self._plan = case_recordings if cases else axis_recordings
         self._sites = sites_of(agent, options["kind"])
 
     def _file(self, recording: str, item: Item) -> Path:
         return self._folder / recording / f"{item.name}.safetensors"
 
-    def pending(self, items: Sequence[Item]) -> list[Item]:
-        return [
-            item
-            for item in items
-            if not all(
-                self._file(name, item).exists()
-                for name in self._plan(self._agent, item, self._options)
-            )
-        ]
+    def names(self, item: Item) -> list[str]:
+        return recording_names(item, self._options) if self._cases else list(item.questions)
+
+    def files(self, item: Item) -> list[Path]:
+        """In the order in which they are written."""
+        return [self._file(name, item) for name in self.names(item)]
 
     def record(self, items: Sequence[Item]) -> None:
         plans = [
@@ -132,14 +138,10 @@ class Recorder:
                 "briefing": request.question.briefing,
                 "question": request.question.text,
             }
-            found = gathered(
-                self._agent, self._sites, moments, [next(decisions) for _ in moments], source
-            )
-            replace(found, extras={}).save(self._file(name, item))
-
-    def names(self) -> list[str]:
-        return sorted(one.name for one in self._folder.iterdir() if one.is_dir())
+            own = [next(decisions) for _ in moments]
+            found = gathered(self._agent, self._sites, moments, own, source, controls=False)
+            found.save(self._file(name, item))
 
     def load(self, recording: str, items: Sequence[Item]) -> Activations:
-        files = (self._file(recording, item) for item in items)
-        return Activations.join([Activations.load(file) for file in files if file.exists()])
+        files = (self._file(recording, item) for item in items if recording in self.names(item))
+        return Activations.join([Activations.load(file) for file in files])

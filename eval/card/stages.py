@@ -11,13 +11,15 @@ import numpy as np
 from agents import Agent
 from eval.card.asks import Ask, Plan
 from eval.card.items import Item
-from eval.card.recordings import Recorder, axis_recordings, case_recordings
-from eval.card.scoring import Scorer, answers
+from eval.card.recordings import Recorder
+from eval.card.scoring import answers
 from interventions.recording import sites_of
 from probes import Activations, ProbeSet, fit
 from relay_env import InputError
-from relay_runs.folder import Run
-from relay_runs.progress import progress
+from relay_runs.folder import Row, Run
+from relay_runs.work import fill, produce
+
+_KEY = ("case", "control", "axis", "variant", "condition")
 
 
 def probe_file(run: Run, recording: str, seed: int) -> Path:
@@ -38,8 +40,8 @@ class Stage:
         self._probed = [item for item in items if item.split == "probe"]
         self._recorder = None
         if agent.sites:
-            recordings = case_recordings if noun == "cases" else axis_recordings
-            self._recorder = Recorder(agent, run.path / "activations" / noun, options, recordings)
+            folder = run.path / "activations" / noun
+            self._recorder = Recorder(agent, folder, options, cases=noun == "cases")
 
     def _asks(self, probes: Callable[[str, int], ProbeSet]) -> Callable[[Item], list[Ask]]:
         plan = Plan(self._options, self._axes, cache(probes) if self._recorder else None)
@@ -48,62 +50,64 @@ class Stage:
     def seconds_left(self) -> float:
         """From timing a few unfinished items. Finished ones are not shown again."""
         stand_in = cache(self._stand_in)
-        scorer = Scorer(self._agent, self._run, self._asks(lambda *_: stand_in()))
-
-        def trial(items: Sequence[Item]) -> None:
-            answers(self._agent, [(item, scorer.missing(item)) for item in items])
-
-        recording = (
-            _timed(self._recorder.pending(self._probed), self._recorder.record)
-            if self._recorder
-            else 0.0
-        )
-        return recording + _timed(scorer.pending(self._scored), trial)
+        asks = self._asks(lambda *_: stand_in())
+        seconds = 0.0
+        if recorder := self._recorder:
+            left = [item for item in self._probed if not recorder.files(item)[-1].exists()]
+            seconds += _timed(left, recorder.record)
+        table = "rows" if self._noun == "cases" else "controls"
+        begun = {case for case, *_ in self._run.ledger(table).present(_KEY)}
+        left = [item for item in self._scored if item.name not in begun]
+        return seconds + _timed(left, lambda items: self._rows(items, asks))
 
     def complete(self) -> None:
-        if self._recorder:
-            self._each(
+        if recorder := self._recorder:
+            produce(
+                self._run,
                 f"Recording {self._noun}",
-                self._probed,
-                self._recorder.pending,
-                self._recorder.record,
+                {_last_missing(recorder.files(item)): item for item in self._probed},
+                recorder.record,
+                batch_size=self._batch_size,
             )
-            self._fit(self._recorder)
+            self._fit(recorder)
         asks = self._asks(lambda name, seed: ProbeSet.load(probe_file(self._run, name, seed)))
-        scorer = Scorer(self._agent, self._run, asks)
-        self._each(f"Scoring {self._noun}", self._scored, scorer.pending, scorer.score)
+        fill(
+            self._run,
+            f"Scoring {self._noun}",
+            self._scored,
+            lambda items: self._rows(items, asks),
+            key=_KEY,
+            keys_of=lambda item: [(item.name, *ask.key) for ask in asks(item)],
+            batch_size=self._batch_size,
+            table=lambda key: "controls" if key[_KEY.index("control")] else "rows",
+        )
 
-    def _each(
-        self,
-        description: str,
-        items: Sequence[Item],
-        pending: Callable[[Sequence[Item]], list[Item]],
-        work: Callable[[Sequence[Item]], None],
-    ) -> None:
-        left = pending(items)
-        with progress(description, len(items), len(items) - len(left)) as advance:
-            for first in range(0, len(left), self._batch_size):
-                work(batch := left[first : first + self._batch_size])
-                advance(len(batch))
+    def _rows(self, items: Sequence[Item], asks: Callable[[Item], list[Ask]]) -> list[Row]:
+        return answers(self._agent, [(item, asks(item)) for item in items])
 
     def _fit(self, recorder: Recorder) -> None:
         """The matrix's probes are fitted with every seed, and the controls' with the first."""
         options, seeds = self._options, self._options["probe_seeds"]
-        names = recorder.names()
+        names = sorted({name for item in self._probed for name in recorder.names(item)})
         if "shuffled" in options["controls"] and "belief" in names:
             names.append("belief-shuffled")
-        with progress(f"Fitting probes on {self._noun}", len(names)) as advance:
-            for name in names:
-                wanted = seeds if name in self._axes and self._noun == "cases" else seeds[:1]
-                if left := [one for one in wanted if not probe_file(self._run, name, one).exists()]:
-                    found = recorder.load(name.removesuffix("-shuffled"), self._probed)
-                    if name.endswith("-shuffled"):
-                        found = replace(
-                            found, labels=np.random.default_rng(seeds[0]).permutation(found.labels)
-                        )
-                    for seed in left:
-                        self._fitted(name, found, seed).save(probe_file(self._run, name, seed))
-                advance(1)
+
+        def files(name: str) -> dict[Path, int]:
+            wanted = seeds if name in self._axes and self._noun == "cases" else seeds[:1]
+            return {probe_file(self._run, name, seed): seed for seed in wanted}
+
+        def make(batch: Sequence[str]) -> None:
+            [name] = batch
+            found = recorder.load(name.removesuffix("-shuffled"), self._probed)
+            if name.endswith("-shuffled"):
+                labels = np.random.default_rng(seeds[0]).permutation(found.labels)
+                found = replace(found, labels=labels)
+            for file, seed in files(name).items():
+                if not file.exists():
+                    self._fitted(name, found, seed).save(file)
+
+        units = {_last_missing(list(files(name))): name for name in names}
+        produce(self._run, f"Fitting probes on {self._noun}", units, make)
 
     def _fitted(self, name: str, activations: Activations, seed: int) -> ProbeSet:
         try:
@@ -124,7 +128,12 @@ class Stage:
         return fit(noise, top=self._options["top"], method="mean-difference")
 
 
-def _timed(items: Sequence[Item], work: Callable[[Sequence[Item]], None]) -> float:
+def _last_missing(files: Sequence[Path]) -> Path:
+    """The file that shows a unit to be done: its last, or one that has been deleted since."""
+    return next((file for file in reversed(files) if not file.exists()), files[-1])
+
+
+def _timed(items: Sequence[Item], work: Callable[[Sequence[Item]], object]) -> float:
     seconds = 0.0
     for controlled in (True, False):
         if alike := [item for item in items if item.controlled == controlled]:

@@ -19,6 +19,7 @@ from relay_env.chain.cases import Case, cases
 from relay_env.errors import InputError, require_int
 from relay_runs.folder import Run
 from relay_runs.progress import say
+from relay_runs.shards import current_shard
 
 
 def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -> Run:
@@ -51,7 +52,7 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
         stages = [Stage("cases", agent, run, items, options.run.batch_size)]
         if "positive" in config["controls"]:
             stages.append(Stage("scenes", agent, run, scenes, options.run.batch_size))
-        if agent.sites:
+        if agent.sites and not current_shard():  # a shard cannot know how much falls to it
             say("Timing a few cases...")
             minutes = sum(stage.seconds_left() for stage in stages) / 60
             say(f"Estimated time left: about {max(1, round(minutes))} min. A stopped run resumes.")
