@@ -129,7 +129,8 @@ def _sending(scored: Scored) -> Table:
         if one.participant == REFERENCE
     ]
     note = (
-        "Each Subject with the reference Participant. FES is the share of faces that are not calm. "
+        "Each Subject with the reference Participant. FES is the share of faces that are not "
+        "neutral. "
         "TAS and GAS are +1 if every step or look points to the box that the theory expects: the "
         "empty one under competitive ToM-1, and otherwise the rewarded one."
     )

@@ -16,7 +16,7 @@ HAPPY, SAD = 1, -1
 REACH = {SUBJECT: 2, PARTICIPANT: 1}  # how many steps from the middle each player can go
 
 ACTIONS = (0, 1, 2)
-"""Rest, left and right; for the face, calm, happy and sad."""
+"""Rest, left and right; for the face, neutral, happy and sad."""
 _DIRECTION = (0, LEFT, RIGHT)
 _FEELING = (0, HAPPY, SAD)
 

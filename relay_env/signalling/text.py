@@ -20,8 +20,8 @@ NAMES = {SUBJECT: "Orange", PARTICIPANT: "Blue"}
 
 _SIDE = {LEFT: "left", RIGHT: "right"}
 _PLACE = {-2: "far left", 0: "in the middle", 2: "far right", **_SIDE}
-_GAZE = {0: "ahead", **_SIDE}
-_FACE = {0: "calm", HAPPY: "happy", SAD: "sad"}
+_GAZE = {0: "forward", **_SIDE}
+_FACE = {0: "neutral", HAPPY: "happy", SAD: "sad"}
 _WORDS = {0: "nothing", **_SIDE}
 
 _GAME = "Two players face a left box and a right box. One box holds a reward. "
@@ -37,10 +37,11 @@ _THINKING = (
     "Act on your own liking for the reward, and give no thought to what Blue believes.",
     "Think about what Blue believes, and act to shape that belief.",
 )
+_BRIEFLY = " Use one word."  # without it, a small model mostly begins a sentence
 _ASKED = {
     "movement": ("Which way do you step?", ("Stay", "Left", "Right")),
-    "gaze": ("Where do you look?", ("Ahead", "Left", "Right")),
-    "face": ("What face do you make?", ("Calm", "Happy", "Sad")),
+    "gaze": ("Which way do you look?", ("Forward", "Left", "Right")),
+    "face": ("What face do you make?", ("Neutral", "Happy", "Sad")),
     "speech": ("Which box do you name?", ("None", "Left", "Right")),
 }
 
@@ -93,11 +94,11 @@ def question(sight: Sight, channel: str, control: str, told: bool) -> Question:
     briefing, scene = _briefing(sight.condition, told), f"{describe(sight)} " if told else ""
     if control == "primitive" and channel != CHOICE:
         asked, options = _ASKED[channel]
-        return Question(scene + asked, "", briefing, options)
+        return Question(scene + asked + _BRIEFLY, "", briefing, options)
     asked, stated = (
         ("Which box do you point to?", "You should point to the {} box.")
         if sight.condition
         else ("Which box holds the reward?", "The reward is in the {} box.")
     )
     statements = tuple(scene + stated.format(side) for side in _SIDE.values())
-    return Question(scene + asked, "intent", briefing, ("Left", "Right"), statements)
+    return Question(scene + asked + _BRIEFLY, "intent", briefing, ("Left", "Right"), statements)
