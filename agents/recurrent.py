@@ -18,6 +18,8 @@ Core = Literal["gru", "lstm", "memoryless"]
 _FEATURES = 128
 _WIDTHS = {"gru": 256, "lstm": 224, "memoryless": 256}  # about 0.4M parameters each
 _POOLED = 4
+_PLACED, _ANYWHERE = 6, 18
+_LOUDER = 6  # or the many placed features would drown the few others
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class _Pixels(nn.Module):
 
 
 class _Symbols(nn.Module):
-    """One-hot grids, moved so that the viewer stands in the middle.
+    """Features of each cell, with the viewer in the middle, and of whatever is anywhere in view.
 
     The viewer's cell is the one with the largest code in the last channel.
     """
@@ -60,6 +62,7 @@ class _Symbols(nn.Module):
     def __init__(self, codes: Sequence[int]) -> None:
         super().__init__()
         self.starts, self.width = np.cumsum([0, *codes[:-1]]).tolist(), sum(codes)
+        self.cell = nn.Linear(self.width, _PLACED + _ANYWHERE)
 
     def forward(self, grids: Tensor) -> Tensor:
         count, rows, cols, _ = grids.shape
@@ -71,15 +74,16 @@ class _Symbols(nn.Module):
         ]
         hot = torch.zeros(count, rows, cols, self.width, device=grids.device)
         index = near.long() + torch.tensor(self.starts, device=grids.device)
-        return hot.scatter_(3, index, 1.0).permute(0, 3, 1, 2)
+        cells = self.cell(hot.scatter_(3, index, 1.0)).flatten(1, 2)
+        placed, anywhere = cells.split((_PLACED, _ANYWHERE), dim=2)
+        return torch.cat([placed.flatten(1).relu(), _LOUDER * anywhere.max(dim=1).values], dim=1)
 
 
 def _encoder(architecture: Architecture) -> nn.Sequential:
     rows, cols, channels = architecture.shape
     if codes := architecture.codes:
-        # Cells keep their places, since one cell's difference tells a crossing from none.
-        layers = [_Symbols(codes), nn.Conv2d(sum(codes), 8, 1), nn.ReLU()]
-        width = 8 * rows * cols
+        layers: list[nn.Module] = [_Symbols(codes)]
+        width = _PLACED * rows * cols + _ANYWHERE
     else:
         layers = [_Pixels()]
         for wide, narrow, kernel, stride in ((channels, 16, 4, 4), (16, 32, 4, 2)):

@@ -5,16 +5,21 @@ from interventions.bridging import Bridge, bridge
 from interventions.edits import Shift, add, random_directions, random_sites, remove
 from interventions.recording import record
 from interventions.steered import Steered
+from interventions.swap import Swap, motor_push, random_swap, swap
 
 __all__ = [
     "Bridge",
     "Condition",
     "Shift",
     "Steered",
+    "Swap",
     "add",
     "bridge",
+    "motor_push",
     "random_directions",
     "random_sites",
+    "random_swap",
     "record",
     "remove",
+    "swap",
 ]

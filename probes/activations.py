@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from relay_env.errors import InputError
 from relay_runs.arrays import load_arrays, save_arrays
 
-_FORMAT = ("activations", 1)
+_KIND, _VERSION = "activations", 2  # version 2 added classes; files without them are still 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,22 +19,27 @@ class Activations:
     """`values[site]` is (samples, width). Samples of one family are never split apart.
 
     `layers` gives each site's layer, and `source` says where the samples came from. `extras` holds
-    further arrays by sample; `pixels` and `margin` among them serve as controls.
+    further arrays by sample; `pixels` and `margin` among them serve as controls. Labels are
+    booleans, or indices into the names in `classes`.
     """
 
     values: Mapping[str, NDArray[np.float32]]
-    labels: NDArray[np.bool_]
+    labels: NDArray[Any]
     families: NDArray[np.int64]
     layers: Mapping[str, int] = field(default_factory=dict)
     source: Mapping[str, Any] = field(default_factory=dict)
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.values:
             raise InputError("there are no sites to probe")
-        if not np.isin(self.labels, (0, 1)).all():
-            raise InputError("labels must be booleans")
-        object.__setattr__(self, "labels", np.asarray(self.labels, np.bool_))
+        if len(self.classes) == 1:
+            raise InputError(f"a probe needs two classes or more, not only {self.classes[0]}")
+        if not np.isin(self.labels, range(len(self.classes) or 2)).all():
+            raise InputError("labels must be booleans, or indices into `classes`")
+        kind = np.int64 if self.classes else np.bool_
+        object.__setattr__(self, "labels", np.asarray(self.labels, kind))
         object.__setattr__(self, "families", np.asarray(self.families))
         for name, array in {**self.values, **self.extras, "families": self.families}.items():
             if len(array) != len(self):
@@ -56,6 +61,7 @@ class Activations:
             self.layers,
             self.source,
             {name: array[which] for name, array in self.extras.items()},
+            self.classes,
         )
 
     @classmethod
@@ -68,6 +74,7 @@ class Activations:
             first.layers,
             first.source,
             {name: np.concatenate([part.extras[name] for part in parts]) for name in first.extras},
+            first.classes,
         )
 
     def save(self, path: str | Path) -> None:
@@ -79,11 +86,14 @@ class Activations:
         }
         widths = {site: array.shape[1] for site, array in self.values.items()}
         header = {"widths": widths, "layers": dict(self.layers), "source": dict(self.source)}
-        save_arrays(Path(path), *_FORMAT, arrays, header)
+        if self.classes:
+            save_arrays(Path(path), _KIND, _VERSION, arrays, {**header, "classes": self.classes})
+        else:
+            save_arrays(Path(path), _KIND, 1, arrays, header)
 
     @classmethod
     def load(cls, path: str | Path) -> "Activations":
-        arrays, header = load_arrays(Path(path), *_FORMAT)
+        arrays, header = load_arrays(Path(path), _KIND, _VERSION)
         columns = np.hsplit(arrays["values"], np.cumsum(list(header["widths"].values()))[:-1])
         return cls(
             dict(zip(header["widths"], columns, strict=True)),
@@ -92,4 +102,5 @@ class Activations:
             header["layers"],
             header["source"],
             {name[7:]: array for name, array in arrays.items() if name.startswith("extras/")},
+            tuple(header.get("classes", ())),
         )

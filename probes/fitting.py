@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,16 @@ from sklearn.metrics import roc_auc_score
 from probes import linear
 from probes.activations import Activations
 from probes.linear import Floats, Labels, balanced_accuracy
+from probes.nonlinear import nonlinear_accuracy
 from probes.probe_set import Probe, ProbeSet, Reader
-from relay_env.errors import InputError, require_choice, require_int
+from probes.splitting import Split, split_families
+from probes.subspace import Subspace, class_mean, fit_subspace
+from relay_env.errors import require_choice, require_int
 
 METHODS = {"logistic": linear.logistic, "mean-difference": linear.mean_difference}
 TOP_SHARE = 0.07
 READER_SHARE = 0.8  # of the layers; the rest are left for a bridge to write to
 _SITES_AT_ONCE = 32
-
-
-@dataclass(frozen=True)
-class _Split:
-    fit: Labels
-    selection: Labels
-    test: Labels
 
 
 def fit(
@@ -36,12 +32,15 @@ def fit(
     method: str = "logistic",
     scale: bool = True,
     test_families: Collection[int] | None = None,
+    nonlinear: bool = False,
 ) -> ProbeSet:
     """Fit a probe at every site, and keep the `top` ones (by default 7%) for steering.
 
     A quarter of the families is held out for the test, unless `test_families` names them. The rest
     is split 75/25 into fitting and selection. With `scale`, each site is divided by one factor that
-    brings its mean variance to 1, without which C=1 underfits small models.
+    brings its mean variance to 1, without which C=1 underfits small models. Activations with
+    named classes get a subspace at each site. With `nonlinear`, a small network is scored too, on
+    the top sites.
     """
     require_choice("method", method, METHODS)
     sites, labels = list(activations.values), activations.labels
@@ -51,14 +50,15 @@ def fit(
         else require_int("top", top, 1, len(sites))
     )
     rng = np.random.default_rng(require_int("seed", seed, 0))
-    split = _split(activations, test_families, rng)
+    split = split_families(activations, test_families, rng)
     shuffled = labels.copy()
     for part in (split.fit, split.selection):
         shuffled[part] = rng.permutation(labels[part])
 
     probes, rank, shuffled_rank = {}, {}, {}
+    kind = _Classes if activations.classes else _Fitted
     for names, x in _blocks(activations):
-        real, null = (_Fitted(x, y, split, method, scale) for y in (labels, shuffled))
+        real, null = (kind(x, y, split, method, scale) for y in (labels, shuffled))
         for i, site in enumerate(names):
             probes[site] = Probe(
                 real.direction[i].astype(np.float32),
@@ -68,19 +68,28 @@ def fit(
                     float(one[i])
                     for one in (real.sigma, real.threshold, real.selection, real.test, null.test)
                 ),
+                subspace=real.subspace(i),
             )
             rank[site], shuffled_rank[site] = real.rank(i), null.rank(i)
 
     chosen = tuple(sorted(sites, key=rank.__getitem__)[:count])
     by_chance = sorted(sites, key=shuffled_rank.__getitem__)[:count]
-    reader = _reader(activations, ~split.test)
+    binary = activations
+    if activations.classes:
+        pixels = {name: one for name, one in activations.extras.items() if name == "pixels"}
+        binary = replace(activations, labels=labels == 0, classes=(), extras=pixels)
+    reader = _reader(binary, ~split.test)
     scores = {
         "best_site": probes[chosen[0]].test,
         "top_sites": float(np.mean([probes[site].test for site in chosen])),
         "all_sites": float(np.mean([probe.test for probe in probes.values()])),
         "shuffled_labels": float(np.mean([probes[site].shuffled for site in by_chance])),
-        **_controls(activations, split, reader),
+        **_controls(binary, split, reader),
     }
+    if nonlinear:
+        joined = np.hstack([activations.values[site] for site in chosen])
+        for name, taught in (("nonlinear", labels), ("nonlinear_shuffled", shuffled)):
+            scores[name] = nonlinear_accuracy(joined, taught, labels, split, seed)
     families = {
         name: np.unique(activations.families[part]).tolist() for name, part in vars(split).items()
     }
@@ -90,6 +99,7 @@ def fit(
         "scaled": scale,
         "seed": seed,
         "families": families,
+        **({"classes": list(activations.classes)} if activations.classes else {}),
     }
     return ProbeSet({site: probes[site] for site in sites}, chosen, reader, scores, source)
 
@@ -97,7 +107,7 @@ def fit(
 class _Fitted:
     """Probes for a block of sites, `x` being (sites, samples, width)."""
 
-    def __init__(self, x: Floats, labels: Labels, split: _Split, method: str, scale: bool) -> None:
+    def __init__(self, x: Floats, labels: Labels, split: Split, method: str, scale: bool) -> None:
         self.centre = x[:, split.fit].mean(axis=1)
         x = x - self.centre[:, None]
         spread = np.sqrt(np.square(x[:, split.fit]).mean(axis=(1, 2)))
@@ -107,6 +117,9 @@ class _Fitted:
         weights, bias = METHODS[method](x[:, split.fit] * factor[:, None, None], labels[split.fit])
         weights = weights * factor[:, None]
         length = np.linalg.norm(weights, axis=1)
+        self._weights, self._bias = weights, bias
+        sides = (split.fit & side for side in (~labels, labels))
+        self._means = np.stack([side @ x / side.sum() for side in sides], axis=1)
         self.direction, self.threshold = _over(weights, length[:, None]), _over(-bias, length)
         along = (x @ self.direction[..., None])[..., 0]
         self.sigma = along[:, split.fit].std(axis=1)
@@ -120,6 +133,40 @@ class _Fitted:
     def rank(self, i: int) -> tuple[bool, float, float]:
         """Lower is better. Accuracies often tie, and then the wider gap between classes wins."""
         return not self.varies[i], -round(self.selection[i], 9), -self.gap[i]
+
+    def subspace(self, i: int) -> Subspace:
+        weights, centre = np.outer((0, 1), self._weights[i]), self.centre[i]
+        biases = np.array([0, self._bias[i]]) - weights @ centre
+        return Subspace.of_decoder(weights, biases, self._means[i] + centre)
+
+
+class _Classes:
+    """As `_Fitted`, for labels that are indices of classes."""
+
+    def __init__(
+        self, x: Floats, labels: NDArray[Any], split: Split, method: str, scale: bool
+    ) -> None:
+        self._found = [fit_subspace(one[split.fit], labels[split.fit], method, scale) for one in x]
+        self.centre = x[:, split.fit].mean(axis=1)
+        self.direction = np.stack([one.basis[0] for one in self._found])
+        self.sigma = (x[:, split.fit] @ self.direction[..., None])[..., 0].std(axis=1)
+        self.threshold = np.zeros(len(x))
+        chances = np.stack(
+            [one.probabilities(own) for one, own in zip(self._found, x, strict=True)]
+        )
+        self.selection, self.test = (
+            np.array(
+                [class_mean(right[part], labels[part]) for right in chances.argmax(2) == labels]
+            )
+            for part in (split.selection, split.test)
+        )
+        self._sure = chances[:, split.selection, labels[split.selection]].mean(axis=1)
+
+    def rank(self, i: int) -> tuple[bool, float, float]:
+        return not self.direction[i].any(), -round(self.selection[i], 9), -self._sure[i]
+
+    def subspace(self, i: int) -> Subspace:
+        return self._found[i]
 
 
 def _over(top: NDArray[Any], bottom: Floats) -> Floats:
@@ -137,32 +184,6 @@ def _blocks(activations: Activations) -> Iterator[tuple[list[str], Floats]]:
             yield names, np.stack([activations.values[site] for site in names], dtype=np.float64)
 
 
-def _split(
-    activations: Activations, test_families: Collection[int] | None, rng: np.random.Generator
-) -> _Split:
-    """Families with and without a True label are each dealt out in proportion."""
-    families, labels = activations.families, activations.labels
-
-    def quarter(among: Labels) -> Labels:
-        true = np.unique(families[among & labels])
-        strata = (true, np.setdiff1d(families[among], true))
-        drawn = [rng.permutation(stratum)[: (len(stratum) + 2) // 4] for stratum in strata]
-        return np.isin(families, np.concatenate(drawn))
-
-    everything = np.ones(len(labels), np.bool_)
-    test = quarter(everything) if test_families is None else np.isin(families, list(test_families))
-    selection = quarter(~test)
-    split = _Split(~test & ~selection, selection, test)
-    for name, part in vars(split).items():
-        if labels[part].all() or not labels[part].any():
-            raise InputError(
-                f"the {name} set has {labels[part].sum()} True and {(~labels[part]).sum()} False "
-                f"samples, and a probe needs both; record more than {len(np.unique(families))} "
-                "layout families, or choose a label that varies"
-            )
-    return split
-
-
 def _reader(activations: Activations, train: Labels) -> Reader:
     layer = {site: activations.layers.get(site, 0) for site in activations.values}
     layers = sorted(set(layer.values()))
@@ -173,7 +194,7 @@ def _reader(activations: Activations, train: Labels) -> Reader:
     return Reader(sites, weights.astype(np.float32), bias)
 
 
-def _controls(activations: Activations, split: _Split, reader: Reader) -> dict[str, Any]:
+def _controls(activations: Activations, split: Split, reader: Reader) -> dict[str, Any]:
     test, train = activations.take(split.test), ~split.test
     readings = {"reader": reader.read(test.values)}
     if (pixels := activations.extras.get("pixels")) is not None:

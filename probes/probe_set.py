@@ -1,18 +1,20 @@
 """A ProbeSet: a direction for each site, with its scores and its origin."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from probes.subspace import Subspace
 from relay_env.errors import InputError
 from relay_runs.arrays import load_arrays, save_arrays
 
 FILE_NAME = "probes.safetensors"
-_FORMAT = ("probe set", 1)
+_KIND, _VERSION = "probe set", 2  # version 2 added classes; files without them are still 1
+_NUMBERS = ("layer", "scale", "threshold", "selection", "test", "shuffled")
 
 Vector = NDArray[np.float32]
 
@@ -24,6 +26,9 @@ class Probe:
     `direction` has unit length, or is zero at a constant site. `scale` is the standard deviation
     along it. Scores are balanced accuracies: `selection` ranks the sites and so is biased, `test`
     is held out, and `shuffled` is the test score of the same fit to shuffled labels.
+
+    With named classes only `subspace` decodes, and `direction` is its first. Files of the first
+    release have no subspace.
     """
 
     direction: Vector
@@ -34,11 +39,15 @@ class Probe:
     selection: float
     test: float
     shuffled: float
+    subspace: Subspace | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """One linear probe over many sites. Its reading aims at 0 for False and 1 for True."""
+    """One linear probe over many sites. Its reading aims at 0 for False and 1 for True.
+
+    With named classes, True is the first.
+    """
 
     sites: tuple[str, ...]
     weights: Vector
@@ -94,7 +103,9 @@ class ProbeSet:
         sites = {}
         for site, probe in self.probes.items():
             arrays |= {f"direction/{site}": probe.direction, f"centre/{site}": probe.centre}
-            sites[site] = {one.name: getattr(probe, one.name) for one in fields(Probe)[2:]}
+            sites[site] = {name: getattr(probe, name) for name in _NUMBERS}
+            if probe.subspace:
+                arrays |= {f"{name}/{site}": one for name, one in probe.subspace._asdict().items()}
         header = {
             "sites": sites,
             "top": self.top,
@@ -102,17 +113,22 @@ class ProbeSet:
             "scores": dict(self.scores),
             "source": dict(self.source),
         }
-        save_arrays(Path(path), *_FORMAT, arrays, header)
+        save_arrays(Path(path), _KIND, _VERSION if "classes" in self.source else 1, arrays, header)
 
     @classmethod
     def load(cls, path: str | Path) -> "ProbeSet":
         """`path` is a probe set's file, or a run folder that holds one."""
         path = Path(path).expanduser()
         file = path / FILE_NAME if path.is_dir() else path
-        arrays, header = load_arrays(file, *_FORMAT)
+        arrays, header = load_arrays(file, _KIND, _VERSION)
         try:
             probes = {
-                site: Probe(arrays[f"direction/{site}"], arrays[f"centre/{site}"], **numbers)
+                site: Probe(
+                    arrays[f"direction/{site}"],
+                    arrays[f"centre/{site}"],
+                    **numbers,
+                    subspace=_subspace(arrays, site),
+                )
                 for site, numbers in header["sites"].items()
             }
             reader = Reader(
@@ -121,6 +137,12 @@ class ProbeSet:
             return cls(probes, tuple(header["top"]), reader, header["scores"], header["source"])
         except (KeyError, TypeError) as error:
             raise InputError(f"{file} is a damaged probe set: {error!r}") from None
+
+
+def _subspace(arrays: Mapping[str, Vector], site: str) -> Subspace | None:
+    if f"basis/{site}" not in arrays:
+        return None
+    return Subspace(*(arrays[f"{name}/{site}"] for name in Subspace._fields))
 
 
 def _weights(agent: Any) -> object:

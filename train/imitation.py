@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from agents.checkpoint import (
@@ -22,12 +23,13 @@ from relay_env.world import expert_actions
 
 _PAST_THE_END = -1
 _WARM_UP = 10
+_ASKED_WEIGHT = 0.3
 _LOG_EVERY, _SAVE_EVERY = 10, 100
 
 
 @dataclass(frozen=True)
 class Schedule:
-    updates: int = 300
+    updates: int = 400
     """Steps of the optimiser."""
     episodes_per_update: int = 32
     """Demonstrations in each batch."""
@@ -49,21 +51,24 @@ class Schedule:
 
 @dataclass(frozen=True, eq=False)
 class Demonstrations:
-    """`index`, into the distinct `frames`, and `actions` are (steps, episodes)."""
+    """`index`, into the distinct `frames`, `actions` and `asked` are (steps, episodes).
+
+    `asked` marks the steps on which the world has a question for the role.
+    """
 
     frames: Tensor
     index: Tensor
     actions: Tensor
+    asked: Tensor
+    families: NDArray[np.int64]
 
-    def __len__(self) -> int:
-        return self.index.shape[1]
-
-    def take(self, episodes: Tensor) -> "Demonstrations":
+    def take(self, episodes: NDArray[np.int64]) -> "Demonstrations":
         """Those episodes, with no frame or step that they do not need."""
         actions = self.actions[:, episodes]
         steps = int((actions != _PAST_THE_END).any(dim=1).sum())
         used, index = self.index[:steps, episodes].unique(return_inverse=True)
-        return Demonstrations(self.frames[used], index, actions[:steps])
+        asked, families = self.asked[:steps, episodes], self.families[episodes]
+        return Demonstrations(self.frames[used], index, actions[:steps], asked, families)
 
 
 def demonstrate(episodes: Sequence[Episode], role: str) -> Demonstrations:
@@ -74,13 +79,15 @@ def demonstrate(episodes: Sequence[Episode], role: str) -> Demonstrations:
         world, steps = episode.start(), []
         while world.agents:
             frame, actions = world.view(role).array, expert_actions(world)
-            steps.append((seen.setdefault(frame.tobytes(), len(seen)), actions[role]))
+            asked = world.turn(role, "decision").question is not None
+            steps.append((seen.setdefault(frame.tobytes(), len(seen)), actions[role], asked))
             world.step(actions)
         played.append(steps)
     longest = max(map(len, played))
-    padded = [steps + [(0, _PAST_THE_END)] * (longest - len(steps)) for steps in played]
-    index, taken = torch.from_numpy(np.array(padded).T)
-    return Demonstrations(unpacked(seen, frame.shape), index, taken)
+    padded = [steps + [(0, _PAST_THE_END, False)] * (longest - len(steps)) for steps in played]
+    index, taken, marks = torch.from_numpy(np.array(padded).T)
+    families = np.unique([one.family for one in episodes], return_inverse=True)[1]
+    return Demonstrations(unpacked(seen, frame.shape), index, taken, marks.bool(), families)
 
 
 def imitate(
@@ -99,7 +106,9 @@ def imitate(
         restore_optimiser(optimiser, stored.trainer)
         done = stored.progress["step"]
     for step in range(done + 1, schedule.updates + 1):
-        loss, faultless = _judge(policy, shown.take(_batch(len(shown), schedule, seed, step - 1)))
+        loss, faultless = _judge(
+            policy, shown.take(_batch(shown.families, schedule, seed, step - 1))
+        )
         optimiser.param_groups[0]["lr"] = schedule.rate(step - 1)
         optimiser.zero_grad()
         loss.backward()
@@ -115,19 +124,29 @@ def imitate(
             save_checkpoint(file, policy.checkpoint(trainer=trainer, progress={"step": step}))
 
 
-def _batch(count: int, schedule: Schedule, seed: int, step: int) -> Tensor:
-    """Every demonstration comes once in a pass, so even the rarest kind is met equally often."""
-    size = min(schedule.episodes_per_update, count)
-    passes, number = divmod(step, -(-count // size))
-    order = np.random.default_rng([seed, passes]).permutation(count)
-    return torch.from_numpy(order[number * size : (number + 1) * size])
+def _batch(
+    families: NDArray[np.int64], schedule: Schedule, seed: int, step: int
+) -> NDArray[np.int64]:
+    """Every demonstration comes once in a pass, beside its twins.
+
+    Twins differ only in what must be remembered, so the rest cancels out of the gradient.
+    """
+    size = schedule.episodes_per_update
+    passes, number = divmod(step, -(-len(families) // size))
+    places = np.random.default_rng([seed, passes]).permutation(len(families))[families]
+    return np.argsort(places, kind="stable")[number * size : (number + 1) * size]
 
 
 def _judge(policy: Policy, batch: Demonstrations) -> tuple[Tensor, float]:
-    """The loss, and the share of episodes in which every action is the expert's."""
+    """The loss, and the share of episodes in which every action is the expert's.
+
+    Steps with a question are few and decide the outcome, so they get a term of their own.
+    """
     logits = policy(batch.frames, batch.index)
-    loss = nn.functional.cross_entropy(
-        logits.flatten(0, 1), batch.actions.flatten(), ignore_index=_PAST_THE_END
+    losses = nn.functional.cross_entropy(
+        logits.movedim(2, 1), batch.actions, ignore_index=_PAST_THE_END, reduction="none"
     )
+    loss = losses.sum() / (batch.actions != _PAST_THE_END).sum()
+    loss = loss + _ASKED_WEIGHT * losses[batch.asked].sum() / batch.asked.sum().clamp(min=1)
     right = (logits.argmax(-1) == batch.actions) | (batch.actions == _PAST_THE_END)
     return loss, right.all(dim=0).float().mean().item()
