@@ -21,6 +21,8 @@ from relay_env import Episode, InputError
 from relay_env.errors import require_int
 from relay_env.world import expert_actions
 
+DEMONSTRATIONS = 3000
+
 _PAST_THE_END = -1
 _WARM_UP = 10
 _ASKED_WEIGHT = 0.3
@@ -95,13 +97,15 @@ def imitate(
 ) -> Iterator[dict[str, float]]:
     """Train `policy` in place, and yield the points of its learning curve.
 
-    It keeps a checkpoint in `file`, and goes on from the one that it finds there. A batch depends
-    on the seed and the step alone, so a run that was stopped ends with the same weights.
+    `file` appears when training is over. Until then a checkpoint lies beside it, from which the
+    same call goes on. A batch depends on the seed and the step alone, so a run that was stopped
+    ends with the same weights.
     """
+    unfinished = file.with_name(f"unfinished-{file.name}")
     optimiser = torch.optim.Adam(policy.parameters(), betas=(0.9, 0.98), fused=True)
     done, recent = 0, []
-    if file.exists():
-        stored = load_checkpoint(file)
+    if unfinished.exists():
+        stored = load_checkpoint(unfinished)
         policy.load_state_dict(stored.weights)
         restore_optimiser(optimiser, stored.trainer)
         done = stored.progress["step"]
@@ -119,9 +123,11 @@ def imitate(
         if last or step % _LOG_EVERY == 0:
             means, recent = np.mean(recent, axis=0).tolist(), []
             yield {"step": step, "loss": means[0], "episodes_matched": means[1]}
-        if last or step % _SAVE_EVERY == 0:
-            trainer = {} if last else optimiser_tensors(optimiser)
-            save_checkpoint(file, policy.checkpoint(trainer=trainer, progress={"step": step}))
+        if not last and step % _SAVE_EVERY == 0:
+            state = policy.checkpoint(trainer=optimiser_tensors(optimiser), progress={"step": step})
+            save_checkpoint(unfinished, state)
+    save_checkpoint(file, policy.checkpoint(progress={"step": schedule.updates}))
+    unfinished.unlink(missing_ok=True)
 
 
 def _batch(

@@ -1,0 +1,1 @@
+"""`relay surgery`: read the belief of a trained agent, overwrite it, and watch what it does."""

@@ -1,0 +1,96 @@
+"""Fitting a model's probes, and how well they decode beside their controls."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import agents
+from agents import Agent
+from agents.network import NetworkAgent
+from agents.recurrent import Policy
+from eval.surgery.subjects import Model
+from eval.surgery.trials import EVENTS, ONE_SHOT
+from interventions import record
+from interventions.swap import subspace_of
+from probes import Activations, ProbeSet, fit
+from relay_runs.folder import Row
+
+PROBE_LAYOUTS = 32
+UNSURE = "unsure"
+
+
+def load_agent(model: Model, run: Path) -> Agent:
+    return agents.load(Path(model.given) if model.given else model.folder(run))
+
+
+def probe_file(model: Model, run: Path, timing: str, unsure: bool = False) -> Path:
+    return model.folder(run) / f"probes-{timing}{'-unsure' * unsure}.safetensors"
+
+
+def probe_kinds(model: Model) -> list[tuple[str, bool]]:
+    """The timing of each of the model's probe sets, and whether having no cue is a class in it."""
+    kinds = [(timing, False) for timing in (EVENTS if model.certified else ONE_SHOT)]
+    return kinds + [(one, True) for one in ONE_SHOT if model.certified and model.subject.is_maze]
+
+
+def recorded(agent: Agent, model: Model, split: str, timing: str, unsure: bool) -> Activations:
+    subject, label = model.subject, model.subject.label
+    count = PROBE_LAYOUTS * len(subject.classes)
+    episodes = model.episodes(count, split, **subject.plain)
+    if unsure:
+        episodes += model.episodes(count, split, kind="scout")[:: len(subject.classes)]
+        label = (*label, UNSURE)
+    return record(agent, episodes, role=model.role, label=label, when=EVENTS[timing])
+
+
+def fitted(agent: Agent, model: Model, timing: str, unsure: bool = False) -> ProbeSet:
+    return _fit_all(recorded(agent, model, "fit", timing, unsure))
+
+
+def _fit_all(activations: Activations, nonlinear: bool = False) -> ProbeSet:
+    return fit(activations, top=len(activations.values), nonlinear=nonlinear)
+
+
+def decoding(model: Model, run: Path) -> Row:
+    """At the choice, on test layouts. Of several sites, each figure is the worst one's."""
+    agent, probes = load_agent(model, run), ProbeSet.load(probe_file(model, run, "late"))
+    test = recorded(agent, model, "test", "late", False)
+    blank = _untrained(model, run, agent)
+    untrained = _worst(fitted(blank, model, "late"), recorded(blank, model, "test", "late", False))
+    clocks = [
+        replace(one, values={"clock": one.extras["clock"]}, extras={})
+        for one in (recorded(agent, model, "fit", "late", False), test)
+    ]
+    rest = {site: subspace_of(probes, site).removed(z) for site, z in test.values.items()}
+    removed = _fit_all(replace(test, values=rest, extras={}), nonlinear=True).scores
+    return {
+        **_worst(probes, test),
+        "untrained_auroc": untrained["auroc"],
+        "clock_auroc": _worst(_fit_all(clocks[0]), clocks[1])["auroc"],
+        "pixels_auroc": probes.scores["pixels_auroc"],
+        "shuffled_accuracy": probes.scores["shuffled_labels"],
+        "removed_accuracy": removed["best_site"],
+        "removed_nonlinear_accuracy": removed["nonlinear"],
+    }
+
+
+def _worst(probes: ProbeSet, test: Activations) -> dict[str, float]:
+    each = [subspace_of(probes, site).scores(z, test.labels) for site, z in test.values.items()]
+    worst = {"accuracy": np.min, "auroc": np.min, "calibration_error": np.max}
+    return {name: float(pick([one[name] for one in each])) for name, pick in worst.items()}
+
+
+def _untrained(model: Model, run: Path, trained: Any) -> Agent:
+    """The same network with fresh weights."""
+    if isinstance(trained.module, Policy):
+        return Policy(trained.module.architecture, model.seed).agent()
+    blank = load_agent(model, run)
+    assert isinstance(blank, NetworkAgent)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(model.seed)
+        for part in blank.module.modules():
+            getattr(part, "reset_parameters", lambda: None)()
+    return blank

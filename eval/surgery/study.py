@@ -1,0 +1,166 @@
+"""The command: train the models, fit their probes, and run their trials."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import agents
+from agents.checkpoint import FILE_NAME
+from agents.protocol import identity_of
+from agents.recurrent import Architecture, Policy
+from eval.options import RunOptions, flat, started
+from eval.surgery.operating import Patient
+from eval.surgery.reading import decoding, fitted, load_agent, probe_file, probe_kinds
+from eval.surgery.subjects import SUBJECTS, Model, models_of
+from eval.surgery.trials import Trial, trials_of
+from relay_env.errors import InputError, require_int
+from relay_env.tmaze.maze import Settings
+from relay_runs.folder import Row, Run
+from relay_runs.work import fill, produce
+from train.imitation import DEMONSTRATIONS, Demonstrations, Schedule, demonstrate, imitate
+
+
+@dataclass(frozen=True)
+class Surgery:
+    """Decode a small agent's belief and overwrite it, against controls and fixed criteria."""
+
+    study: Literal["certificate", "sweep", "both"] = "certificate"
+    """The sweep trains on each of --fractions, in the first --world."""
+    world: tuple[Literal["tmaze", "tmaze3", "recall"], ...] = ()
+    """By default tmaze and tmaze3, or the world that --agent was trained in."""
+    agent: Path | None = None
+    """A folder from relay train, to operate on in place of freshly trained models."""
+    architectures: tuple[Literal["gru", "lstm"], ...] = ("gru", "lstm")
+    """The models to train. The certificate adds a memoryless twin."""
+    seeds: int = 3
+    """Training seeds for each."""
+    fractions: tuple[float, ...] = (0.0, 0.002, 0.01, 0.1, 0.5)
+    """The sweep's shares of training episodes in which the re-cue overrules a false cue."""
+    layouts: int = 12
+    """Held-out layouts in each trial; every one is played with all its twins."""
+    demonstrations: int = DEMONSTRATIONS
+    """Expert episodes that each model learns from."""
+    schedule: Schedule = field(default_factory=Schedule)
+    run: RunOptions = field(default_factory=RunOptions)
+
+    def __post_init__(self) -> None:
+        require_int("seeds", self.seeds, 1, 1000)
+        require_int("layouts", self.layouts, 1, 10_000)
+        require_int("demonstrations", self.demonstrations, 1)
+        if not (self.architectures and self.fractions):
+            raise InputError("--architectures and --fractions each need at least one value")
+        for fraction in self.fractions:
+            Settings(override=fraction)
+        if self.agent and self.study != "certificate":
+            raise InputError("the sweep trains its own models: leave out --agent, or --study")
+
+
+def surgery(options: Surgery) -> Run:
+    config, identities = _config(options)
+    models = models_of(config)
+    with started("surgery", options.run, config, identities) as run:
+        _train(run, [one for one in models if not one.given], options)
+        _read(run, [one for one in models if not one.is_twin], options.demonstrations)
+        _operate(run, models, options.layouts)
+    return run
+
+
+def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    folder = options.agent and options.agent.expanduser()
+    if folder and not (folder / FILE_NAME).is_file():
+        raise InputError(f"{folder} has no {FILE_NAME}; --agent takes a folder from relay train")
+    usual = [Run.read(folder).options.get("world", "chain")] if folder and not options.world else []
+    worlds = list(dict.fromkeys(options.world or usual or ("tmaze", "tmaze3")))
+    if worlds[0] not in SUBJECTS:
+        raise InputError(
+            f"{folder} was trained in {worlds[0]}; surgery needs {', '.join(SUBJECTS)}"
+        )
+    if options.study != "certificate" and not SUBJECTS[worlds[0]].is_maze:
+        raise InputError(
+            f"the sweep needs a re-cue, which only the T-maze has, and not {worlds[0]}"
+        )
+    config = {
+        **flat(options),
+        "world": worlds,
+        "agent": folder and str(folder),
+        "architectures": list(dict.fromkeys(options.architectures)),
+        "fractions": sorted({float(f"{one:g}") + 0.0 for one in options.fractions}),
+    }
+    if not folder:
+        return config, {}
+    if len(worlds) > 1:
+        raise InputError("--agent takes one --world")
+    agent, [model] = agents.load(folder), models_of(config)
+    if not any(site.persists for site in agent.sites.values()):
+        raise InputError(f"the agent in {folder} has no memory, and so no belief to operate on")
+    agents.run({model.role: agent}, model.episodes(1, "validation"))  # refuses another world's
+    return config, {model.role: identity_of(agent)}
+
+
+def _train(run: Run, models: Sequence[Model], options: Surgery) -> None:
+    @lru_cache(1)
+    def shown(world: str, seed: int, override: float | None) -> Demonstrations:
+        pupil = Model(world, "", seed, override)
+        return demonstrate(pupil.episodes(options.demonstrations, "fit"), pupil.role)
+
+    def train(batch: Sequence[Any]) -> None:
+        for model in batch:
+            world = model.episodes(1, "fit")[0].make()
+            policy = Policy(Architecture.for_world(model.core, world, model.role), model.seed)
+            lessons = shown(model.world, model.seed, model.override)
+            file = model.folder(run.path) / FILE_NAME
+            list(imitate(policy, lessons, options.schedule, file, model.seed))
+
+    produce(run, "Training", {one.folder(run.path) / FILE_NAME: one for one in models}, train)
+
+
+def _read(run: Run, models: Sequence[Model], demonstrations: int) -> None:
+    def fit(batch: Sequence[tuple[Model, str, bool]]) -> None:
+        for model, timing, unsure in batch:
+            probes = fitted(load_agent(model, run.path), model, timing, unsure)
+            probes.save(probe_file(model, run.path, timing, unsure))
+
+    def row(model: Model) -> Row:
+        found: Row = {"model": model.name, **(decoding(model, run.path) if model.certified else {})}
+        if model.override is not None:
+            worlds = (one.start() for one in model.episodes(demonstrations, "fit"))
+            found["overrides"] = sum(
+                one.measures(model.role)["kind"] == "override" for one in worlds
+            )
+        return found
+
+    units = [(model, *kind) for model in models for kind in probe_kinds(model)]
+    produce(
+        run, "Fitting probes", {probe_file(one[0], run.path, *one[1:]): one for one in units}, fit
+    )
+    fill(
+        run,
+        "Decoding",
+        models,
+        lambda batch: map(row, batch),
+        key=("model",),
+        keys_of=lambda model: [(model.name,)],
+        table="models",
+    )
+
+
+def _operate(run: Run, models: Sequence[Model], layouts: int) -> None:
+    @lru_cache(1)
+    def patient(model: Model) -> Patient:
+        return Patient(model, load_agent(model, run.path), run.path)
+
+    def keys_of(trial: Trial) -> Iterator[tuple[str, str]]:
+        names = [cut.name(trial.model.subject.classes) for cut in trial.cuts]
+        return ((one.name, name) for one in trial.episodes() for name in names)
+
+    trials = [t for one in models for t in trials_of(one, layouts, list(patient(one).agent.sites))]
+    fill(
+        run,
+        "Playing trials",
+        trials,
+        lambda batch: [row for trial in batch for row in patient(trial.model).rows(trial)],
+        key=("episode", "condition"),
+        keys_of=keys_of,
+    )
