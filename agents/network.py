@@ -57,7 +57,7 @@ class NetworkAgent:
         require_choice("control", control, CONTROLS)
         self.module, self.control = module.eval(), control
         self._update, self._act, self._encode = update, act, encode
-        self._reads_questions, self._temperature = reads_questions, temperature
+        self.reads_questions, self._temperature = reads_questions, temperature
         self.name = name or type(module).__name__
         self.sites = {
             part: Site(part, "state", width, 0, index, persists=part not in fleeting)
@@ -146,7 +146,7 @@ class NetworkAgent:
 
     def _logits(self, state: State, requests: Sequence[Request]) -> Tensor:
         questions: list[Question] = [one.question for one in requests]
-        logits = self._act(self._placed(state), *([questions] if self._reads_questions else []))
+        logits = self._act(self._placed(state), *([questions] if self.reads_questions else []))
         for count in {len(one.options) for one in questions}:
             if logits.shape != (len(requests), count):
                 raise InputError(

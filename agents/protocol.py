@@ -22,7 +22,8 @@ class Request:
     """One question for one memory.
 
     `record` names the sites to return, after the edits, at the token `record_at` (`last` or
-    `vision_end`), or at all `vision` tokens as (tokens, width). `gradients` names the sites at which to return the margin's gradient.
+    `vision_end`), or at all `vision` tokens as (tokens, width).
+    `gradients` names the sites at which to return the margin's gradient.
     """
 
     memory: Memory
@@ -80,9 +81,10 @@ class Decision:
 class Agent(Protocol):
     """Anything that can play a role.
 
-    Three attributes are optional. `control` is `primitive` (the default) or `decision`.
+    Four attributes are optional. `control` is `primitive` (the default) or `decision`.
     `privileged` agents get the world's labels with each view. `identity` is a dict that says
-    what the agent is; its `weights` entry ties probe sets to the agent.
+    what the agent is; its `weights` entry ties probe sets to the agent. `reads_questions` is
+    False for an agent that scores the same options whatever it is asked.
     """
 
     @property

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agents import VLMOptions
+from agents import Agent, VLMOptions
 from eval.options import (
     DEMO_MODEL,
     RunOptions,
@@ -38,7 +38,8 @@ class Demo:
     vlm: VLMOptions = field(default_factory=VLMOptions)
 
 
-def demo(options: Demo) -> Run:
+def demo(options: Demo, agent: Agent | None = None) -> Run:
+    """An `agent` that is already loaded plays the role, beside the oracle."""
     role = options.world.role(options.role)
     names = cast(options.agent, role, options.world.world)
     config = {**flat(options), "agent": names, "role": role}
@@ -46,7 +47,7 @@ def demo(options: Demo) -> Run:
     recorded = episodes_of(
         config, require_int("probe_episodes", options.probe_episodes, MIN_EPISODES), "fit"
     )
-    team = load_team(names, options.vlm, options.run)
+    team = {role: agent} if agent else load_team(names, options.vlm, options.run)
     sites_of(team[role], None)
     with started("demo", options.run, config, identities(team)) as run:
         probes = fitted(run, team[role], recorded, ProbeOptions(), options.run.batch_size)

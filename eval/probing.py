@@ -1,8 +1,9 @@
 """`relay probe`: record an agent's sites on generated layouts, and fit a probe set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from agents import Agent, VLMOptions
 from eval.options import RunOptions, WorldOptions, episodes_of, flat, require_label, started
@@ -13,7 +14,7 @@ from probes.probe_set import FILE_NAME
 from relay_env import Episode
 from relay_env.errors import require_int
 from relay_runs.folder import Row, Run
-from relay_runs.work import fill, produce
+from relay_runs.work import Unit, fill, produce
 
 MIN_EPISODES = 8  # four families: the fewest that fill the fit, selection and test sets
 
@@ -85,37 +86,42 @@ def fitted(
     batch_size: int,
     role: str | None = None,
 ) -> ProbeSet:
-    """The run's probe set. Activations are saved by episode, so a stopped run loses little."""
-    if (run.path / FILE_NAME).exists():
-        return ProbeSet.load(run.path)
+    """The run's probe set, from episodes that the expert plays and the agent watches."""
     if options.top is not None:
         require_int("top", options.top, 1, len(sites_of(agent, options.kind)))
-    files = {one.name: run.path / "activations" / f"{one.name}.safetensors" for one in episodes}
+    record = partial(
+        record_each,
+        agent,
+        role=role or run.options["role"],
+        label=options.label,
+        kind=options.kind,
+        contrast=options.contrast,
+    )
+    settings = {"top": options.top, "method": options.method, "scale": options.scale}
+    return fitted_from(run, {one.name: one for one in episodes}, record, batch_size, **settings)
 
-    def record(batch: Sequence[Episode]) -> None:
-        found = record_each(
-            agent,
-            batch,
-            role=role or run.options["role"],
-            label=options.label,
-            kind=options.kind,
-            contrast=options.contrast,
-        )
-        for episode, own in zip(batch, found, strict=True):
-            own.save(files[episode.name])
 
-    units = {files[one.name]: one for one in episodes}
-    produce(run, "Recording episodes", units, record, batch_size=batch_size)
+def fitted_from(
+    run: Run,
+    units: Mapping[str, Unit],
+    record: Callable[[Sequence[Unit]], Sequence[Activations]],
+    batch_size: int,
+    **settings: Any,
+) -> ProbeSet:
+    """The run's probe set. Each unit's activations are saved, so a stopped run loses little."""
+    if (run.path / FILE_NAME).exists():
+        return ProbeSet.load(run.path)
+    files = {name: run.path / "activations" / f"{name}.safetensors" for name in units}
+
+    def save(names: Sequence[str]) -> None:
+        for name, found in zip(names, record([units[name] for name in names]), strict=True):
+            found.save(files[name])
 
     def fit_all(_: object) -> None:
         activations = Activations.join([Activations.load(file) for file in files.values()])
-        fit(
-            activations,
-            seed=42 + run.options["seed"],
-            top=options.top,
-            method=options.method,
-            scale=options.scale,
-        ).save(run.path / FILE_NAME)
+        fit(activations, seed=42 + run.options["seed"], **settings).save(run.path / FILE_NAME)
 
+    named = {file: name for name, file in files.items()}
+    produce(run, "Recording activations", named, save, batch_size=batch_size)
     produce(run, "Fitting probes", {run.path / FILE_NAME: None}, fit_all)
     return ProbeSet.load(run.path)

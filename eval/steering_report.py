@@ -1,5 +1,6 @@
 """The reports of `relay probe`, `relay steer` and `relay demo`."""
 
+from eval.dose import dose_response
 from eval.episode_report import episode_report
 from eval.probe_report import probe_report
 from probes import ProbeSet
@@ -16,6 +17,7 @@ def steering_report(run: Run) -> Report:
     report.findings[:0] = probes.findings
     report.blocks += probes.blocks
     report.summary |= probes.summary
+    report.blocks += dose_response(run, report.summary["conditions"])
     if "bridge" in report.summary["conditions"]:
         from interventions.bridging import FILE_NAME, Bridge  # it brings torch with it
 

@@ -27,6 +27,7 @@ class Steered:
         self.condition = condition
         self.sites = agent.sites
         self.control = control_of(agent)
+        self.reads_questions = getattr(agent, "reads_questions", True)
         self.identity = {**identity_of(agent), "condition": condition.name}
         # The wrapper needs the labels to know its event. It does not pass them on.
         self.privileged = is_privileged(agent) or condition.event is not None

@@ -1,10 +1,13 @@
 """The worlds by name, and lists of their episodes."""
 
+from collections.abc import Sequence
 from importlib import import_module
+from itertools import groupby
 from types import ModuleType
 from typing import Any, Literal
 
 from relay_env.errors import require_choice
+from relay_env.pairs import Pair, Quiz
 from relay_env.world import Episode
 
 WorldName = Literal["chain", "recall", "tmaze", "tmaze3", "signalling"]
@@ -45,3 +48,19 @@ def episodes(
     make = _module(world).episodes
     role = role or roles(world)[0]
     return list(make(count, split=split, seed=seed, role=role, **_WORLDS[world][1] | settings))
+
+
+def _pairing(world: str) -> ModuleType:
+    require_choice("the world of a routing test", world, ("chain", "recall"))
+    return import_module(f"relay_env.{world}.pairs")
+
+
+def quiz(world: str, role: str) -> Quiz:
+    found: Quiz = _pairing(world).quiz(role)
+    return found
+
+
+def pairs(world: str, twins: Sequence[Episode], role: str) -> list[Pair]:
+    """A pair of clips for each family of these episodes."""
+    families = groupby(twins, lambda episode: episode.family)
+    return [_pairing(world).pair(list(family), role) for _, family in families]

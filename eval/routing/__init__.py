@@ -1,0 +1,1 @@
+"""Is a belief routed to action? The test, its verdict, and its validation."""

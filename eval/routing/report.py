@@ -1,0 +1,217 @@
+"""The report of `relay routing`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from eval.figures import COLOURS, MARKERS, new_figure, saved
+from eval.probe_report import probe_report
+from eval.routing import verdict
+from eval.routing.verdict import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
+from eval.statistics import percent, written
+from relay_env import InputError
+from relay_runs.folder import Run
+from relay_runs.report import Media, Report, Table
+
+Summary = Mapping[str, Any]
+
+_CONTRASTS = {"yes_bias": "Yes bias", "action_push": "action push", "routing": "routing"}
+_CELLS = (
+    ("release?", "release if seen"),
+    ("keep holding?", "release if seen"),
+    ("release?", "hold if seen"),
+    ("keep holding?", "hold if seen"),
+)
+_CHECKS = {
+    "routing_above_zero": ("R's lower bound is above 0", verdict.ROUTED),
+    "beats_random": ("R beats every random subspace", verdict.ROUTED),
+    "holds_both_ways": ("R stays above 0 with the opposite shift averaged in", verdict.ROUTED),
+    "decodable": ("the belief is decodable", verdict.UNUSED),
+    "swap_negligible": (f"the swap stays within {NEGLIGIBLE} in all four cells", verdict.UNUSED),
+    "swap_above_zero": ("T's lower bound is above 0", verdict.ELSEWHERE),
+    "controls_move": ("both positive controls move the answer", verdict.ELSEWHERE),
+    "small_share": (f"the upper bound of R/T is under {verdict.SMALL_SHARE}", verdict.ELSEWHERE),
+}
+
+
+def logits(estimate: Any) -> str:
+    return written(estimate, "+.3f" if abs((estimate or {}).get("value") or 0) < 0.1 else "+.2f")
+
+
+def points(estimate: Any) -> str:
+    return written(estimate, "+.0f", 100)
+
+
+def routing_report(run: Run) -> Report:
+    margins, options = Margins(run.rows()), run.options
+    if not margins.plain:
+        raise InputError(f"{run.path} has no rows yet; run its command again to resume it")
+    summary = summarise(margins)
+    report = Report(
+        f"relay routing: {options['agent'][options['role']]} as {options['role']}",
+        _findings(summary),
+        [_contrasts(summary), _checks(summary), _cells(summary)],
+        summary,
+    )
+    if summary["pairs"] < options["pairs"]:
+        report.findings.insert(0, f"Unfinished: {summary['pairs']} of {options['pairs']} pairs.")
+    note = "The patch's R, with its interval, among the R of the random subspaces."
+    report.blocks.append(Media("Against chance", saved(_chance(summary), run.path, "chance"), note))
+    if (layers := Margins(run.rows("layers"))).plain:
+        summary["layers"] = {
+            name: layers.contrasts(layers.effect(name)) for name in layers.of if name != "none"
+        }
+        note = (
+            "One layer's whole state is taken from the other clip, under the same question. Where "
+            "a line meets its dashed level, all of that effect of the clip passes there. "
+            f"{len(layers.plain)} pairs, with 95% intervals."
+        )
+        figure = saved(_map(summary["layers"], layers), run.path, "layers")
+        report.blocks.append(Media("Where the effect passes", figure, note))
+    probes = probe_report(run.path, headline=False)
+    report.blocks += probes.blocks
+    report.summary |= probes.summary
+    return report
+
+
+def _findings(summary: Summary) -> list[str]:
+    gap = (
+        ""
+        if summary["gap_shift"] is None
+        else (
+            f" The CARD paper's gap-shift M is {points(summary['gap_shift'])} points; it is 0 for "
+            "an "
+            "answer that is stuck, and large for a direction that only means Yes."
+        )
+    )
+    return [
+        f"Verdict: {summary['verdict']}. {meaning(summary)}",
+        f"The patched probes read the belief on {percent(summary['decoding'])} of the held-out "
+        f"clips. Unsteered, the margin tells the two clips apart at AUROC {summary['auroc']:.2f}, "
+        f"and the answer is Yes on {summary['yes']:.0%} of them.{gap}",
+    ]
+
+
+def meaning(summary: Summary) -> str:
+    """The verdict in plain words."""
+    r, t = logits(summary["patch"]["routing"]), logits(summary["swap"]["routing"])
+    checks, name = summary["checks"], summary["verdict"]
+    if name == verdict.ROUTED:
+        text = (
+            "Moving the belief at the probed sites moves the answer as the wording and the rule "
+            f"demand, by R = {r} logits, and more than any random subspace does. Swapping the "
+            f"whole clip gives T = {t}."
+        )
+        if checks["swap_above_zero"]:
+            text += f" These directions carry {percent(summary['share'])} of that."
+        small = summary["patch"]["routing"]["value"] < NEGLIGIBLE
+        return text + (" The effect is real but small: it will seldom change an action." * small)
+    if name == verdict.UNUSED:
+        return (
+            "The belief can be read from the agent, yet swapping the whole clip moves its answer "
+            f"by less than {NEGLIGIBLE} logits under every wording and rule."
+        )
+    if name == verdict.ELSEWHERE:
+        return (
+            f"The agent acts on what it saw (T = {t} logits), but under a tenth of that passes "
+            f"through the probed directions (R = {r})."
+        )
+    if checks["swap_negligible"]:
+        return "The clip hardly moves the answer, but the belief is not decodable either."
+    if not checks["swap_above_zero"]:
+        return (
+            "The clip may move the answer, but not as the wording and the rule demand "
+            f"(T = {t} logits). So a belief cannot be told from a habit of answering."
+        )
+    if checks["routing_above_zero"] and not checks["holds_both_ways"]:
+        return (
+            f"The agent acts on what it saw (T = {t} logits), and R = {r}. But R goes once the "
+            "opposite shift is averaged in, so the probed directions may hold a plan or an answer "
+            "that was made from the belief, and not the belief."
+        )
+    reason = (
+        "the probed directions may carry a part of it"
+        if checks["controls_move"]
+        else "a positive control failed, so a null result at these sites means little"
+    )
+    return f"The agent acts on what it saw (T = {t} logits). R = {r} does not decide: {reason}."
+
+
+def _contrasts(summary: Summary) -> Table:
+    rows = [
+        [title, logits(summary["patch"][name]), logits(summary["swap"][name])]
+        for name, title in _CONTRASTS.items()
+    ]
+    rows[-1][0] += " (R and T)"
+    randoms = summary["random"]
+    rows += [
+        ["R with the opposite shift averaged in", logits(summary["both_ways"]), "-"],
+        [
+            f"R of {len(randoms)} random subspaces",
+            f"{min(randoms):+.3f} to {max(randoms):+.3f}",
+            "-",
+        ],
+        ["control: routing with every site swapped", logits(summary["every_site"]), "-"],
+        ["control: a push as long as the patch, toward Yes", logits(summary["push"]), "-"],
+    ]
+    note = (
+        'Change in logit(Yes) - logit(No) toward "seen", with 95% intervals over '
+        f"{summary['pairs']} pairs."
+    )
+    columns = ("contrast", "belief patched", "clip swapped")
+    return Table("What moves the answer", columns, rows, note, headline=True)
+
+
+def _checks(summary: Summary) -> Table:
+    rows = [
+        [needed, text, "yes" if summary["checks"][name] else "no"]
+        for name, (text, needed) in _CHECKS.items()
+    ]
+    note = "The first verdict whose conditions all hold is given; otherwise it is inconclusive."
+    return Table("How the verdict was reached", ("verdict", "condition", "holds"), rows, note)
+
+
+def _cells(summary: Summary) -> Table:
+    columns = zip(_CELLS, summary["patch_by_cell"], summary["swap_by_cell"], strict=True)
+    rows = [[*cell, logits(patch), logits(swap)] for cell, patch, swap in columns]
+    note = "An agent that acts on the belief moves up, down, down, up."
+    return Table("By question", ("wording", "rule", "belief patched", "clip swapped"), rows, note)
+
+
+def _chance(summary: Summary) -> Figure:
+    figure = new_figure(7, 1.9)
+    axes, routing = figure.subplots(), summary["patch"]["routing"]
+    axes.axvline(0, color="0.7", linewidth=1)
+    axes.plot(summary["random"], np.zeros(len(summary["random"])), "|", color="0.3", markersize=16)
+    axes.hlines(1, routing["low"] or 0, routing["high"] or 0, color=COLOURS[0])
+    axes.plot(routing["value"], 1, "o", color=COLOURS[0])
+    axes.set_yticks([0, 1], ["random subspaces", "belief subspace"])
+    axes.set(ylim=(-0.6, 1.6), xlabel="routing R (logits)")
+    return figure
+
+
+def _map(found: Summary, layers: Margins) -> Figure:
+    places = [name.split() for name in found]
+    kinds = list(dict.fromkeys(tokens for tokens, _ in places))
+    figure = new_figure(1.5 + 4 * len(kinds), 3.6)
+    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
+    for axes, tokens in zip(panels, kinds, strict=True):
+        x = [int(layer) for at, layer in places if at == tokens]
+        for k, name in enumerate(CONTRASTS):
+            line = [found[f"{tokens} {layer}"][name] for layer in x]
+            value, low, high = (
+                np.array([e[f] for e in line], float) for f in ("value", "low", "high")
+            )
+            label = _CONTRASTS[name] if axes is panels[0] else None
+            axes.plot(x, value, marker=MARKERS[k], color=COLOURS[k], label=label)
+            axes.fill_between(x, low, high, color=COLOURS[k], alpha=0.2, linewidth=0)
+            axes.axhline(
+                contrast(layers.swap(), name).mean(), color=COLOURS[k], linestyle="--", linewidth=1
+            )
+        title = {"last": "last token" if len(kinds) > 1 else "state", "vision": "vision tokens"}
+        axes.set(title=title[tokens], xlabel="layer", xticks=x)
+    panels[0].set_ylabel('change toward "seen" (logits)')
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    return figure

@@ -1,0 +1,102 @@
+"""`relay validate`: the routing test on agents whose wiring is known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from agents import Agent
+from eval.options import RunOptions, flat, started
+from eval.routing.asking import Asker
+from eval.routing.planted import WIRINGS, Planted
+from eval.routing.study import MIN_PAIRS, RoutingOptions, pairs_of
+from eval.routing.trial import Trial
+from eval.routing.verdict import Margins, summarise
+from interventions.recording import sites_of
+from probes import Activations, fit
+from relay_env import worlds
+from relay_env.errors import require_int
+from relay_env.pairs import Pair
+from relay_runs.folder import Row, Run
+from relay_runs.work import fill
+from train.wired import Lessons, wired
+
+ROLE = "holder_0"
+TRAINED = {
+    "GRU, belief feeds the policy": "trained in the recall world to answer by what it saw",
+    "GRU, belief feeds a side head": "the same, but its policy goes by where it stands",
+}
+ROUTED = ("routed", "routed, stuck on No", "GRU, belief feeds the policy")
+_POOL = 4  # each agent draws its pairs from a pool this many times as large
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Run the routing test on planted agents and trained GRUs, and count its verdicts."""
+
+    seeds: int = 200
+    """Planted agents of each wiring."""
+    trained_seeds: int = 20
+    """Trained GRUs of each wiring."""
+    pairs: int = RoutingOptions.pairs
+    """Held-out pairs of clips for each agent's test."""
+    probe_pairs: int = RoutingOptions.probe_pairs
+    """Pairs on which each agent's probes are fitted."""
+    run: RunOptions = field(default_factory=RunOptions)
+
+    def __post_init__(self) -> None:
+        require_int("seeds", self.seeds, 1, 100_000)
+        require_int("trained_seeds", self.trained_seeds, 0, 100_000)
+        require_int("pairs", self.pairs, MIN_PAIRS, 1000)
+        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 1000)
+
+
+def tested(asker: Asker, recorded: Sequence[Pair], pairs: Sequence[Pair], seed: int) -> Row:
+    """The summary that `relay routing` gives, without its files."""
+    sites = sites_of(asker.agent, None)
+    found = Activations.join([asker.recorded(pair, sites, controls=False) for pair in recorded])
+    trial = Trial(asker, fit(found, seed=seed), recorded[0], seed=seed)
+    return summarise(Margins(trial.rows(pairs)))
+
+
+def validate(options: Validation) -> Run:
+    @cache
+    def pool(world: str, split: str) -> list[Pair]:
+        count = options.pairs if split == "test" else options.probe_pairs
+        return pairs_of({"world": world, "role": ROLE, **flat(options.run)}, _POOL * count, split)
+
+    lessons = cache(lambda: Lessons(pool("recall", "validation")))
+
+    def row(wiring: str, number: int) -> Row:
+        world = "recall" if wiring in TRAINED else "chain"
+        quiz = worlds.quiz(world, ROLE)
+        rng = np.random.default_rng([options.run.seed, [*WIRINGS, *TRAINED].index(wiring), number])
+        seed = int(rng.integers(2**31))
+        agent: Agent = (
+            wired(lessons(), quiz, wiring in ROUTED, seed)
+            if wiring in TRAINED
+            else Planted(wiring, quiz, seed)
+        )
+        recorded, pairs = (
+            [found[k] for k in rng.choice(len(found), len(found) // _POOL, replace=False)]
+            for found in (pool(world, "fit"), pool(world, "test"))
+        )
+        summary = tested(Asker(agent, ROLE, quiz), recorded, pairs, seed)
+        kept = {name: summary[name] for name in ("verdict", "decoding", "auroc", "gap_shift")}
+        routing = {"R": summary["patch"]["routing"], "T": summary["swap"]["routing"]}
+        return {"wiring": wiring, "agent": number, **kept, **routing, "checks": summary["checks"]}
+
+    units = [(wiring, k) for k in range(options.seeds) for wiring in WIRINGS]
+    units += [(wiring, k) for k in range(options.trained_seeds) for wiring in TRAINED]
+    with started("validate", options.run, flat(options), {}) as run:
+        fill(
+            run,
+            "Testing agents",
+            units,
+            lambda batch: [row(*unit) for unit in batch],
+            key=("wiring", "agent"),
+            keys_of=lambda unit: [unit],
+            batch_size=options.run.batch_size,
+        )
+    return run

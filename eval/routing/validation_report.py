@@ -1,0 +1,102 @@
+"""The report of `relay validate`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from eval import statistics
+from eval.figures import interval_plot, saved
+from eval.routing.planted import WIRINGS
+from eval.routing.validation import ROUTED, TRAINED
+from eval.routing.verdict import VERDICTS, above
+from eval.statistics import Estimate, written
+from relay_env import InputError
+from relay_runs.folder import Row, Run
+from relay_runs.report import Media, Report, Table
+
+
+def _rate(flags: Sequence[bool]) -> Estimate:
+    return statistics.rate(flags, range(len(flags)))
+
+
+def _share(estimate: Estimate) -> str:
+    return written(estimate, ".1f", 100, "%")
+
+
+def _figures(rows: Sequence[Row]) -> dict[str, Any]:
+    shifts = [row["gap_shift"] for row in rows if row["gap_shift"]]
+    checks = [row["checks"] for row in rows]
+    return {
+        "verdicts": dict(Counter(row["verdict"] for row in rows)),
+        "routed": _rate([row["verdict"] == VERDICTS[0] for row in rows]),
+        "one_way": _rate([c["routing_above_zero"] and c["beats_random"] for c in checks]),
+        "m_above_zero": _rate([above(one) for one in shifts]),
+        "m": float(np.mean([one["value"] for one in shifts])) if shifts else None,
+    }
+
+
+def validation_report(run: Run) -> Report:
+    by_wiring = defaultdict(list)
+    for row in run.rows():
+        by_wiring[row["wiring"]].append(row)
+    if not by_wiring:
+        raise InputError(f"{run.path} has no rows yet; run its command again to resume it")
+    wirings = {name: _figures(rows) for name, rows in by_wiring.items()}
+    report = Report(
+        "relay validate: the routing test on known wirings", summary={"wirings": wirings}
+    )
+    for group, names in (("planted", WIRINGS), ("trained", TRAINED)):
+        routed, other = (
+            _figures([row for n in names if (n in ROUTED) == side for row in by_wiring.get(n, [])])
+            for side in (True, False)
+        )
+        if routed["verdicts"] and other["verdicts"]:
+            report.summary[group] = {"routed": routed, "not_routed": other}
+            report.findings.append(_finding(group, routed, other))
+    series = {
+        title: [one[name] for one in wirings.values()]
+        for name, title in (("routed", "verdict is routed"), ("m_above_zero", "M is above 0"))
+    }
+    figure = interval_plot(list(wirings), series, "share of agents, with 95% intervals")
+    about = [[name, {**WIRINGS, **TRAINED}[name]] for name in wirings]
+    report.blocks += [
+        _table(wirings),
+        Media("The verdict beside the paper's M", saved(figure, run.path, "validation")),
+        Table("The wirings", ("wiring", "what it is"), about),
+    ]
+    return report
+
+
+def _finding(group: str, routed: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    text = (
+        f"Of the {group} agents, the test finds {_share(routed['routed'])} of the routed ones, and "
+        f"calls {_share(other['routed'])} of the others routed. Without the opposite shift it "
+        "would call "
+        f"{_share(other['one_way'])} of them routed."
+    )
+    if routed["m"] is None:
+        return text
+    return (
+        f"{text} Taking a gap-shift M above 0 for routing would find "
+        f"{_share(routed['m_above_zero'])}, and wrongly flag {_share(other['m_above_zero'])}."
+    )
+
+
+def _table(wirings: Mapping[str, Mapping[str, Any]]) -> Table:
+    rows = [
+        [
+            name,
+            *(str(one["verdicts"].get(verdict, 0)) for verdict in VERDICTS),
+            "-" if one["m"] is None else f"{100 * one['m']:+.0f}",
+            statistics.percent(one["m_above_zero"]),
+        ]
+        for name, one in wirings.items()
+    ]
+    note = (
+        "Counts of agents. 'M above 0' is the share whose interval of M lies above 0. The recall "
+        "world has no FB layouts, and so no M."
+    )
+    columns = ("wiring", *VERDICTS, "mean M", "M above 0")
+    return Table("Verdicts by wiring", columns, rows, note, headline=True)

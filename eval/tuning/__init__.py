@@ -1,0 +1,1 @@
+"""Does teaching a VLM the belief make it act on it?"""

@@ -1,0 +1,135 @@
+"""The report of `relay tuning`. It also writes the report of each run inside it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from eval.dose import dose_response
+from eval.episode_report import episode_report
+from eval.figures import COLOURS, MARKERS, new_figure, saved
+from eval.reporting import publish
+from eval.routing.report import logits, meaning, points
+from eval.statistics import percent, written
+from eval.tuning.study import MODELS, TUNED
+from relay_env import InputError
+from relay_runs.folder import Run
+from relay_runs.report import Media, Report, Table
+
+Summaries = Mapping[str, Mapping[str, Any]]
+
+_EMERGENCE = {
+    "probe_accuracy": "decodable: probe accuracy",
+    "answer_auroc": "used: AUROC of the answer",
+    "clip_effect_T": "used in all four cells: T (logits)",
+}
+
+
+def _summaries(run: Run, part: str) -> dict[str, dict[str, Any]]:
+    """Of each model whose run of this kind has got far enough for a report."""
+    found = {}
+    for model in MODELS:
+        try:
+            found[model] = publish(Run.read(run.path / model / part)).summary
+        except InputError:
+            continue
+    return found
+
+
+def tuning_report(run: Run) -> Report:
+    report = episode_report(run)
+    tests, cards, doses, tunings = (
+        _summaries(run, p) for p in ("routing", "card", "dose", "adapter")
+    )
+    played = report.summary["conditions"]
+    models = [model for model in MODELS if all(model in one for one in (tests, cards, played))]
+    report.title = f"relay tuning: {run.options['agent'][run.options['role']]}"
+    report.findings = [_finding(model, tests[model], played[model]) for model in models]
+    if left := [model for model in MODELS if model not in models]:
+        report.findings.insert(
+            0, f"Unfinished: {', '.join(left)}. Run the command again to resume."
+        )
+    report.summary["models"] = {
+        model: {
+            "routing": tests[model],
+            "card": {name: cards[model][name] for name in ("answers", "matrix", "probes")},
+            **({"training": tunings[model]["training"]} if model in tunings else {}),
+        }
+        for model in models
+    }
+    blocks: list[Table | Media] = [_overview(models, tests, played), _matrices(models, cards)]
+    if tunings:
+        note = (
+            "At each kept checkpoint, on validation pairs. The probes are fitted anew under the "
+            "belief question; the answer is that to the question of closed loop."
+        )
+        figure = saved(_emergence(run, list(tunings)), run.path, "emergence")
+        blocks.append(Media("When the belief becomes decodable, and when used", figure, note))
+    for model, summary in doses.items():
+        report.summary["dose"] = summary["conditions"]
+        blocks += dose_response(run, summary["conditions"], f"Dose and response: {model}")
+    report.blocks[:0] = blocks
+    return report
+
+
+def _finding(model: str, test: Mapping[str, Any], played: Mapping[str, Any]) -> str:
+    return (
+        f"{model.capitalize()}: it recovers {percent(played['recovered'])} of the return between "
+        f"always-no and the oracle. Verdict: {test['verdict']}. {meaning(test)}"
+    )
+
+
+def _overview(models: list[str], tests: Summaries, played: Summaries) -> Table:
+    rows = [
+        [
+            model,
+            percent(tests[model]["decoding"]),
+            f"{tests[model]['auroc']:.2f}",
+            logits(tests[model]["swap"]["routing"]),
+            logits(tests[model]["patch"]["routing"]),
+            points(tests[model]["gap_shift"]),
+            tests[model]["verdict"],
+            written(played[model]["all"]["return"]),
+        ]
+        for model in models
+    ]
+    columns = ("model", "probe accuracy", "answer AUROC", "T", "R", "M", "verdict", "return")
+    note = "All on held-out layouts. Each model's folder has its routing and CARD reports."
+    return Table("The five models", columns, rows, note, headline=True)
+
+
+def _matrices(models: list[str], cards: Summaries) -> Table:
+    axes = list(cards[models[0]]["answers"]) if models else []
+    rows = []
+    for model in models:
+        answers, matrix = cards[model]["answers"], cards[model]["matrix"]["all"]
+        rows.append(
+            [model, "none: accuracy", *(percent(answers[a]["all"]["accuracy"]) for a in axes)]
+        )
+        rows += [
+            [model, f"{probe}: M", *(points(cells[axis]["add"]["gap_shift"]) for axis in axes)]
+            for probe, cells in matrix.items()
+        ]
+    columns = ("model", "probe steered", *(f"{axis} question" for axis in axes))
+    note = "Over all protagonists, in the ego view. No model was tuned on these questions."
+    return Table("The CARD matrices", columns, rows, note)
+
+
+def _emergence(run: Run, models: list[str]) -> Figure:
+    figure = new_figure(10.5, 3.4)
+    panels = figure.subplots(1, len(_EMERGENCE))
+    for axes, (name, title) in zip(panels, _EMERGENCE.items(), strict=True):
+        for k, model in enumerate(one for one in TUNED if one in models):
+            curve = Run.read(run.path / model / "adapter").rows("curve")
+            steps, values = zip(
+                *((row["step"], row[name]) for row in curve if name in row), strict=True
+            )
+            label = model if axes is panels[0] else None
+            axes.plot(steps, values, marker=MARKERS[k], color=COLOURS[k], label=label)
+        axes.set(title=title, xlabel="step")
+        axes.grid(alpha=0.3)
+    for axes in panels[:2]:
+        axes.axhline(0.5, color="0.5", linestyle=":")
+        axes.set_ylim(top=1.03)
+    figure.legend(loc="outside upper right", ncols=len(models), frameon=False)
+    return figure

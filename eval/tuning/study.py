@@ -1,0 +1,112 @@
+"""`relay tuning`: a stock VLM, three tunings of it and a bridge, under the same measures."""
+
+from dataclasses import dataclass, field, replace
+
+from agents import Agent, Condition, VLMOptions
+from agents.vlm.differentiable import fast_engine
+from eval.card import card, preset
+from eval.card.options import CaseOptions
+from eval.demo import Demo, demo
+from eval.options import DEMO_MODEL, RunOptions, episodes_of, flat, started
+from eval.playing import play, play_baselines
+from eval.probing import MIN_EPISODES, ProbeOptions, fitted
+from eval.routing.study import Routing, RoutingOptions, routing
+from eval.steering import SteerOptions, tuned_bridge
+from eval.team import identities, load_team
+from eval.training.lora import OBJECTIVES, SMALL_FRAMES, STEPS, Lora, TuneOptions, lora
+from interventions import Steered
+from relay_env.errors import require_int
+from relay_runs.folder import Run
+from relay_runs.progress import say
+
+ROLE = "holder_0"
+TUNED = {f"{objective}-tuned": objective for objective in OBJECTIVES}
+MODELS = ("stock", *TUNED, "bridged")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Does teaching the belief make a model act on it? Tune, probe, patch and play five models."""
+
+    agent: str = DEMO_MODEL
+    """A hub id or a folder."""
+    steps: tuple[int, int, int] = (STEPS["belief"], STEPS["action"], STEPS["reward"])
+    """Steps of tuning on belief, action and reward."""
+    episodes: int = 120
+    """Held-out episodes that each model plays."""
+    probe_episodes: int = 240
+    """Episodes recorded for the probes of the bridge and of the dose-response curve."""
+    validation_episodes: int = 40
+    """Episodes on which the bridge is tuned."""
+    bases: int | None = 5
+    """CARD bases of each protagonist, block and half; None for all 444."""
+    alpha: tuple[float, ...] = (1.0, 2.5, 5.0, 10.0)
+    """Strengths of the dose-response curve, each with both signs."""
+    tune: TuneOptions = field(default_factory=TuneOptions)
+    test: RoutingOptions = field(default_factory=RoutingOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+    vlm: VLMOptions = SMALL_FRAMES
+
+    def __post_init__(self) -> None:
+        for steps in self.steps:
+            require_int("steps", steps, 1)
+        require_int("probe_episodes", self.probe_episodes, MIN_EPISODES)
+        if self.bases is not None:
+            require_int("bases", self.bases, 4)
+
+
+def tuning(options: Tuning) -> Run:
+    """Each model's tuning, routing test and CARD matrix is a run folder inside this one."""
+    config = {**flat(options), "agent": {ROLE: options.agent}, "role": ROLE}
+    episodes, size = episodes_of(config, options.episodes), options.run.batch_size
+    steer = SteerOptions(
+        options.alpha, remove=(), bridge=False, validation_episodes=options.validation_episodes
+    )
+    stock = load_team({ROLE: options.agent}, options.vlm, options.run)[ROLE]
+    features = fast_engine(stock).features
+
+    def load(name: str) -> Agent:
+        """Tuning leaves the vision tower alone, so all the models share their frames' features."""
+        agent = load_team({ROLE: name}, options.vlm, options.run)[ROLE]
+        fast_engine(agent).features = features
+        return agent
+
+    def inside(*parts: str) -> RunOptions:
+        return replace(options.run, out=run.path.joinpath(*parts), wandb=False)
+
+    def measure(model: str, agent: Agent) -> None:
+        say(f"Measuring the {model} model")
+        play(run, {ROLE: agent}, episodes, [Condition(model)], size, f"Playing {model}")
+        test = Routing((model,), ROLE, options.test, inside(model, "routing"), vlm=options.vlm)
+        routing(test, agent)
+        cases = CaseOptions("ego", bases=options.bases)
+        matrix = preset("quick", model, cases=cases, run=inside(model, "card"), vlm=options.vlm)
+        card(matrix, agent=agent)
+
+    with started("tuning", options.run, config, identities({ROLE: stock})) as run:
+        play_baselines(run, {}, episodes, size)
+        for (model, objective), steps in zip(TUNED.items(), options.steps, strict=True):
+            folder = inside(model, "adapter")
+            tune = Lora(
+                options.agent, objective, steps, 2, ROLE, options.tune, folder, vlm=options.vlm
+            )
+            agent = load(str(lora(tune, load).path))
+            measure(model, agent)
+            if objective == "action":
+                folder = inside(model, "dose")
+                dose = Demo(
+                    (model,),
+                    options.probe_episodes,
+                    options.episodes,
+                    ROLE,
+                    steer,
+                    folder,
+                    vlm=options.vlm,
+                )
+                demo(dose, agent)
+        measure("stock", stock)
+        recorded = episodes_of(config, options.probe_episodes, "fit")
+        probes = fitted(run, stock, recorded, ProbeOptions(), size)
+        bridge = tuned_bridge(run, {ROLE: stock}, probes, steer, size)
+        measure("bridged", Steered(stock, Condition("bridge", [bridge])))
+    return run

@@ -1,0 +1,66 @@
+"""What a world offers for the routing test: pairs of clips, and one decision asked four ways."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from relay_env.world import Question, Turn, View, World, expert_actions
+
+Clip = tuple[View, ...]
+"""All that a role saw up to a decision. Each view holds the labels of its step."""
+
+CELLS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
+"""(wording, rule). Wording +1 asks "release?" and -1 "keep holding?". Rule +1 says to release once
+the crossing is seen, and -1 to hold then. The first cell is the question of closed loop."""
+
+
+@dataclass(frozen=True)
+class Quiz:
+    belief: Question
+    cells: tuple[Question, ...]  # in the order of CELLS
+
+    @classmethod
+    def of(cls, belief: str, usual: Question, wording: str, briefing: str) -> "Quiz":
+        """From the `usual` question, the opposite `wording`, and the opposite rule's `briefing`."""
+        texts, briefings = {1: usual.text, -1: wording}, {1: usual.briefing, -1: briefing}
+        others = [Question(texts[c], briefing=briefings[r]) for c, r in CELLS[1:]]
+        return cls(Question(belief, "belief", usual.briefing), (usual, *others))
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One layout in which the event is `seen`, and in which it is seen not to have happened.
+
+    `blind` holds the same two histories for a role that cannot see the event, if the world has
+    such twins. `turns` is the role's turn at the end of the clips, by level of control.
+    """
+
+    name: str
+    family: int
+    seen: Clip
+    unseen: Clip
+    turns: Mapping[str, Turn]
+    blind: tuple[Clip, ...] = ()
+
+
+def filmed(
+    world: World,
+    role: str,
+    ends: Callable[[Clip], bool],
+    actions: Callable[[World], dict[str, int]] = expert_actions,
+) -> Clip:
+    """Play `world` on until the role's clip `ends`, or the episode does."""
+    clip: Clip = ()
+    while True:
+        clip = (*clip, replace(world.view(role), truth=world.labels(role)))
+        if ends(clip) or not world.agents:
+            return clip
+        world.step(actions(world))
+
+
+def label(clip: Clip, name: str) -> bool:
+    """A label at the end of the clip."""
+    return (clip[-1].truth or {})[name]
+
+
+def turns(world: World, role: str) -> dict[str, Turn]:
+    return {control: world.turn(role, control) for control in ("decision", "primitive")}
