@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 from agents import Agent, VLMOptions
-from eval.options import RunOptions, WorldOptions, episodes_of, flat, require_label, started
+from eval.options import ADDED, RunOptions, WorldOptions, episodes_of, flat, require_label, started
 from eval.team import cast, identities, load_team
 from interventions.recording import record_each, sites_of
 from probes import Activations, ProbeSet, fit
@@ -33,6 +33,8 @@ class ProbeOptions:
     """How each site's direction is found."""
     scale: bool = True
     """Bring each site to unit variance before the logistic fit."""
+    nonlinear: bool = field(default=False, metadata=ADDED)
+    """Also score a small nonlinear probe on the top sites."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ def fitted(
         kind=options.kind,
         contrast=options.contrast,
     )
-    settings = {"top": options.top, "method": options.method, "scale": options.scale}
+    settings = {name: getattr(options, name) for name in ("top", "method", "scale", "nonlinear")}
     return fitted_from(run, {one.name: one for one in episodes}, record, batch_size, **settings)
 
 

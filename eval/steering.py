@@ -129,7 +129,7 @@ def steered(
     """Fill the run with a row for each test episode under each condition and baseline."""
     role = run.options["role"]
     episodes = episodes_of(run.options, run.options["episodes"])
-    conditions = _conditions(run, team[role], probes, options)
+    conditions = conditions_of(run, team[role], probes, options)
     if options.bridge:
         if fault := bridge_fault(probes) or _margin_fault(run):
             say(f"The bridge is left out: {fault}.")
@@ -150,7 +150,9 @@ def _margin_fault(run: Run) -> str | None:
     return "the generate read-out gives no margin" if run.options["readout"] == "generate" else None
 
 
-def _conditions(run: Run, agent: Agent, probes: ProbeSet, options: SteerOptions) -> list[Condition]:
+def conditions_of(
+    run: Run, agent: Agent, probes: ProbeSet, options: SteerOptions
+) -> list[Condition]:
     def condition(name: str, *edits: Edit, offset: float = 0.0) -> Condition:
         return Condition(
             name,

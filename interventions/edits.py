@@ -16,11 +16,11 @@ from relay_env import InputError
 
 
 def tensors(vectors: Mapping[str, ArrayLike]) -> dict[str, Tensor]:
-    found = {site: torch.tensor(np.asarray(vector, np.float32)) for site, vector in vectors.items()}
+    found = {site: np.array(vector, np.float32) for site, vector in vectors.items()}
     for site, vector in found.items():
-        if not vector.isfinite().all():
+        if not np.isfinite(vector).all():
             raise InputError(f"the edit at {site} is not finite; check its strength")
-    return found
+    return {site: torch.from_numpy(vector) for site, vector in found.items()}
 
 
 class Shift:

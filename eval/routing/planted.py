@@ -55,7 +55,11 @@ class Planted:
         self._basis = ortho_group.rvs(WIDTH, count, random_state=rng)
         self._carriers = rng.choice(count - HEADS, _CARRIERS, replace=False)
         self._late = count - 1 - rng.integers(HEADS)
-        self._gain, self._noise = rng.uniform(1, 4), rng.uniform(0.25, 0.7)
+        self._source = np.array([self._late] if wiring == "past the sites" else self._carriers)
+        wording, rule = np.array([*CELLS, (1, 1)]).T
+        signs = {"means Yes": 1, "action plan": wording, "past the sites": 1, "unused": 0}
+        self._gains = np.full(len(rule), rng.uniform(1, 4)) * signs.get(wiring, wording * rule)
+        self._noise = rng.uniform(0.25, 0.7)
         self._bias = rng.normal(0, 0.5, len(self._cell)) - _STUCK * wiring.endswith("No")
         self._offsets, self._leaks = rng.normal(0, 1, (2, len(self._cell), count, WIDTH))
         self._offsets[..., 0] = self._leaks[..., 0] = 0
@@ -86,32 +90,31 @@ class Planted:
         features[self._carriers, 0] += carried
         return np.asarray(np.einsum("sij,sj->si", self._basis, features + self._offsets[cell]))
 
-    def _margin(self, z: Floats, cell: int) -> tuple[float, Floats]:
-        """The margin, and its gradient with respect to the features."""
-        features = np.einsum("sij,si->sj", self._basis, z) - self._offsets[cell]
-        wording, rule = CELLS[cell] if cell < len(CELLS) else (1, 1)
-        signs = {"means Yes": 1, "action plan": wording, "past the sites": 1, "unused": 0}
-        gain = self._gain * signs.get(self._wiring, wording * rule)
-        source = [self._late] if self._wiring == "past the sites" else self._carriers
-        read = np.tanh(features[source, 0].sum() / len(source))
-        slope = self._leaks[cell].copy()
-        slope[source, 0] = gain * (1 - read**2) / len(source)
-        return float(self._bias[cell] + gain * read + np.vdot(self._leaks[cell], features)), slope
+    def _edited(self, request: Request, cell: int) -> Floats:
+        z = self._unedited(request.memory, cell).copy()
+        for placed in request.edits:
+            edit = placed.edit
+            for site, shift in getattr(edit, "shifts", {}).items():
+                z[self._row[site]] += shift.numpy()
+            for site in () if hasattr(edit, "shifts") else edit.writes:
+                row = self._row[site]
+                z[row] = edit(site, torch.from_numpy(z[row : row + 1]), Seen()).numpy()
+        return z
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        return [self._decide(request) for request in requests]
-
-    def _decide(self, request: Request) -> Decision:
-        cell = self._cell[request.question]
-        z = self._unedited(request.memory, cell).astype(np.float32)
-        for placed in request.edits:
-            for site in placed.edit.writes:
-                row = self._row[site]
-                z[row] = placed.edit(site, torch.from_numpy(z[row : row + 1]), Seen()).numpy()
-        margin, slope = self._margin(z, cell)
-        rows = self._row
-        return Decision(
-            np.array([0.0, margin]),
-            activations={site: z[rows[site]] for site in request.record},
-            gradients={s: self._basis[rows[s]] @ slope[rows[s]] for s in request.gradients},
-        )
+        cells = [self._cell[request.question] for request in requests]
+        z = np.stack([self._edited(*pair) for pair in zip(requests, cells, strict=True)])
+        features = (z.swapaxes(0, 1) @ self._basis).swapaxes(0, 1) - self._offsets[cells]
+        read, gains = np.tanh(features[:, self._source, 0].mean(axis=1)), self._gains[cells]
+        slopes = self._leaks[cells]
+        margins = self._bias[cells] + gains * read + (slopes * features).sum(axis=(1, 2))
+        slopes[:, self._source, 0] = (gains * (1 - read**2) / len(self._source))[:, None]
+        values, rows = z.astype(np.float32), self._row
+        return [
+            Decision(
+                np.array([0.0, margins[i]]),
+                activations={site: values[i, rows[site]] for site in one.record},
+                gradients={s: self._basis[rows[s]] @ slopes[i, rows[s]] for s in one.gradients},
+            )
+            for i, one in enumerate(requests)
+        ]

@@ -10,7 +10,7 @@ import relay_env
 from agents import Agent
 from eval.playing import play
 from eval.signalling.pairings import IMAGES, REFERENCE, Pairing, Seated
-from eval.steering import SteerOptions, _conditions
+from eval.steering import SteerOptions, conditions_of
 from interventions.recording import moments
 from probes import Activations, ProbeSet, fit
 from probes.probe_set import FILE_NAME
@@ -71,7 +71,7 @@ def probe_and_steer(run: Run, agent: Agent, batch_size: int) -> None:
 
     produce(run, "Probing for the signalled side", {file: None}, probe)
     steer = SteerOptions((options["alpha"],), options["random"], (), steps=f"{LAST_STEP}:")
-    conditions = _conditions(run, Seated(agent, control="decision"), ProbeSet.load(file), steer)
+    conditions = conditions_of(run, Seated(agent, control="decision"), ProbeSet.load(file), steer)
     pairing = Pairing(REFERENCE, IMAGES)
     team, episodes = pairing.team({PARTICIPANT: agent}), pairing.episodes(options)
     play(run, team, episodes, conditions, batch_size, "Steering the choice", tags={"steered": True})
