@@ -5,29 +5,28 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import spaces
-from pettingzoo import ParallelEnv
 
 from relay_env.chain import codes as c
-from relay_env.chain import sight
+from relay_env.chain import sight, text
 from relay_env.chain.expert import expert
 from relay_env.chain.generator import EITHER, SIDE
 from relay_env.chain.layout import Layout
-from relay_env.chain.parallel import MAX_FRAME_SIZE
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
-from relay_env.errors import InputError, require_choice, require_int
+from relay_env.errors import require_choice
+from relay_env.face import Face, metadata, reset_options
 from relay_env.recall import questions, rules
 from relay_env.recall.drawing import draw
 from relay_env.recall.rules import ROLES, TWINS
 from relay_env.world import Frame, Turn, View
 
 [HOLDER] = ROLES
-APPROACH = 3
+APPROACH = 3  # steps before the bell
+_RINGS = "\nA bell is ringing."
 SHAPE = (SIDE, SIDE, len(rules.CHANNEL_MAX))
 
 
-class Recall(ParallelEnv):
+class Recall(Face):
     """holder_0 sees the traveller cross or turn back, and must remember which when a bell rings.
 
     The traveller and holder_1 are part of the world. `delay` counts the steps from the
@@ -35,11 +34,7 @@ class Recall(ParallelEnv):
     `turned_back`; without it the seed decides. docs/training.md has the rules.
     """
 
-    metadata: dict[str, Any] = {  # noqa: RUF012
-        "name": "relay_recall_v0",
-        "render_modes": ["rgb_array"],
-        "render_fps": 6,
-    }
+    metadata = metadata("relay_recall_v0", fps=6)
 
     def __init__(
         self,
@@ -53,30 +48,19 @@ class Recall(ParallelEnv):
         delay: int = rules.DELAY,
         frame_size: int = 256,
     ) -> None:
-        require_choice("obs", obs, ("symbolic", "pixels"))
-        require_choice("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         self._settings = rules.Settings.checked(layout, view_radius, grace, max_cycles, delay)
-        self._frame_size = require_int("frame_size", frame_size, 4 * SIDE, MAX_FRAME_SIZE)
-        self._obs, self.render_mode = obs, render_mode
-        self.possible_agents = list(ROLES)
-        self.agents: list[str] = []
-        high = np.tile(np.array(rules.CHANNEL_MAX, np.uint8), (SIDE, SIDE, 1))
-        if obs == "pixels":
-            high = np.full((frame_size, frame_size, 3), 255, np.uint8)
-        self.observation_spaces = {HOLDER: spaces.Box(np.zeros_like(high), high, dtype=np.uint8)}
-        self.action_spaces = {HOLDER: spaces.Discrete(len(c.ACTIONS))}
+        super().__init__(
+            *(ROLES, len(c.ACTIONS), obs, render_mode, frame_size),
+            high=np.full(SHAPE, rules.CHANNEL_MAX),
+            text_length=SIDE * (SIDE + 1) + text.MAX_LEGEND + len(_RINGS),
+            smallest=4 * SIDE,
+        )
         self._stream = streams(None, 1)[0]
         self._state = np.zeros(c.STATE_SIZE, np.int32)
         self._script = np.zeros(rules.SCRIPT_SIZE, np.int32)
         self._layout: Layout | None = None
         self._delay: int | None = None
         self._choice: int | None = None
-
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
 
     @property
     def layout(self) -> Layout:
@@ -91,9 +75,7 @@ class Recall(ParallelEnv):
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        if not isinstance(options, Mapping | None):
-            raise InputError(f"options must be a dict, not {options!r}")
-        twin = (options or {}).get("twin")
+        twin = reset_options(options, {"twin": "crossed"}).get("twin")
         require_choice("twin", twin, (*TWINS, None))
         if seed is not None:
             self._stream = streams(seed, 1)[0]
@@ -105,14 +87,7 @@ class Recall(ParallelEnv):
         return self._report()
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
-        if not self.agents:
-            raise RuntimeError("no episode is running: call reset() first")
-        if not isinstance(actions, Mapping) or list(actions) != [HOLDER]:
-            raise InputError(f"step needs a dict with the action of {HOLDER}, not {actions!r}")
-        action: Any = actions[HOLDER]
-        if isinstance(action, np.ndarray) and action.ndim == 0:
-            action = action.item()
-        action = require_int(f"the action of {HOLDER}", action, 0, c.RELEASE)
+        [action] = self._joint(actions)
         state, settings = self._state, self._settings
         since_bell = state[c.STEP] - self._script[rules.BELL_AT]
         if since_bell == 0:
@@ -129,13 +104,25 @@ class Recall(ParallelEnv):
         return observations, {HOLDER: reward}, {HOLDER: terminated}, {HOLDER: truncated}, infos
 
     def _report(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        view = self.view(HOLDER)
-        observation = view.pixels(self._frame_size) if self._obs == "pixels" else view.array
-        return {HOLDER: observation}, {HOLDER: self.labels(HOLDER)}
+        view, labels = self.view(HOLDER), self.labels(HOLDER)
+        observation: Any = view.array
+        if self._obs == "pixels":
+            observation = view.pixels(self._frame_size)
+        elif self._obs == "text":
+            observation = text.Narration(text.narrate(view.array, HOLDER) + _RINGS * labels["bell"])
+        if self.render_mode == "human":
+            self.render()
+        return {HOLDER: observation}, {HOLDER: labels}
 
-    def render(self) -> Frame | None:
-        """The whole world, dimmed where the holder cannot see."""
-        return self.view(HOLDER, fog=False).pixels(self._frame_size) if self.render_mode else None
+    def state(self) -> Bytes:
+        """The whole grid, as a symbolic observation without fog."""
+        return self.view(HOLDER, fog=False).array
+
+    def _picture(self) -> Frame:
+        return draw(self.state(), self._frame_size)
+
+    def _words(self) -> str:
+        return text.describe(self.state()) + _RINGS * self.labels(HOLDER)["bell"]
 
     def clone(self) -> Self:
         twin = copy.copy(self)

@@ -1,0 +1,134 @@
+"""A policy of Stable-Baselines3's PPO, or of sb3-contrib's RecurrentPPO, as an Agent with sites."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from torch import Tensor, nn
+
+from agents.checkpoint import Checkpoint
+from agents.network import NetworkAgent, State
+from relay_env import InputError, View
+from relay_env.features import WIDTH, features
+
+Encoder = Callable[[Sequence[View], Sequence[str]], NDArray[Any]]
+
+
+def from_sb3(
+    policy: Any,
+    *,
+    encode: Encoder | None = None,
+    roles: Collection[str] | None = None,
+    temperature: float = 0.0,
+    name: str | None = None,
+) -> NetworkAgent:
+    """`policy` is a PPO or RecurrentPPO model, or its `policy`. The agent picks every action.
+
+    PPO has one site, `latent`: the input of the action head. RecurrentPPO has its actor's `h` and
+    `c`, or `h.0`, `c.0` and so on with several layers. `encode(views, roles)` makes a batch of
+    observations; by default the policy's space picks pixels, features or the symbolic array.
+    `temperature` is 0 for the likeliest action, and 1 to sample as in training. With `roles`, the
+    agent refuses any other.
+    """
+    policy = getattr(policy, "policy", policy)
+    if not isinstance(policy, ActorCriticPolicy):
+        raise InputError(f"from_sb3 takes PPO or RecurrentPPO, not {type(policy).__name__}")
+    space, actions = policy.observation_space, policy.action_space
+    if not isinstance(space, spaces.Box) or not isinstance(actions, spaces.Discrete):
+        raise InputError(
+            "from_sb3 needs Box observations and Discrete actions, not "
+            f"{type(space).__name__} and {type(actions).__name__}"
+        )
+    encode, name = encode or _encoder(space), name or type(policy).__name__
+
+    def inputs(views: Sequence[View], players: Sequence[str]) -> Any:
+        if roles is not None and (others := sorted(set(players) - set(roles))):
+            raise InputError(
+                f"{name} was trained as {', '.join(roles)} and cannot play {others[0]}; "
+                "give it its role, as in --agent ROLE=FOLDER"
+            )
+        batch = encode(views, players)
+        try:
+            return policy.obs_to_tensor(batch)[0]
+        except ValueError:
+            raise InputError(
+                f"{name} takes observations of shape {space.shape}, not {np.shape(batch)[1:]}; "
+                "it may be made for another world, or need its own `encode`"
+            ) from None
+
+    parts = _recurrent if isinstance(policy, RecurrentActorCriticPolicy) else _memoryless
+    return NetworkAgent(policy, **parts(policy), encode=inputs, temperature=temperature, name=name)
+
+
+def _encoder(space: spaces.Box) -> Encoder:
+    if is_image_space(space):
+        return lambda views, _: np.stack([view.pixels(space.shape[1]) for view in views])
+    if space.shape == (WIDTH,):
+        return lambda views, roles: features(np.stack([view.array for view in views]), roles)
+    return lambda views, _: np.stack([view.array for view in views])
+
+
+def _extracted(policy: ActorCriticPolicy, observations: Tensor) -> Tensor:
+    found = policy.extract_features(observations)
+    return found[0] if isinstance(found, tuple) else found  # the actor's, if there are two
+
+
+def _memoryless(policy: Any) -> dict[str, Any]:
+    def update(observations: Tensor, state: State) -> State:
+        return {"latent": policy.mlp_extractor.forward_actor(_extracted(policy, observations))}
+
+    return {
+        "update": update,
+        "act": lambda state: policy.action_net(state["latent"]),
+        "state": {"latent": policy.mlp_extractor.latent_dim_pi},
+        "fleeting": ("latent",),
+    }
+
+
+def _recurrent(policy: Any) -> dict[str, Any]:
+    lstm = policy.lstm_actor
+    layers = [f".{layer}" for layer in range(lstm.num_layers)] if lstm.num_layers > 1 else [""]
+
+    def update(observations: Tensor, state: State) -> State:
+        before = tuple(torch.stack([state[part + layer] for layer in layers]) for part in "hc")
+        _, after = lstm(_extracted(policy, observations)[None], before)
+        return {
+            part + layer: z[number]
+            for number, layer in enumerate(layers)
+            for part, z in zip("hc", after, strict=True)
+        }
+
+    def act(state: State) -> Any:
+        return policy.action_net(policy.mlp_extractor.forward_actor(state["h" + layers[-1]]))
+
+    widths = {part + layer: lstm.hidden_size for layer in layers for part in "hc"}
+    return {"update": update, "act": act, "state": widths}
+
+
+def policy_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
+    """SB3's `policy_kwargs` for the network that a checkpoint's config describes."""
+    width = config["width"]
+    if not config["recurrent"]:
+        return {"net_arch": [width, width], "activation_fn": nn.ReLU}
+    return {
+        "net_arch": [width],
+        "activation_fn": nn.ReLU,
+        "lstm_hidden_size": width,
+        "enable_critic_lstm": False,
+    }
+
+
+def from_checkpoint(checkpoint: Checkpoint, name: str) -> NetworkAgent:
+    """The agent samples, as in training: without memory, a fixed choice can walk in circles."""
+    config = checkpoint.config
+    kind = RecurrentActorCriticPolicy if config["recurrent"] else ActorCriticPolicy
+    seen, actions = spaces.Box(0, np.inf, (WIDTH,), np.float32), spaces.Discrete(config["actions"])
+    policy = kind(seen, actions, lambda _: 0.0, ortho_init=False, **policy_arguments(config))
+    policy.load_state_dict(checkpoint.weights)
+    return from_sb3(policy, roles=config["roles"], temperature=1.0, name=name)

@@ -1,0 +1,74 @@
+"""A batch of Relay Chain worlds in which the expert plays some of the roles."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike, NDArray
+
+from relay_env.chain import codes as c
+from relay_env.chain.batch import BatchEnv, Flags
+from relay_env.chain.expert import expert
+from relay_env.chain.rules import Bytes, Ints
+from relay_env.errors import InputError, require_choice
+
+Step = tuple[Bytes, NDArray[np.float64], Flags, Flags, dict[str, Any]]
+
+
+@njit(cache=True)
+def _expert(walls: Bytes, places: Ints, states: Ints, scripted: Flags) -> Ints:
+    joint = np.zeros((len(states), 3), np.int32)
+    for i in range(len(states)):
+        for role in range(3):
+            if scripted[role]:
+                joint[i, role] = expert(walls[i], places[i], states[i], role)
+    return joint
+
+
+def checked_actions(actions: ArrayLike, shape: tuple[int, int]) -> Ints:
+    found = np.asarray(actions)
+    if found.shape != shape or found.dtype.kind not in "iu":
+        raise InputError(
+            f"actions must be integers of shape {shape}, not {found.dtype} of shape {found.shape}"
+        )
+    if found.min() < 0 or found.max() > c.RELEASE:
+        raise InputError(f"actions must be from 0 to 5, not {found.min()} to {found.max()}")
+    return np.ascontiguousarray(found, np.int32)
+
+
+class RoleBatch:
+    """`BatchEnv` for `roles` alone: actions, observations and labels have one column for each.
+
+    `world` holds further arguments for `BatchEnv`.
+    """
+
+    def __init__(self, count: int, roles: Sequence[str] = c.ROLES[:1], **world: Any) -> None:
+        if isinstance(roles, str) or not roles or len(set(roles)) != len(roles):
+            raise InputError(f"roles must be a list of different roles, not {roles!r}")
+        for role in roles:
+            require_choice("role", role, c.ROLES)
+        self._batch = BatchEnv(count, **world)
+        self.num_envs, self.roles = count, tuple(roles)
+        self._own = [c.ROLES.index(role) for role in roles]
+        self._scripted = np.array([role not in roles for role in c.ROLES])
+        self._started = False
+
+    def reset(self, seed: int | None = None) -> tuple[Bytes, dict[str, Any]]:
+        views, labels = self._batch.reset(seed)
+        self._started = True
+        return views[:, self._own], self._labels(labels)
+
+    def step(self, actions: ArrayLike) -> Step:
+        if not self._started:
+            raise RuntimeError("call reset() first")
+        joint = _expert(*self._batch._worlds, self._scripted)
+        joint[:, self._own] = checked_actions(actions, (self.num_envs, len(self.roles)))
+        views, rewards, terminated, truncated, info = self._batch.step(joint)
+        info |= self._labels(info)
+        info["final_obs"] = info["final_obs"][:, self._own]
+        info["final_info"] = self._labels(info["final_info"])
+        return views[:, self._own], rewards, terminated, truncated, info
+
+    def _labels(self, labels: dict[str, Any]) -> dict[str, Any]:
+        return {name: labels[name][:, self._own] for name in c.LABELS}

@@ -1,0 +1,138 @@
+"""PPO and RecurrentPPO from scratch, in rounds that each end in a checkpoint."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sb3_contrib import RecurrentPPO
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import FloatSchedule
+from torch import Tensor, nn
+
+from agents.checkpoint import Checkpoint, optimiser_tensors, restore_optimiser
+from agents.sb3 import policy_arguments
+from relay_env.chain import codes as c
+from relay_env.errors import InputError, require_int
+from relay_env.world import family_seed
+from train.shaping import Shaped
+from train.vector import Batch, BatchVecEnv
+
+WORLDS = 128
+ROLLOUT = 32  # steps of every world between two updates
+UPDATES = 10  # in a round
+REFUND = 0.6  # with more, a team learns to fail at once and save the cost of its steps
+_CURVES = ("success", "early_release", "closed_gate", "timeout")
+_EPOCHS, _MINIBATCHES, _GAMMA, _LAMBDA = 3, 4, 0.97, 0.9
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 1_000_000
+    """Steps to train for, summed over the worlds, and rounded up to whole updates."""
+    recurrent: bool = False
+    """RecurrentPPO, whose LSTM can remember, in place of PPO."""
+    shaping: bool = True
+    """Pay for progress and soften failures at first. The last third is always the true reward."""
+    width: int = 64
+    """Units in each layer."""
+    rate: float = 3e-3
+    """The first learning rate. It falls to 0."""
+    entropy: float = 0.02
+    """The first weight of the entropy bonus. It falls to 0."""
+
+    def __post_init__(self) -> None:
+        require_int("steps", self.steps, 1)
+        require_int("width", self.width, 1, 4096)
+        if not 0 < self.rate <= 1:
+            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")
+        if not 0 <= self.entropy <= 1:
+            raise InputError(f"entropy must be from 0 to 1, not {self.entropy}")
+
+
+class _WholeSequences(RecurrentActorCriticPolicy):
+    """sb3-contrib steps the LSTM from Python if any sequence begins an episode, as most do.
+
+    Its buffer cuts sequences where episodes begin, so clearing the first state is enough.
+    """
+
+    @staticmethod
+    def _process_sequence(
+        features: Tensor, lstm_states: tuple[Tensor, Tensor], episode_starts: Tensor, lstm: nn.LSTM
+    ) -> tuple[Tensor, Tensor]:
+        h, cell = lstm_states
+        starts = episode_starts.reshape(h.shape[1], -1).clone()
+        kept = 1 - starts[None, :, :1]
+        starts[:, 0] = 0
+        return RecurrentActorCriticPolicy._process_sequence(
+            features, (kept * h, kept * cell), starts, lstm
+        )
+
+
+def train(
+    batch: Batch, recipe: Recipe, seed: int = 0, resumed: Checkpoint | None = None
+) -> Iterator[tuple[dict[str, Any], Checkpoint]]:
+    """One policy for all of the batch's roles. Yields each round's true results and a checkpoint.
+
+    A round starts new episodes from a seed of its own, so resuming changes no weight.
+    """
+    config = {
+        "roles": list(batch.roles),
+        "actions": len(c.ACTIONS),
+        "recurrent": recipe.recurrent,
+        "width": recipe.width,
+    }
+    env = Shaped(BatchVecEnv(batch), REFUND)
+    algorithm: Any = RecurrentPPO if recipe.recurrent else PPO
+    model = algorithm(
+        _WholeSequences if recipe.recurrent else "MlpPolicy",
+        env,
+        n_steps=ROLLOUT,
+        batch_size=ROLLOUT * env.num_envs // _MINIBATCHES,
+        n_epochs=_EPOCHS,
+        gamma=_GAMMA,
+        gae_lambda=_LAMBDA,
+        policy_kwargs=policy_arguments(config),
+        seed=seed,
+        device="cpu",
+    )
+    model.set_logger(Logger(None, []))
+    if resumed:
+        model.policy.load_state_dict(resumed.weights)
+        restore_optimiser(model.policy.optimizer, resumed.trainer)
+    step, update = resumed.progress["step"] if resumed else 0, ROLLOUT * batch.num_envs
+    while step < recipe.steps:
+        left = 1 - step / recipe.steps
+        model.lr_schedule = FloatSchedule(recipe.rate * left)
+        model.ent_coef = recipe.entropy * left
+        env.strength = float(np.clip(3 * left - 1, 0, 1)) if recipe.shaping else 0.0
+        model.set_random_seed(family_seed("ppo", seed, step) % 2**32)
+        steps = update * min(UPDATES, math.ceil((recipe.steps - step) / update))
+        results = _round(model, steps * len(batch.roles))
+        step += steps
+        weights, trainer = (
+            {name: z.clone() for name, z in tensors.items()}
+            for tensors in (model.policy.state_dict(), optimiser_tensors(model.policy.optimizer))
+        )
+        yield {"step": step, **results}, Checkpoint("sb3", config, weights, trainer, {"step": step})
+
+
+def _round(model: Any, samples: int) -> dict[str, float]:
+    endings: list[dict[str, Any]] = []
+
+    def note(names: dict[str, Any], _: object) -> bool:
+        endings.extend(names["infos"][env] for env in np.flatnonzero(names["dones"]))
+        return True
+
+    model.learn(samples, callback=note)
+    results = {}
+    if endings:
+        outcomes = Counter(one["outcome"] for one in endings)
+        results["return"] = np.mean([one["episode"]["r"] for one in endings])
+        results |= {name: outcomes[name] / len(endings) for name in _CURVES}
+    results["entropy"] = -model.logger.name_to_value["train/entropy_loss"]
+    return {name: round(float(value), 5) for name, value in results.items()}
