@@ -58,7 +58,7 @@ def resources(index: int, count: int, arguments: Sequence[str] = ()) -> dict[str
     """The environment that gives one worker its share of the threads and GPUs."""
     threads = max(1, len(range(index, hardware.threads(), count)))
     found = dict.fromkeys(_THREADS, str(threads))
-    chosen = any(re.fullmatch(r"(--device=)?cuda:[0-9]+", one) for one in arguments)
+    chosen = any(re.match(r"(--device=)?cuda:[0-9]", one) for one in arguments)
     if not chosen and (gpus := hardware.gpus()):
         found["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[index::count] or [gpus[index % len(gpus)]])
     return found
