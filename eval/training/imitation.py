@@ -30,7 +30,7 @@ class Imitation:
     demonstrations: int = DEMONSTRATIONS
     """Expert episodes to learn from."""
     override: float | None = None
-    """In the T-maze, the share of them in which the re-cue overrules a false cue; by default 0.1."""
+    """In the T-maze, the share in which the re-cue overrules a false cue; by default 0.1."""
     episodes: int = 300
     """Held-out episodes to play afterwards."""
     schedule: Schedule = field(default_factory=Schedule)
