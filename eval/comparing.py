@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,8 @@ def _entry(name: str, run: Run) -> _Entry:
             summary = read_json(stored)
         else:
             with locked(run.path):
-                summary = build_report(run).summary
+                built = build_report(run)
+            summary = {**built.summary, "findings": built.findings}
         return _Entry(name, run, tabulate(filter(is_episode, run.rows())), summary)
     except KeyError as error:
         raise InputError(f"the config or a row in {run.path} lacks the field {error}") from error
@@ -102,8 +104,8 @@ def _report(entries: Sequence[_Entry], conditions: Sequence[str], folder: Path) 
     columns = [*front, *(name for name in columns if name not in front)]
     rows = [[line.get(name, "-") for name in columns] for line in cells]
     report = Report(
-        "Runs compared",
-        blocks=[Table("Runs compared", columns, rows, _NOTE, headline=True)],
+        "relay report: runs compared",
+        blocks=[Table("Comparison", columns, rows, _NOTE, headline=True)],
         summary={"compared": [{**{n: line.get(n) for n in front}, **one} for line, one in lines]},
     )
     if played := [(line, one["all"]["return"]) for line, one in lines if "all" in one]:
@@ -184,17 +186,28 @@ def _about_the_run(summary: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _differences(entries: Sequence[_Entry]) -> Table | None:
-    options = [{"command": one.run.config["command"], **one.run.options} for one in entries]
-    rows = [
-        [name, *(_text(one[name]) if name in one else "-" for one in options)]
+    options = [_options(one.run) for one in entries]
+    columns = [
+        name
         for name in dict.fromkeys(name for one in options for name in one)
-        if len({_text(one[name]) for one in options if name in one}) > 1
+        if len({one[name] for one in options if name in one}) > 1
+        or any(
+            name in one and name not in other and one["command"] == other["command"]
+            for one, other in product(options, options)
+        )
     ]
-    columns = ["option", *(one.name for one in entries)]
-    return Table("Options that differ", columns, rows) if rows else None
+    rows = [
+        [entry.name, *(one.get(name, "-") for name in columns)]
+        for entry, one in zip(entries, options, strict=True)
+    ]
+    note = "'-' is the default, or an option that the command lacks."
+    return Table("Options that differ", ["run", *columns], rows, note) if columns else None
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ", ".join(f"{name}={one}" for name, one in value.items()) or "-"
-    return value if isinstance(value, str) else json.dumps(value)
+def _options(run: Run) -> dict[str, str]:
+    """As text, with an entry for each role of an option that is given by role."""
+    found = {"command": run.config["command"]}
+    for name, value in run.options.items():
+        by_role = isinstance(value, Mapping)
+        found |= {f"{name}, {k}": v for k, v in value.items()} if by_role else {name: value}
+    return {name: one if isinstance(one, str) else json.dumps(one) for name, one in found.items()}

@@ -13,7 +13,7 @@ from eval.replay import is_episode, side_by_side
 from relay_env import Episode, InputError
 from relay_runs import tracking
 from relay_runs.folder import Row, Run, locked
-from relay_runs.nesting import group_of, nested_runs
+from relay_runs.nesting import group_of, nested_runs, runs_at
 from relay_runs.page import save_report
 from relay_runs.progress import say
 from relay_runs.report import Report
@@ -25,7 +25,7 @@ class Reporting:
     """Rebuild a run's report from its rows, or compare several runs. No model is loaded."""
 
     folder: Path
-    """A run folder."""
+    """A run folder, or a folder of them."""
     wandb: bool = False
     """Also send the runs to wandb, as one group."""
     others: tyro.conf.Positional[tuple[Path, ...]] = ()
@@ -41,7 +41,7 @@ class Reporting:
 def report(options: Reporting) -> tuple[Report, Path]:
     """The report, and the folder that holds it."""
     paths = (Path(one).expanduser() for one in (options.folder, *options.others))
-    runs = [Run.read(one) for one in {one.resolve(): one for one in paths}.values()]
+    runs = list({run.path.resolve(): run for path in paths for run in runs_at(path)}.values())
     out, conditions = options.out, options.condition
     if len(runs) == 1 and comparing.is_comparison(runs[0]):
         out, conditions = out or runs[0].path, conditions or runs[0].options["condition"]

@@ -120,6 +120,7 @@ class _Pack:
     def __init__(self) -> None:
         self.sprites, self.shared = Sprites(), Numbered()
         self.tracks: list[dict[str, Any]] = []
+        self._drawn: dict[Any, int] = {}
         self._steps = 0
 
     @property
@@ -129,16 +130,21 @@ class _Pack:
     def _share(self, value: Any) -> int:
         return self.shared[json.dumps(value, default=lambda scalar: scalar.item())]
 
+    def _frame(self, view: View) -> int:
+        key = view.draw, view.array.shape, view.array.tobytes()
+        if key not in self._drawn:
+            self._drawn[key] = self.sprites.add(replay.picture(view, SIZE))
+        return self._drawn[key]
+
     def episode(self, episode: Episode, rows: Sequence[Row]) -> dict[str, Any]:
         traced = (one["role"] for row in rows for one in row["decisions"])
         roles = list(dict.fromkeys([*(row["role"] for row in rows), *traced]))
         courses: dict[str, tuple[int, dict[tuple[str, int], Any]]] = {}
-        drawn: dict[Any, int] = {}
         packed = []
         for row in rows:
             key = repr([row[name] for name in ("role", "actions", "outcome", "return")])
             if key not in courses:
-                courses[key] = len(self.tracks), self._track(episode, row, roles, drawn)
+                courses[key] = len(self.tracks), self._track(episode, row, roles)
             track, asked = courses[key]
             self._steps += len(row["decisions"]) // 4  # a decision weighs less than a frame
             packed.append(
@@ -152,15 +158,9 @@ class _Pack:
         return {"name": episode.name, "roles": roles, "rows": packed}
 
     def _track(
-        self, episode: Episode, row: Row, roles: Sequence[str], drawn: dict[Any, int]
+        self, episode: Episode, row: Row, roles: Sequence[str]
     ) -> dict[tuple[str, int], Any]:
         """Adds the row's track. Gives the possible questions and the action, by role and step."""
-
-        def frame(view: View) -> int:
-            key = view.draw, view.array.shape, view.array.tobytes()
-            if key not in drawn:
-                drawn[key] = self.sprites.add(replay.picture(view, SIZE))
-            return drawn[key]
 
         steps: dict[str, list[list[int]]] = {role: [] for role in roles}
         asked, returns = {}, []
@@ -172,8 +172,8 @@ class _Pack:
                     possible = replay.questions(moment, role)
                     asked[role, moment.step] = possible, action
                     named = [q.options[a.index(action)] for q, a, _ in possible if action in a]
-                    name = named[-1] if named else "none to choose"
-                frames = [frame(moment.world.view(role, fog)) for fog in (False, True)]
+                    name = named[-1] if named else ""
+                frames = [self._frame(moment.world.view(role, fog)) for fog in (False, True)]
                 steps[role].append([*frames, *map(self._share, (moment.world.labels(role), name))])
         self.tracks.append({"joints": row["actions"], "returns": returns, "roles": steps})
         self._steps += len(returns) * len(roles)

@@ -1,17 +1,20 @@
 """Results in the terminal. Nothing that is printed is read as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console
 
 from relay_runs.report import Report, Table
 
 if TYPE_CHECKING:
     from eval.check import Finding
+
+_GAP = 3  # between two columns
 
 
 def _console() -> Console:
@@ -21,15 +24,34 @@ def _console() -> Console:
     return console
 
 
+def _parts(table: Table, room: int) -> Iterator[list[int]]:
+    """A table too wide to read is cut into parts, each with the columns that name the rows."""
+    widths = [
+        _GAP + max(map(cell_len, [title, *(row[i] for row in table.rows)]))
+        for i, title in enumerate(table.columns)
+    ]
+    names = [i for i, title in enumerate(table.columns) if i == 0 or title == "condition"]
+    part = list(names)
+    for index in (i for i in range(len(widths)) if i not in names):
+        if part != names and sum(widths[i] for i in (*part, index)) > room + _GAP:
+            yield sorted(part)
+            part = list(names)
+        part.append(index)
+    yield sorted(part)
+
+
 def _print_table(table: Table) -> None:
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in table.columns:
-        drawn.add_column(column, overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*row)
     console = _console()
     console.print(f"\n{table.title}", style="bold")
-    console.print(drawn)
+    for number, part in enumerate(_parts(table, console.width)):
+        drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index in part:
+            drawn.add_column(table.columns[index], overflow="fold")
+        for row in table.rows:
+            drawn.add_row(*(row[index] for index in part))
+        if number:
+            console.print()
+        console.print(drawn)
     if table.note:
         console.print(table.note, style="dim")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from relay_env.errors import InputError
 from relay_runs.folder import Run
 
-_SKIPPED = {"wandb", "activations", "shards"}
+_SKIPPED = {"wandb", "activations"}
 
 
 def _run_at(path: Path) -> Run | None:
@@ -32,6 +32,12 @@ def _walk(folder: Path) -> Iterator[Path | Run]:
             yield run
         else:
             yield from _walk(path)
+
+
+def runs_at(path: Path) -> list[Run]:
+    """The run at `path`, or else those directly in it."""
+    inner = [] if (path / "config.json").exists() else sorted(path.glob("*/config.json"))
+    return [run for one in inner if (run := _run_at(one.parent))] or [Run.read(path)]
 
 
 def own_files(run: Run) -> list[Path]:

@@ -1,7 +1,7 @@
 "use strict";
 // The viewer's timeline: lanes over one axis of steps. Text only ever enters as text nodes.
 
-const signed = (value) => (value < 0 ? "" : "+") + Number(value.toPrecision(3));
+const signed = (value) => (value > 0 ? "+" : "") + Number(value.toPrecision(3));
 
 class Timeline {
   static LEFT = 92;
@@ -68,10 +68,11 @@ class Timeline {
   }
 
   mark(kind, side, step, y, decision) {
-    const wrong = decision.label !== null && Number(decision.label) !== decision.choice;
+    const { label, choice } = decision;
+    const verdict = label === null ? "unlabelled" : Number(label) === choice ? "correct" : "wrong";
     const half = Math.max(1.5, Math.min(3.5, this.width / 3));
     this.add("rect", {
-      class: `mark ${kind} ${side.name}${wrong ? " wrong" : ""}`,
+      class: `mark ${kind} ${side.name} ${verdict}`,
       "data-step": step,
       x: this.x(step) - half,
       y: y - half,
@@ -88,7 +89,7 @@ class Timeline {
     const y = (value) => top + 51 - (44 * (value - low)) / (high - low || 1);
     for (const end of new Set([low, high])) {
       const place = { x: Timeline.LEFT - 4, y: y(end) + 4, "text-anchor": "end" };
-      this.add("text", place, end ? signed(end) : "0");
+      this.add("text", place, signed(end));
     }
     this.add("line", { class: "rule", x1: Timeline.LEFT, x2: this.right, y1: y(0), y2: y(0) });
     for (const side of sides) {
@@ -104,7 +105,7 @@ class Timeline {
     const top = this.lane("answers", 4 + 11 * sides.length);
     sides.forEach((side, line) => {
       side.steps.forEach(({ decision }, step) => {
-        if (decision) this.mark("answer", side, step, top + 7.5 + 11 * line, decision);
+        if (decision?.label != null) this.mark("answer", side, step, top + 7.5 + 11 * line, decision);
       });
     });
   }

@@ -78,6 +78,8 @@ def _send(run: Run, report: Report, group: str | None, clip: Clip | None) -> Non
     ):
         _log_curves(session, run)
         clips = _clips(run, report, clip, Path(scratch)) if clip else {}
+        if clips:
+            say(f"wandb: the first episodes' {len(clips)} rows have a clip (at most {CLIP_ROWS})")
         logged = {**_blocks(wandb, report), **dict(_row_tables(wandb, run, clips))}
         if (page := run.path / "report.html").is_file():
             logged["report"] = wandb.Html(page.read_text("utf-8"), inject=False)

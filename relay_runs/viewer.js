@@ -29,7 +29,7 @@
   }
   const plain = (names) => names.map((name) => [name, name]);
 
-  const conditions = () => distinct([byId("a").value, byId("b").value]);
+  const conditions = () => distinct([byId("a").value, byId("b").value || null]);
   const passes = (one) =>
     conditions().includes(one.condition) &&
     ["outcome", "access"].every((id) => ["", one[id]].includes(byId(id).value));
@@ -123,13 +123,16 @@
     const { decision, action, total, labels } = now;
     const parts = [];
     if (action === null) parts.push(`Ended: ${words(side.row.outcome)}.`);
-    else if (!decision || decision.label === null) parts.push(`Action: ${action}.`);
+    else if (decision?.label == null) parts.push(action ? `Action: ${action}.` : "Nothing to choose.");
     else {
       const [said, right] = [decision.choice, Number(decision.label)].map((one) => optionOf(decision, one));
       parts.push(`Answers ${said}; the correct answer is ${right}.`);
     }
     if (decision?.edited) parts.push("Edited.");
-    if (decision?.margin != null) parts.push(`Margin ${signed(decision.margin)}.`);
+    if (decision?.margin != null) {
+      const toward = data.shared[decision.question]?.options.at(-1);
+      parts.push(`Margin ${signed(decision.margin)}${toward ? ` for ${toward}` : ""}.`);
+    }
     if (decision?.reading != null) parts.push(`Probe ${signed(decision.reading)}.`);
     const label = byId("label").value;
     if (label) parts.push(`${label}: ${labels[label]}.`);
@@ -229,7 +232,7 @@
     const names = distinct(data.groups.map((group) => group.condition));
     offer("a", plain(names), data.pair[0]);
     offer("b", plain(names.length > 1 ? names : []), data.pair[1]);
-    byId("side-b").hidden = names.length < 2;
+    byId("side-b").hidden = byId("shapes").hidden = names.length < 2;
     for (const id of ["outcome", "access"]) {
       const values = distinct(data.groups.map((group) => group[id]));
       offer(id, [["", "any"], ...values.map((one) => [one, words(one)])]);

@@ -1,0 +1,105 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from eval.episode_report import episode_report
+from relay_cli.printing import print_report
+from relay_runs.report import Report, Table
+from tests.reviewed import played, relay
+
+
+def table(folder, name="comparison"):
+    with (folder / "tables" / f"{name}.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Their summaries are empty, so the figures must come from the rows."""
+    top = tmp_path_factory.mktemp("runs")
+    made = [
+        played(top / "a", "oracle", 6),
+        played(top / "b", "always-no", 4),
+        played(top / "c", "always-no", 4, seed=1),
+        played(top / "d", "always-no", 4, grace=2),
+    ]
+    for run in made:
+        (run.path / "summary.json").write_text('{"format_version": 1}')
+    return top, made
+
+
+def test_runs_stand_in_one_table_and_are_paired_only_on_the_same_episodes(runs, tmp_path):
+    made = runs[1]
+    assert relay("report", *(run.path for run in made), "--out", tmp_path) == 0
+    returns = [np.array([row["return"] for row in run.rows()]) for run in made]
+    lines = table(tmp_path)
+    assert [(one["run"], one["agent"], one["n"]) for one in lines[:2]] == [
+        ("a", "oracle", "6"),
+        ("b", "always-no", "4"),
+    ]
+    for line, own in zip(lines, returns, strict=True):
+        assert float(line["return"]) == pytest.approx(own.mean(), abs=0.0051)
+        assert float(line["return, FB"]) == pytest.approx(own[1::2].mean(), abs=0.0051)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    change = summary["compared"][1]["against_first"]["value"]
+    assert change == pytest.approx((returns[1] - returns[0][:4]).mean())
+    assert [bool(one["against the first"]) for one in lines] == [False, True, False, False]
+    assert "differ in their world" in summary["findings"][0]
+    differing = table(tmp_path, "options-that-differ")
+    assert [(one["seed"], one["grace"]) for one in differing[2:]] == [("1", ""), ("0", "2")]
+    pdf = (tmp_path / "figures" / "returns.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
+
+
+def test_a_folder_of_runs_is_compared_and_the_comparison_is_rebuilt_after_a_move(runs, tmp_path):
+    for name in "ab":
+        shutil.copytree(runs[0] / name, tmp_path / "old" / name)
+    assert relay("report", tmp_path / "old", "--out", tmp_path / "old" / "both") == 0
+    new = (tmp_path / "old").rename(tmp_path / "new")
+    before = table(new / "both")
+    shutil.rmtree(new / "both" / "tables")
+    assert relay("report", new / "both") == 0
+    assert table(new / "both") == before
+    assert [one["run"] for one in before] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("a b --out c", "something other than a comparison"),
+        ("a b --out .", "something other than a comparison"),
+        ("a b --out a/rows.jsonl", "something other than a comparison"),
+        ("a b --condition bridge", "no run has the condition 'bridge'"),
+        ("a b --episode test-0-TB", "one run"),
+        ("a --condition none", "for comparing"),
+        ("a nowhere", "not a run folder"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_overwritten(runs, monkeypatch, capsys, flags, cause):
+    monkeypatch.chdir(runs[0])
+    before = {one: one.read_bytes() for one in runs[0].rglob("*.json*")}
+    assert relay("report", *flags.split()) == 2
+    assert cause in capsys.readouterr().err
+    assert before == {one: one.read_bytes() for one in runs[0].rglob("*.json*")}
+
+
+def test_a_report_shows_only_the_measures_of_its_world(tmp_path):
+    maze = episode_report(played(tmp_path / "m", count=1, world="tmaze", role="walker_0"))
+    chain = episode_report(played(tmp_path / "c", count=1))
+    assert chain.blocks[0].columns == ("condition", "return", "delay", "early releases")
+    assert chain.blocks[0].title.startswith("TB")
+    assert maze.blocks[0].title == "All episodes"
+    assert {"success", "scouted"} <= set(maze.blocks[0].columns)
+    assert not {"delay", "early releases"} & set(maze.blocks[0].columns)
+
+
+def test_a_wide_table_is_printed_in_parts_with_whole_cells(capsys, tmp_path):
+    cells = [f"{n}.25 [-0.11, 0.44]" for n in range(12)]
+    wide = Table("Wide", ["run", *"abcdefghijkl"], [["[red]mine", *cells]], headline=True)
+    print_report(Report("", blocks=[wide]), tmp_path)
+    printed = capsys.readouterr().out
+    assert all(cell in printed for cell in cells)
+    assert printed.count("[red]mine") == 3

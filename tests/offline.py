@@ -1,0 +1,57 @@
+"""Reading an offline wandb run back from its log, which is in LevelDB's format."""
+
+import json
+import struct
+from pathlib import Path
+
+BLOCK, HEADER = 32768, 7
+WHOLE, LAST = 1, 4
+
+
+def _records(file):
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    data, at, pending = file.read_bytes(), HEADER, b""
+    while at + HEADER <= len(data):
+        if (left := BLOCK - at % BLOCK) < HEADER:
+            at += left
+            continue
+        _, length, kind = struct.unpack_from("<IHB", data, at)
+        pending += data[at + HEADER : at + HEADER + length]
+        at += HEADER + length
+        if kind in (WHOLE, LAST):
+            yield Record.FromString(pending)
+            pending = b""
+
+
+def _values(items):
+    return {one.key or ".".join(one.nested_key): json.loads(one.value_json) for one in items}
+
+
+class Offline:
+    """The one offline run of a run folder."""
+
+    def __init__(self, folder):
+        [self.path] = (folder / "wandb").glob("offline-run-*")
+        self.history, self.summary, self.artifacts = [], {}, {}
+        for record in _records(next(self.path.glob("*.wandb"))):
+            if record.HasField("run"):
+                self.run, self.config = record.run, _values(record.run.config.update)
+            elif record.HasField("history"):
+                self.history.append(_values(record.history.item))
+            elif record.HasField("summary"):
+                self.summary |= _values(record.summary.update)
+            elif record.HasField("artifact"):
+                files = {
+                    one.path: Path(one.local_path) for one in record.artifact.manifest.contents
+                }
+                self.artifacts.setdefault(record.artifact.type, {}).update(files)
+
+    def table(self, name):
+        """Its rows as dicts. A clip is the path of its file."""
+        files = self.artifacts["run_table"]
+        table = json.loads(files[f"{name}.table.json"].read_text())
+        rows = [dict(zip(table["columns"], line, strict=True)) for line in table["data"]]
+        return [
+            {**row, "clip": files[row["clip"]["path"]]} if row.get("clip") else row for row in rows
+        ]
