@@ -17,8 +17,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
-	$(BIN)/python benchmarks/engine.py
-	$(BIN)/python benchmarks/study.py demo
+	$(BIN)/python -m pip install -e '.[bench]'
+	$(BIN)/python -m pip install --no-deps multigrid==0.1.0  # its pygame would overwrite pygame-ce
+	$(BIN)/python -m benchmarks
 
 install: $(READY)
 

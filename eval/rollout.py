@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import agents
 from agents import NO_EDIT, VLMOptions
 from eval.options import RunOptions, WorldOptions, episodes_of, flat, map_text, started
 from eval.playing import play
@@ -30,9 +31,15 @@ class Rollout:
 def rollout(options: Rollout) -> Run:
     names = cast(options.agent, None, options.world.world)
     role = options.world.role(options.role)
-    config = {**flat(options), "agent": names, "role": role, "layout": map_text(options.layout)}
+    config = {**flat(options), "role": role, "layout": map_text(options.layout)}
     episodes = episodes_of(config, options.episodes)
     team = load_team(names, options.vlm, options.run)
+    named = {argument.split("=")[0] for argument in options.agent}
+    for one, agent in team.items():
+        # A bare name stands for every role that its agent was trained to play.
+        if one not in named and one not in (getattr(agent, "roles", None) or team):
+            names[one], team[one] = "oracle", agents.load("oracle")
+    config["agent"] = names
     with started("rollout", options.run, config, identities(team)) as run:
         play(run, team, episodes, [NO_EDIT], options.run.batch_size, "Playing episodes")
     return run
