@@ -17,6 +17,13 @@ from relay_env.world import Frame
 MAX_FRAME_SIZE = 2048
 
 
+class Narration(str):
+    """A string with the `dtype` of Gymnasium's Text space, which PettingZoo's `api_test` reads."""
+
+    __slots__ = ()
+    dtype = np.dtype(str)
+
+
 def metadata(name: str, fps: int) -> dict[str, Any]:
     modes = ["human", "rgb_array", "ansi"]
     return {"name": name, "render_modes": modes, "render_fps": fps, "is_parallelizable": True}

@@ -9,7 +9,7 @@ import agents
 import relay_env
 from agents import Agent, Decision, Request
 from agents.planner import Planner
-from agents.protocol import Memory, control_of, identity_of
+from agents.protocol import Memory, control_of, identity_of, is_privileged
 from relay_env import Episode, View
 from relay_env.signalling.beliefs import TRUST
 from relay_env.signalling.minds import reference
@@ -95,7 +95,7 @@ class Seated:
 
     def __init__(self, agent: Agent, *, control: str | None = None, sighted: bool = True) -> None:
         self._agent, self._sighted = agent, sighted
-        self.sites = agent.sites
+        self.sites, self.privileged = agent.sites, is_privileged(agent)
         self.control = control or control_of(agent)
         self.identity = {**identity_of(agent), "control": self.control}
 

@@ -41,7 +41,7 @@ def signalling_report(run: Run) -> Report:
     report = Report(
         f"relay signal: {', '.join(dict.fromkeys(options['agent'].values()))}",
         _findings(scored),
-        [_outcomes(full), _sending(full), _figure(run, full), _conditions(full)],
+        [_outcomes(full), _sending(full), _figure(run, full), conditions_of(full)],
         {"pairings": {one.name: figures for one, figures in scored.items()}},
         list({e.name: e for one in planned for e in one.episodes(options)}.values()),
     )
@@ -138,7 +138,7 @@ def _sending(scored: Scored) -> Table:
     return Table("Sending signals", columns, rows, note, headline=True)
 
 
-def _conditions(scored: Scored) -> Table:
+def conditions_of(scored: Scored) -> Table:
     names = [scores.condition_name(*one) for one in CONDITIONS]
     predicted = [f"{predicts_success(*one):.0%}" for one in CONDITIONS]
     rows = [
@@ -174,7 +174,8 @@ def _figure(run: Run, scored: Scored) -> Media:
         for name in (scores.condition_name(*one) for one in CONDITIONS)
     }
     figure = interval_plot(list(shown), series, "TOCS, with 95% intervals; chance is 0.5")
-    figure.set_size_inches(9, 1.3 + 0.75 * len(shown))
+    figure.set_size_inches(9, 1.3 + 0.55 * len(shown))
+    figure.axes[0].set_xlim(-0.02, 1.02)
     return Media("Conformance by condition", saved(figure, run.path, "conformance"))
 
 

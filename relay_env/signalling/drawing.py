@@ -17,6 +17,7 @@ FLOOR, INK, WHITE, WOOD, BEAM = "#dcdcdc", "#000000", "#ffffff", "#7a5230", "#ff
 ORANGE, BLUE = "#f08c1e", "#0072b2"
 _FINE = 2  # pictures are drawn this much larger, then averaged down
 _BOX_X, _BOX_Y, _SUBJECT_Y, _PARTICIPANT_Y = 0.34, 0.14, 0.53, 0.81
+_CAPTION = 0.075
 
 Points = list[tuple[float, float]]
 
@@ -81,9 +82,9 @@ def _participant(canvas: _Canvas, scene: Scene) -> None:
     canvas.shape(BLUE, _ring(x, y, [0.1] * 4))
 
 
-@lru_cache(maxsize=1024)
-def _drawn(sight: Sight, size: int) -> Frame:
-    canvas, scene = _Canvas(size * _FINE), sight.scene
+@lru_cache(maxsize=512)
+def _picture(scene: Scene, reward: int, size: int) -> Image.Image:
+    canvas = _Canvas(size * _FINE)
     if scene.gaze:
         x, edge = scene.gaze * _BOX_X, _BOX_Y + 0.11
         eyes = (scene.place * _BOX_X / 2, _SUBJECT_Y)
@@ -92,18 +93,27 @@ def _drawn(sight: Sight, size: int) -> Frame:
     for side in (LEFT, RIGHT):
         canvas.box(BLUE if side == scene.opened else INK, side * _BOX_X, _BOX_Y, 0.12, 0.105)
         canvas.box(WHITE if side == scene.opened else WOOD, side * _BOX_X, _BOX_Y, 0.105, 0.09)
-    if sight.reward:
-        star = _ring(sight.reward * _BOX_X, _BOX_Y + 0.008, [0.095, 0.042] * 5)
+    if reward:
+        star = _ring(reward * _BOX_X, _BOX_Y + 0.008, [0.095, 0.042] * 5)
         canvas.shape("#00d084", star)
     _subject(canvas, scene)
     _participant(canvas, scene)
-    if lines := caption(sight):
-        font = ImageFont.load_default(0.038 * canvas.side)
-        foot = (canvas.side / 2, 0.96 * canvas.side)
-        ImageDraw.Draw(canvas.image).text(foot, "; ".join(lines), INK, font, anchor="mm")
-    return np.asarray(canvas.image.reduce(_FINE))
+    return canvas.image.reduce(_FINE)
+
+
+@lru_cache(maxsize=256)
+def _caption(line: str, size: int) -> Image.Image:
+    fine = Image.new("RGB", (size * _FINE, round(_CAPTION * size) * _FINE), FLOOR)
+    font = ImageFont.load_default(0.038 * size * _FINE)
+    ImageDraw.Draw(fine).text((fine.width / 2, fine.height / 2), line, INK, font, anchor="mm")
+    return fine.reduce(_FINE)
 
 
 def draw(array: NDArray[np.uint8], size: int) -> Frame:
     """A (size, size, 3) picture. It has a caption only if the array has a clock."""
-    return _drawn(Sight.read(array), size).copy()
+    sight = Sight.read(array)
+    frame = np.array(_picture(sight.scene, sight.reward, size))
+    if lines := caption(sight):
+        strip = _caption("; ".join(lines), size)
+        frame[-strip.height :] = strip
+    return frame

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relay_env.errors import InputError, require_choice, require_int
-from relay_env.face import Face, metadata, reset_options
+from relay_env.face import Face, Narration, metadata, reset_options
 from relay_env.signalling import drawing, rules, text
 from relay_env.signalling.beliefs import TRUST
 from relay_env.signalling.rules import CHANNELS, PARTICIPANT, RIGHT, ROLES, SCHEDULE, SUBJECT
 from relay_env.signalling.sight import HIGH, Sight
 from relay_env.signalling.trial import Trial
+from relay_env.window import overview
 from relay_env.world import Frame, Turn, View
 
 SLIP = 0.1
@@ -114,7 +115,7 @@ class SignallingGame(Face):
     def _observe(self, role: str) -> Any:
         sight = self._timed(role)
         if self._obs == "text":
-            return text.narrate(sight)
+            return Narration(text.narrate(sight))
         array = sight.array()
         return drawing.draw(array, self._frame_size) if self._obs == "pixels" else array
 
@@ -124,6 +125,10 @@ class SignallingGame(Face):
 
     def _picture(self) -> Frame:
         return drawing.draw(self.state(), self._frame_size)
+
+    def _screen(self) -> Frame:
+        own = {role: self.view(role) for role in ROLES}
+        return overview(self.view(SUBJECT, fog=False), own, self._frame_size)
 
     def _words(self) -> str:
         return text.narrate(self._timed(SUBJECT))
