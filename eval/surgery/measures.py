@@ -25,16 +25,16 @@ def _share(flags: Iterable[bool]) -> float | None:
     return float(np.mean(found)) if (found := list(flags)) else None
 
 
-def _solved(row: Row) -> bool:
-    """In the recall world a holder that never answers the bell succeeds too, but late."""
-    return bool(row["outcome"] == "success" and ("kind" in row or row["choice"] == row["fact"]))
+def _solved(row: Row, is_maze: bool) -> bool:
+    """A walker may mend a wrong choice. A holder that misses the bell succeeds too, but late."""
+    return bool(row["outcome"] == "success" and (is_maze or row["choice"] == row["fact"]))
 
 
 def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
     trials = defaultdict(list)
     for row in rows:
         trials[row["trial"]].append(row)
-    found: Measures = {"task": _share(map(_solved, trials["task"]))}
+    found = {"task": _share(_solved(row, model.subject.is_maze) for row in trials["task"])}
     if model.certified:
         found |= _flips(trials["edit"]) | _doubts(trials["edit"])
     if "guess" in trials:

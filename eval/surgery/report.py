@@ -58,7 +58,9 @@ def surgery_report(run: Run) -> Report:
     trials = sorted(
         (t for one in results for t in trials_of(one, 1)), key=lambda t: t.name == "task"
     )
-    report.episodes = [one for trial in trials for one in trial.episodes() if one.name in traced]
+    report.episodes = [
+        one for trial in trials for one in trial.episodes()[::-1] if one.name in traced
+    ]
     return report
 
 
@@ -93,8 +95,8 @@ def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"U: moved to the no-cue mean, the agent scouts in {share('late no cue')} of episodes; "
             f"moved to the class midpoint, in {share('late midpoint')}; under a motor push, in "
-            f"{share('late motor scout')}. Three steps earlier the first gives "
-            f"{share('early no cue')} and the push {share('early motor scout')}."
+            f"{share('late motor scout')}. Three steps earlier the three give "
+            f"{share('early no cue')}, {share('early midpoint')} and {share('early motor scout')}."
         )
         yield (
             f"E: the edited agent reverts at an informative re-cue and succeeds in "

@@ -11,6 +11,7 @@ from relay_env.face import Face, metadata, reset_options
 from relay_env.tmaze import maze as m
 from relay_env.tmaze.drawing import FRAME_SIZE, described, first_person, resized, top_down
 from relay_env.tmaze.maze import ROLE, Maze, Place
+from relay_env.window import overview
 from relay_env.world import Frame, Question, Turn, View
 
 BELIEFS = tuple(f"believes_{arm}" for arm in m.ARMS)
@@ -110,6 +111,9 @@ class TMaze(Face):
     def _picture(self) -> Frame:
         """The observer's plan, beside the walker's view."""
         return np.hstack([self.view(ROLE, fog).pixels(self._frame_size) for fog in (False, True)])
+
+    def _screen(self) -> Frame:
+        return overview(self.view(ROLE, fog=False), {ROLE: self.view(ROLE)}, 2 * self._frame_size)
 
     def _words(self) -> str:
         return described(self.maze, self._place(ROLE))
