@@ -93,7 +93,13 @@ def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
     together, agreement, batching = reference, None, None
     if agent.engine:
         together = fast(jobs)
-        agreement = _apart(together, reference)
+        # Long passes attend in blocks, which these few jobs would not need.
+        usual, agent.engine.block = agent.engine.block, 1
+        try:
+            in_blocks = fast(jobs)
+        finally:
+            agent.engine.block = usual
+        agreement = _apart(torch.stack([together, in_blocks]), reference)
         batching = _apart(together, torch.cat([fast([job]) for job in jobs]))
     floor = rounding if half else bound
     weakest = min(_apart(together[0], logits) for logits in together[3:])

@@ -24,7 +24,7 @@ _OPEN_THOUGHTS = ("<think>", "<|channel>thought")
 
 @dataclass(frozen=True)
 class Reach:
-    """How the tokens of a packed pass stand to each other; each tensor is (queries, keys).
+    """How the tokens of a packed pass stand to each other; each tensor is (..., queries, keys).
 
     `causal`: the key is the query, or comes before it in the query's own sequence. `distance`:
     how far before. `same_image`: both lie in one image of that sequence.
@@ -111,7 +111,7 @@ class Adapter:
         """A float mask. Eager attention would silently misread a boolean one."""
         dtype = self.model.dtype
         mask = torch.zeros(allowed.shape, dtype=dtype, device=allowed.device)
-        return mask.masked_fill_(~allowed, torch.finfo(dtype).min)[None, None]
+        return mask.masked_fill_(~allowed, torch.finfo(dtype).min).view(-1, 1, *allowed.shape[-2:])
 
     @cached_property
     def layers(self) -> list[Any]:
@@ -230,7 +230,7 @@ class Adapter:
             )
 
     def encode(self, frames: Sequence[Frame]) -> list[Features]:
-        """Run the vision tower on some frames."""
+        """Run the vision tower on some frames of one shape."""
         each = [self._process("", [frame], "?") for frame in frames]
         wanted = inspect.signature(self.model.model.get_image_features).parameters
         batch = {name: torch.cat([one[name] for one in each]) for name in each[0] if name in wanted}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from torch import Tensor
 from agents.protocol import Decision, Request
 from agents.sites import Site
 from agents.vlm import replies
+from agents.vlm.devices import upload
 from agents.vlm.engine import Engine
 from agents.vlm.families import adapter_for
 from agents.vlm.options import VLMOptions
-from agents.vlm.prompts import Job, Picture, Prompt, Result
+from agents.vlm.prompts import Job, Picture, Prompt
 from agents.vlm.reference import Reference
 from agents.vlm.store import Store
 from agents.vlm.taps import Taps
@@ -30,6 +31,7 @@ Ask = tuple[Job, tuple[str, ...]]
 """A job, and the options of its question."""
 
 _ANSWER_BYTES, _DECISION_BYTES = 2**27, 2**13  # the second allows for the edits in its key
+_ROWS_AT_ONCE = 64
 
 
 class VLMAgent:
@@ -54,7 +56,7 @@ class VLMAgent:
         self.engine = Engine(self.adapter, taps) if fast else None
         self._answers: Store[Decision] = Store(_ANSWER_BYTES)
         self._texts: Store[str] = Store(1024)
-        self._option_ids = lru_cache(64)(self.adapter.option_ids)
+        self._option_ids = lru_cache(64)(self._ids_on)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -68,12 +70,13 @@ class VLMAgent:
             "dtype": str(self.model.dtype).removeprefix("torch."),
         }
 
-    def forget(self) -> None:
-        """Empty every cache."""
+    def forget(self, keep_frames: bool = False) -> None:
+        """Empty every cache. Frames may be kept if the vision tower is as it was."""
         self.__dict__.pop("identity", None)
         self._answers.clear()
         if self.engine:
-            self.engine.features.clear()
+            if not keep_frames:
+                self.engine.features.clear()
             self.engine.prefixes.clear()
 
     def start(self, role: str) -> Clip:
@@ -128,31 +131,50 @@ class VLMAgent:
         return job, tuple(request.question.options)
 
     def _answer(self, asks: list[Ask]) -> dict[Ask, Decision]:
-        by_prompt: dict[Prompt, list[Ask]] = defaultdict(list)
-        for ask in asks:
-            by_prompt[ask[0].prompt].append(ask)
-        queue: list[tuple[Job, tuple[str, ...] | None]] = []
-        for prompt in sorted(
-            by_prompt, key=lambda p: (p.briefing, [one.key for one in p.pictures])
+        by_question: dict[tuple[Prompt, tuple[str, ...]], list[Job]] = defaultdict(list)
+        for job, options in asks:
+            by_question[job.prompt, options].append(job)
+        groups = []
+        for prompt, options in sorted(
+            by_question, key=lambda q: (q[0].briefing, [one.key for one in q[0].pictures])
         ):
-            group = sorted(by_prompt[prompt], key=lambda ask: bool(ask[0].edits))
+            jobs = sorted(by_question[prompt, options], key=lambda job: bool(job.edits))
             # The unedited output comes first, as the yardstick for the edits' damage.
-            if group[0][0].edits:
-                queue.append((Job(prompt), None))
-            queue += group
+            groups.append(([Job(prompt), *jobs] if jobs[0].edits else jobs, options))
+        if not groups:
+            return {}
 
-        answers = {}
+        queue = [(job, options) for jobs, options in groups for job in jobs]
         results = (self.engine or self.reference).run(job for job, _ in queue)
-        for (job, options), result in zip(queue, results, strict=True):
-            logprobs = result.logits.log_softmax(-1)
-            if not job.edits:
-                unedited = logprobs
-            if options is not None:
-                kl = max(0.0, float((unedited.exp() * (unedited - logprobs)).nansum()))
-                decision = self._decision(result, logprobs, options, kl)
-                answers[job, options] = decision = replace(decision, prompt=self._text(job.prompt))
-                size = sum(one.nbytes + 200 for one in result.activations.values())
-                self._answers.put(_key((job, options)), decision, _DECISION_BYTES + size)
+        kept, tables = [], []
+        for jobs, options in groups:
+            for first in range(0, len(jobs), _ROWS_AT_ONCE):
+                some = list(islice(results, min(_ROWS_AT_ONCE, len(jobs) - first)))
+                logprobs = torch.stack([one.logits for one in some]).log_softmax(-1)
+                if first == 0:
+                    unedited = logprobs[0]
+                kl = (unedited.exp() * (unedited - logprobs)).nansum(-1, keepdim=True)
+                scores = [] if self._new_tokens else [self._scores(logprobs, options)]
+                tables.append(torch.cat([kl, *scores], dim=1).flatten())
+                kept += [(one.written, one.activations) for one in some]
+        # One copy from the device for all the answers: each copy would wait for the GPU.
+        numbers = iter(torch.cat(tables).tolist())
+
+        answers, wanted = {}, set(asks)
+        for ask, (written, activations) in zip(queue, kept, strict=True):
+            job, options = ask
+            damage, *logits = islice(numbers, 1 if self._new_tokens else 1 + len(options))
+            if ask in wanted:
+                answers[ask] = decision = self._decision(
+                    written,
+                    logits,
+                    options,
+                    activations=activations,
+                    kl=max(0.0, damage) if job.edits else 0.0,
+                    prompt=self._text(job.prompt),
+                )
+                size = sum(one.nbytes + 200 for one in activations.values())
+                self._answers.put(_key(ask), decision, _DECISION_BYTES + size)
         return answers
 
     def _text(self, prompt: Prompt) -> str:
@@ -165,23 +187,28 @@ class VLMAgent:
             self._texts.put(tokens, text)
         return text
 
+    def _ids_on(self, device: torch.device, options: tuple[str, ...]) -> list[Tensor]:
+        return [upload(ids, device) for ids in self.adapter.option_ids(options)]
+
     def _scores(self, logprobs: Tensor, options: tuple[str, ...]) -> Tensor:
-        return torch.stack([logprobs[ids].logsumexp(0) for ids in self._option_ids(options)])
+        """From (..., vocabulary) to (..., options)."""
+        spellings = self._option_ids(logprobs.device, options)
+        return torch.stack([logprobs[..., ids].logsumexp(-1) for ids in spellings], dim=-1)
 
     def _decision(
-        self, result: Result, logprobs: Tensor, options: tuple[str, ...], kl: float
+        self, written: list[int], scores: list[float], options: tuple[str, ...], **fields: Any
     ) -> Decision:
         if self.options.readout == "generate":
-            reply = self.adapter.reply(result.written)
+            reply = self.adapter.reply(written)
             choice = replies.parse(reply, options)
             logits = np.where(np.arange(len(options)) == (choice or 0), 0.0, -np.inf)
-            decision = Decision(logits, reply=reply, parsed=choice is not None)
+            fields |= {"reply": reply, "parsed": choice is not None}
         else:
-            logits = self._scores(logprobs, options).cpu().double().numpy()
+            logits = np.array(scores)
             mass = float(np.exp(logits).sum())
-            decision = Decision(logits, self.options.temperature, answer_mass=mass)
+            fields |= {"temperature": self.options.temperature, "answer_mass": mass}
         logits.flags.writeable = False
-        return replace(decision, activations=result.activations, kl=kl)
+        return Decision(logits, **fields)
 
     def _with_gradients(self, decision: Decision, ask: Ask, sites: tuple[str, ...]) -> Decision:
         job, options = ask

@@ -3,45 +3,26 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RepositoryNotFoundError
 from safetensors import SafetensorError
 from transformers.utils import cached_file
 
 from agents.vlm.agent import VLMAgent
+from agents.vlm.devices import choose_devices, choose_dtype, gist, share_out
 from agents.vlm.options import VLMOptions
 from relay_env import InputError
 
 _log = logging.getLogger(__name__)
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"cannot use the device {name!r}: {_gist(error)}") from None
-    return device
-
-
-def choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    """Where it has to be emulated, bfloat16 is several times slower than float32."""
-    if name != "auto":
-        dtype: torch.dtype = getattr(torch, name)
-        return dtype
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
-    return torch.bfloat16 if native else torch.float32
-
-
 def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
     """Weights come from safetensors only, and no code of the checkpoint's is run."""
-    device = choose_device(options.device)
+    devices = choose_devices(options.device)
+    dtype = choose_dtype(options.dtype, devices[0])
     source = {"revision": options.revision, "trust_remote_code": False}
     try:
         config = transformers.AutoConfig.from_pretrained(name, **source)
@@ -52,15 +33,20 @@ def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
             raise InputError("its processor has no chat template; use an instruction-tuned model")
         model, report = transformers.AutoModelForImageTextToText.from_pretrained(
             name,
-            dtype=choose_dtype(options.dtype, device),
-            device_map=device,
+            dtype=dtype,
+            device_map=_device_map(config, dtype, devices),
             use_safetensors=True,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # refused below, with a message that names the weight
             **source,
         )
     except (OSError, ValueError, ImportError, SafetensorError) as error:
-        raise InputError(f"cannot load the model {name!r}: {_gist(error)}") from None
+        raise InputError(f"cannot load the model {name!r}: {_remedy(error, name)}") from None
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"the model {name!r} does not fit on {devices[0]}; use --dtype bfloat16, or several "
+            "GPUs, as in --device cuda:0,cuda:1"
+        ) from None
     if missing := sorted(report["missing_keys"]):
         raise InputError(
             f"the checkpoint {name!r} lacks {len(missing)} weights, such as {missing[0]}"
@@ -78,5 +64,24 @@ def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
     return agent
 
 
-def _gist(error: Exception) -> str:
-    return " ".join(str(error).strip().splitlines()[:2])
+def _remedy(error: Exception, name: str) -> str:
+    """The hub's own error lies behind that of transformers, which gives advice for Python code."""
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    if isinstance(error.__cause__, GatedRepoError):
+        return f"it is gated. Ask for access at https://huggingface.co/{name}, then {log_in}"
+    if isinstance(error.__cause__, RepositoryNotFoundError):
+        return f"it is neither a folder nor on the hub. Check the name; if it is private, {log_in}"
+    if isinstance(error.__cause__, LocalEntryNotFoundError):
+        return (
+            f"it is not in the cache, and the hub is out of reach. Run `hf download {name}` on a "
+            "machine that is online and shares this cache, or name a folder"
+        )
+    return gist(error)
+
+
+def _device_map(config: Any, dtype: torch.dtype, devices: list[torch.device]) -> Any:
+    if len(devices) == 1:
+        return devices[0]
+    with torch.device("meta"):
+        skeleton = transformers.AutoModelForImageTextToText.from_config(config, dtype=dtype)
+    return share_out(skeleton, {one.index: torch.cuda.mem_get_info(one)[0] for one in devices})

@@ -27,7 +27,8 @@ class VLMOptions:
     engine: Literal["fast", "reference"] = "fast"
     """reference runs one plain forward pass for each condition."""
     device: str = "auto"
-    """auto, cpu, cuda, cuda:1, mps and so on."""
+    """auto, cpu, cuda, cuda:1, mps and so on. Under auto, or a list such as cuda:0,cuda:1, a model
+    that is too large for one GPU is shared out among them."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """auto is bfloat16 where the hardware has it, and float32 elsewhere."""
     revision: str | None = None

@@ -1,22 +1,29 @@
 """Laying many jobs out as one sequence, in which every distinct prefix stands once.
 
 A prompt is cut into segments: the text before its first image, each image with the text that
-leads up to it, and the rest but for the last token. Segments form a tree. Each job adds a private
-leaf, from the segment that its edits first touch to its last token.
+leads up to it, and the rest but for the last token. A prompt with no image is cut every few tokens.
+Segments form a tree. Each job adds a private leaf, from the segment that its edits first touch to
+its last token.
 """
 
+import hashlib
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from agents.vlm.adapter import Reach
-from agents.vlm.prompts import Job, Picture, Tokens
+from agents.vlm.devices import upload
+from agents.vlm.prompts import Job, Picture, Prompt, Tokens
 
-KeysValues = list[tuple[Tensor, Tensor]]
-"""For each layer, keys and values of shape (1, heads, tokens, width)."""
+KeysValues = list[Tensor]
+"""Keys and values in turn, layer by layer. Neighbours of one shape on one device are stacked, as
+(count, heads, tokens, width), so that moving them takes few operations."""
+
+_TEXT_STRIDE = 8
 
 
 @dataclass(eq=False)
@@ -35,23 +42,21 @@ class Segment:
         return self.end - self.start
 
 
-def cut(job: Job, tokens: Tokens) -> tuple[list[Segment], Segment]:
-    """A job's shared segments, and its leaf. No cut falls inside an image."""
+def cut(prompt: Prompt, tokens: Tokens, touched: int) -> tuple[list[Segment], Segment]:
+    """The shared segments, and the leaf that holds token `touched`. No cut falls in an image."""
     last = len(tokens.ids) - 1
     cuts = {0, last, *(end for _, end in tokens.spans), *(start for start, _ in tokens.spans[:1])}
     if not tokens.spans:
-        cuts |= set(range(0, last, 8))
-    touched = job.first_touched(tokens)
+        cuts |= set(range(0, last, _TEXT_STRIDE))
     shared = sorted(index for index in cuts if index <= touched)
     segments: list[Segment] = []
+    so_far = hashlib.sha256()
     for start, end in pairwise([*shared, last + 1]):
-        pairs = zip(job.prompt.pictures, tokens.spans, strict=True)
+        pairs = zip(prompt.pictures, tokens.spans, strict=True)
         pictures = tuple(picture for picture, span in pairs if start <= span[0] < end)
+        so_far.update(repr((tokens.ids[start:end], [one.key for one in pictures])).encode())
         ancestors = [segment.key for segment in segments]
-        content = (*ancestors[-1:], tokens.ids[start:end], *(picture.key for picture in pictures))
-        segments.append(
-            Segment(content if end <= last else object(), tokens, start, end, pictures, ancestors)
-        )
+        segments.append(Segment(so_far.digest(), tokens, start, end, pictures, ancestors))
     return segments[:-1], segments[-1]
 
 
@@ -63,6 +68,7 @@ class Pack:
     leaves: list[Segment] = field(default_factory=list)
     shared: dict[Hashable, Segment] = field(default_factory=dict)
     size: int = 0
+    _cuts: dict[tuple[Prompt, int], tuple[list[Segment], Segment]] = field(default_factory=dict)
 
     def add(
         self, job: Job, tokens: Tokens, budget: int, cached: Callable[[Hashable], KeysValues | None]
@@ -71,7 +77,9 @@ class Pack:
 
         The first job's prefix is free, or a long prompt would leave no room for its conditions.
         """
-        segments, leaf = cut(job, tokens)
+        if (place := (job.prompt, job.first_touched(tokens))) not in self._cuts:
+            self._cuts[place] = cut(job.prompt, tokens, place[1])
+        segments, leaf = self._cuts[place]
         new = [segment for segment in segments if segment.key not in self.shared]
         size = self.size + len(leaf) + (sum(map(len, new)) if self.jobs else 0)
         if self.jobs and size > budget:
@@ -80,7 +88,7 @@ class Pack:
             segment.cached = cached(segment.key)
             self.shared[segment.key] = segment
         self.jobs.append(job)
-        self.leaves.append(leaf)
+        self.leaves.append(replace(leaf, key=object()))
         self.size = size
         return True
 
@@ -94,26 +102,39 @@ class Pack:
 
 
 class Tree:
-    """For each key of a pass: its segment, its index in its own prompt, and its image."""
+    """For each key of a pass: its segment, its index in its own prompt, and its image.
+
+    `owners` holds the first of these, on the host.
+    """
 
     def __init__(self, segments: list[Segment], device: torch.device) -> None:
         number = {segment.key: i for i, segment in enumerate(segments)}
-        pairs = [(i, number[key]) for i, s in enumerate(segments) for key in (*s.ancestors, s.key)]
-        self._descends = torch.zeros(len(segments), len(segments), dtype=torch.bool, device=device)
-        self._descends[tuple(torch.tensor(pairs, device=device).T)] = True
-        rows = [(i, index) for i, s in enumerate(segments) for index in range(s.start, s.end)]
-        images = torch.cat([s.tokens.image_of[s.start : s.end] for s in segments])
-        self._keys = torch.cat([torch.tensor(rows).T, images[None]]).to(device)
+        descends = np.eye(len(segments), dtype=np.bool_)
+        for i, segment in enumerate(segments):
+            descends[i, [number[key] for key in segment.ancestors]] = True
+        self._descends = upload(descends, device)
+        self.owners = np.repeat(np.arange(len(segments)), [len(one) for one in segments])
+        indices = [index for one in segments for index in range(one.start, one.end)]
+        images = np.concatenate([s.tokens.image_of.numpy()[s.start : s.end] for s in segments])
+        self._keys = upload(np.stack([self.owners, indices, images]), device)
 
     def grow(self, segments: list[int], indices: list[int]) -> None:
         """Append one written token to each of these segments."""
-        added = torch.tensor([segments, indices, [-1] * len(segments)], device=self._keys.device)
+        self.owners = np.append(self.owners, segments)
+        added = upload([segments, indices, [-1] * len(segments)], self._keys.device)
         self._keys = torch.cat([self._keys, added], dim=1)
 
     def reach(self, queries: int) -> Reach:
         """How the last `queries` tokens stand to all the keys."""
-        segment, index, image = self._keys
-        own = self._descends[segment[-queries:]][:, segment]
-        distance = index[-queries:, None] - index
-        same_image = own & (image[-queries:, None] == image) & (image >= 0)
-        return Reach(own & (distance >= 0), distance, same_image)
+        return self._between(self._keys[:, -queries:], self._keys)
+
+    def reach_within(self, count: int, queries: Tensor, keys: Tensor, real: Tensor) -> Reach:
+        """The same in blocks. `queries` index the last `count` tokens; only `real` keys count."""
+        found = self._between(self._keys[:, -count:][:, queries], self._keys[:, keys])
+        return Reach(found.causal & real[:, None], found.distance, found.same_image & real[:, None])
+
+    def _between(self, queries: Tensor, keys: Tensor) -> Reach:
+        (asker, place, own_image), (segment, index, image) = queries[..., None], keys[..., None, :]
+        own = self._descends[asker, segment]
+        distance = place - index
+        return Reach(own & (distance >= 0), distance, own & (own_image == image) & (image >= 0))

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from agents.protocol import Vector
 from agents.sites import Placed, Seen, Site, require_fit, require_sites
+from agents.vlm.devices import upload
 from agents.vlm.prompts import Job, Tokens
 
 Point = tuple[int, str]
@@ -50,12 +51,20 @@ def follows_reply(placed: Placed) -> bool:
 class _Work:
     """All that happens at one point, in this order."""
 
-    shift_rows: list[int] = field(default_factory=list)
-    shifts: list[Tensor] = field(default_factory=list)
+    shifts: list[tuple[Tensor, list[int]]] = field(default_factory=list)
     writes: list[tuple[Placed, list[int], Seen]] = field(default_factory=list)
     reads: list[tuple[Placed, list[int], Seen]] = field(default_factory=list)
     records: list[Tap] = field(default_factory=list)
     recorded: Tensor | None = None
+
+
+def _on(device: torch.device, seen: Seen) -> Seen:
+    """What an edit read, on the device of the layer that it writes to."""
+    if all(one.device == device for one in seen.values()):
+        return seen
+    moved = Seen()
+    moved.update((name, one.to(device)) for name, one in seen.items())
+    return moved
 
 
 class Taps:
@@ -107,22 +116,25 @@ class Taps:
 
     def _schedule(self, taps: Sequence[Tap]) -> dict[Point, _Work]:
         work: dict[Point, _Work] = defaultdict(_Work)
+        shifted: dict[Placed, list[int]] = defaultdict(list)
         for tap in taps:
             plans = [self._plan(placed) for placed, _ in tap.edits]
             # Shifts commute with each other, but not with other edits.
             only_shifts = all(dense is not None for _, _, dense in plans)
-            for (placed, rows), (writes, reads, dense) in zip(tap.edits, plans, strict=True):
+            for (placed, rows), (writes, reads, _) in zip(tap.edits, plans, strict=True):
                 seen = Seen()
+                if only_shifts:
+                    shifted[placed] += rows
+                    continue
                 for point in writes:
-                    if dense is not None and only_shifts:
-                        work[point].shift_rows += rows
-                        work[point].shifts += [dense[point]] * len(rows)
-                    else:
-                        work[point].writes.append((placed, rows, seen))
+                    work[point].writes.append((placed, rows, seen))
                 for point in reads:
                     work[point].reads.append((placed, rows, seen))
             for point in self._parts(tap.record):
                 work[point].records.append(tap)
+        for placed, rows in shifted.items():
+            for point, vector in (self._plan(placed)[2] or {}).items():
+                work[point].shifts.append((vector, rows))
         return work
 
     def _apply(self, point: Point, work: _Work, tensor: Tensor) -> Tensor:
@@ -131,21 +143,23 @@ class Taps:
         if work.shifts or work.writes:
             x = x.to(torch.float32, copy=True)
             if work.shifts:
-                rows = torch.tensor(work.shift_rows, device=x.device) + len(x)
-                x.index_add_(0, rows, torch.stack(work.shifts).to(x.device))
+                # Each vector goes to the device once, however many rows it is added to.
+                vectors, rows = zip(*work.shifts, strict=True)
+                which = np.repeat(np.arange(len(rows)), [len(one) for one in rows])
+                added = upload(torch.stack(vectors), x.device)[upload(which, x.device)]
+                x.index_add_(0, upload(np.concatenate(rows) + len(x), x.device), added)
             for placed, edited, seen in work.writes:
-                z = x[edited]
+                z, seen = x[index := upload(edited, x.device)], _on(x.device, seen)
                 for name, columns in self._plan(placed)[0][point]:
                     z[:, columns] = placed.edit(name, z[:, columns].clone(), seen)
-                x[edited] = z
+                x[index] = z
             x = x.to(tensor.dtype)
         for placed, read, seen in work.reads:
-            z = x[read].float()
+            z = x[upload(read, x.device)].float()
             seen.update((name, z[:, columns]) for name, columns in self._plan(placed)[1][point])
         if work.records:
-            work.recorded = x[
-                np.hstack([tap.record_rows for tap in work.records]).tolist()
-            ].detach()
+            recorded = np.hstack([tap.record_rows for tap in work.records])
+            work.recorded = x[upload(recorded, x.device)].detach()
         return x[None]
 
     def _hook(self, stack: ExitStack, point: Point, change: Callable[[Tensor], Tensor]) -> None:

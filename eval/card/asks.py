@@ -46,10 +46,6 @@ class Ask:
         return self.control, self.axis, self.variant, self.arm.condition.name
 
 
-def key_of(row: Row) -> tuple[str | None, ...]:
-    return row.get("control"), row["axis"], row.get("variant"), row["condition"]
-
-
 def _arm(
     kind: str, probe: str, seed: int, strength: float, edit: Edit, tokens: str = "last"
 ) -> Arm:
