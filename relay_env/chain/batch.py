@@ -10,7 +10,7 @@ from relay_env.chain import codes as c
 from relay_env.chain.generator import EITHER, Stream, generate
 from relay_env.chain.rules import Bytes, Ints, advance, begin
 from relay_env.chain.settings import MapSource, Settings, streams
-from relay_env.chain.sight import observe_all
+from relay_env.chain.sight import label_all, mark, observe
 from relay_env.errors import InputError, require_int
 
 Flags = NDArray[np.bool_]
@@ -40,12 +40,41 @@ def _advance(
 
 
 @njit(cache=True)
-def _observe(walls: Bytes, places: Ints, states: Ints, radius: int) -> tuple[Bytes, Flags]:
-    count, rows, cols = walls.shape
-    views = np.zeros((count, 3, rows, cols, 4), np.uint8)
+def _survey(walls: Bytes, places: Ints, states: Ints, which: Flags, plans: Bytes) -> None:
+    """A world's plan is its whole grid in sight, with nobody on it."""
+    for i in np.flatnonzero(which):
+        plans[i] = 0
+        observe(walls[i], places[i], states[i], 0, 0, False, plans[i])
+        plans[i, :, :, c.AGENTS] = 0
+        plans[i, :, :, c.SIGHT] = c.SEEN
+
+
+@njit(cache=True)
+def _observe(plans: Bytes, places: Ints, states: Ints, radius: int) -> tuple[Bytes, Flags]:
+    """As `sight.observe_all`, but each plan is marked once and then masked for each role.
+
+    A cell's four channels are handled as one word, in loops that the compiler can vectorise.
+    """
+    count, rows, cols, _ = plans.shape
+    views = np.empty((count, 3, rows, cols, 4), np.uint8)
     labels = np.empty((count, 3, 3), np.bool_)
+    whole = np.empty((rows, cols, 4), np.uint8)
+    cells = whole.reshape(-1).view(np.uint32)
+    planned = plans.reshape(count, 4 * rows * cols).view(np.uint32)
+    words = views.reshape(count, 3, 4 * rows * cols).view(np.uint32)
+    ys = (np.arange(rows * cols) // cols).astype(np.int32)
+    xs = (np.arange(rows * cols) % cols).astype(np.int32)
     for i in range(count):
-        observe_all(walls[i], places[i], states[i], radius, views[i], labels[i])
+        for k in range(rows * cols):
+            cells[k] = planned[i, k]
+        mark(places[i], states[i], whole)
+        for role in range(3):
+            row, col = states[i, c.ROW + role], states[i, c.COL + role]
+            for k in range(rows * cols):
+                distance = np.int32(abs(np.int32(ys[k] - row)) + abs(np.int32(xs[k] - col)))
+                words[i, role, k] = cells[k] * (distance <= radius)
+            views[i, role, row, col, c.SIGHT] = c.SELF
+        label_all(places[i], states[i], radius, labels[i])
     return views, labels
 
 
@@ -76,6 +105,7 @@ class BatchEnv:
         if (fixed := self._settings.layout) is not None:
             walls[:], places[:] = fixed.walls, fixed.places
         self._worlds = (walls, places, np.zeros((count, c.STATE_SIZE), np.int32))
+        self._plans = np.zeros((count, rows, cols, 4), np.uint8)
         self._streams = streams(None, count)
         self._started = False
 
@@ -97,8 +127,8 @@ class BatchEnv:
         rewards = _advance(*self._worlds, joint, settings.radius, settings.grace, settings.limit)
         outcomes = self._worlds[2][:, c.OUTCOME].copy()
         ended, truncated = outcomes != c.RUNNING, outcomes == c.TIMEOUT
-        walls, places, states = (array[ended] for array in self._worlds)
-        final_views, final_labels = _observe(walls, places, states, settings.radius)
+        plans, places, states = (array[ended] for array in (self._plans, *self._worlds[1:]))
+        final_views, final_labels = _observe(plans, places, states, settings.radius)
         views, info = self._restart(ended)
         info["outcome"] = np.array(c.OUTCOMES)[outcomes]
         info["final_obs"], info["final_info"] = final_views, _named(final_labels)
@@ -107,7 +137,8 @@ class BatchEnv:
     def _restart(self, which: Flags) -> tuple[Bytes, dict[str, Any]]:
         radius = self._settings.radius
         _restart(*self._worlds, self._streams, which, self._settings.layout is None, radius)
-        views, labels = _observe(*self._worlds, radius)
+        _survey(*self._worlds, which, self._plans)
+        views, labels = _observe(self._plans, *self._worlds[1:], radius)
         return views, _named(labels)
 
     def _checked(self, actions: ArrayLike) -> Ints:

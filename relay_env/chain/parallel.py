@@ -14,9 +14,9 @@ from relay_env.chain.layout import Layout, distance
 from relay_env.chain.settings import MAX_STEPS, MapSource, Settings, streams
 from relay_env.errors import InputError, require_choice, require_int
 from relay_env.face import Face, metadata, reset_options
+from relay_env.window import overview
 from relay_env.world import Frame, Turn, View
 
-MAX_FRAME_SIZE = 2048
 _OPTIONS = {"access": {"holder_0": "FB"}, "stiff": False}
 _ACCESS = {"TB": generator.TB, "FB": generator.FB, None: generator.EITHER}
 
@@ -181,8 +181,8 @@ class RelayChain(Face):
 
     def _screen(self) -> Frame:
         """The observer's view, and each agent's own beside it."""
-        own = np.vstack([self.view(role).pixels(self._frame_size) for role in c.ROLES])
-        return np.hstack([draw(self.state(), len(own)), own])
+        own = {role: self.view(role) for role in c.ROLES}
+        return overview(View(self.state(), draw), own, self._frame_size)
 
     def clone(self) -> Self:
         """An independent world with the same future. Spaces and the layout are shared."""

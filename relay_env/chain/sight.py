@@ -24,6 +24,13 @@ def observe(
             if not walls[row, col] and col != col_a and col != col_b:
                 out[row, col, c.ROOM] = 1 + (col > col_a) + (col > col_b)
             out[row, col, c.SIGHT] = abs(row - here_row) + abs(col - here_col) <= radius
+    mark(places, state, out)
+    out[here_row, here_col, c.SIGHT] = c.SELF
+
+
+@njit(cache=True)
+def mark(places: Ints, state: Ints, out: Bytes) -> None:
+    """Put the levers, gates, goal and agents on those cells of `out` that are not fogged."""
     for place in range(c.LEVER, c.GOAL + 1):
         row, col = places[place, 0], places[place, 1]
         if out[row, col, c.TILE] == c.FOG:
@@ -40,7 +47,6 @@ def observe(
         row, col = state[c.ROW + other], state[c.COL + other]
         if out[row, col, c.TILE] != c.FOG:
             out[row, col, c.AGENTS] |= 1 << other
-    out[here_row, here_col, c.SIGHT] = c.SELF
 
 
 @njit(cache=True)
@@ -50,6 +56,12 @@ def observe_all(
     """Fill `views` (3, rows, columns, 4), zeroed, and `labels` (3 roles, 3 labels)."""
     for role in range(3):
         observe(walls, places, state, role, radius, True, views[role])
+    label_all(places, state, radius, labels)
+
+
+@njit(cache=True)
+def label_all(places: Ints, state: Ints, radius: int, labels: NDArray[np.bool_]) -> None:
+    """Fill `labels` (3 roles, 3 labels)."""
     row, col = state[c.ROW + c.TRAVELLER], state[c.COL + c.TRAVELLER]
     for holder in range(2):
         gate = places[c.GATE + holder]

@@ -1,3 +1,4 @@
+import hashlib
 from itertools import combinations
 
 import numpy as np
@@ -80,3 +81,12 @@ def test_the_traveller_lights_the_floor_of_its_own_room():
     unlit = colour(2, 4)
     script(env, "r", "", "rrrr")
     assert colour(2, 4) == colour(2, 5) != unlit == colour(2, 6)
+
+
+def test_pixels_never_change():
+    """Stored probes and tuned models depend on them. Any cell may stand beside any other."""
+    rng, digest = np.random.default_rng(0), hashlib.sha256()
+    for rows, size in [(11, 44), (3, 57), (11, 57)]:
+        cells = rng.integers(0, (14, 4, 8, 3), size=(rows, 11, 4)).astype(np.uint8)
+        digest.update(draw(cells[::-1], size).tobytes())
+    assert digest.hexdigest()[:16] == "c7a4b141706544b8"

@@ -116,7 +116,7 @@ assert "torch" not in sys.modules
 def test_the_window_shows_the_world_until_it_is_closed(dummy_display):
     env = started(MAP, render_mode="human")
     shown = pygame.surfarray.array3d(pygame.display.get_surface()).swapaxes(0, 1)
-    assert np.array_equal(shown[:256, 768:], env.view("holder_0").pixels(256))
+    assert np.array_equal(shown[:256, -256:], env.view("holder_0").pixels(256))
     assert pickle.loads(pickle.dumps(env)).agents == env.agents
     pygame.event.post(pygame.event.Event(pygame.QUIT))
     assert len(finish(env)) == 10
