@@ -18,6 +18,7 @@ from agents.checkpoint import Checkpoint, optimiser_tensors, restore_optimiser
 from agents.sb3 import policy_arguments
 from relay_env.chain import codes as c
 from relay_env.errors import InputError, require_int
+from relay_env.recall.batch import RecallBatch
 from relay_env.world import family_seed
 from train.shaping import Shaped
 from train.vector import Batch, BatchVecEnv
@@ -25,14 +26,16 @@ from train.vector import Batch, BatchVecEnv
 WORLDS = 128
 ROLLOUT = 32  # steps of every world between two updates
 UPDATES = 10  # in a round
-REFUND = 0.6  # with more, a team learns to fail at once and save the cost of its steps
+# In the chain, a larger refund teaches a team to fail at once and save the cost of its steps. In
+# recall, a blind release must cost about what it gains, or it dies out before memory is learnt.
+_CHAIN_REFUND, _RECALL_REFUND = 0.6, 1.3
 _CURVES = ("success", "early_release", "closed_gate", "timeout")
 _EPOCHS, _MINIBATCHES, _GAMMA, _LAMBDA = 3, 4, 0.97, 0.9
 
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 1_000_000
+    steps: int = 600_000
     """Steps to train for, summed over the worlds, and rounded up to whole updates."""
     recurrent: bool = False
     """RecurrentPPO, whose LSTM can remember, in place of PPO."""
@@ -86,7 +89,8 @@ def train(
         "recurrent": recipe.recurrent,
         "width": recipe.width,
     }
-    env = Shaped(BatchVecEnv(batch), REFUND)
+    refund = _RECALL_REFUND if isinstance(batch, RecallBatch) else _CHAIN_REFUND
+    env = Shaped(BatchVecEnv(batch), refund)
     algorithm: Any = RecurrentPPO if recipe.recurrent else PPO
     model = algorithm(
         _WholeSequences if recipe.recurrent else "MlpPolicy",

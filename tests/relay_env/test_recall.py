@@ -118,8 +118,9 @@ def test_a_copy_has_the_same_future(fork):
     assert futures[0] == futures[1]
 
 
-@pytest.mark.parametrize("obs", ["symbolic", "pixels"])
-def test_conformance(obs):
+@pytest.mark.parametrize("obs", ["symbolic", "pixels", "text"])
+def test_conformance(obs, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     check_env(gymnasium.make("RelayChain/Recall-v0", obs=obs, frame_size=64).unwrapped)
     world = Recall(obs=obs, frame_size=64)
     parallel_api_test(world, num_cycles=100)
