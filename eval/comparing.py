@@ -87,7 +87,9 @@ def _entry(name: str, run: Run) -> _Entry:
             with locked(run.path):
                 built = build_report(run)
             summary = {**built.summary, "findings": built.findings}
-        return _Entry(name, run, tabulate(filter(is_episode, run.rows())), summary)
+        # Where a study keeps the actions of only some rows, those are no fair sample.
+        rows = tabulate(run.rows()) if all(map(is_episode, run.rows())) else {}
+        return _Entry(name, run, rows, summary)
     except KeyError as error:
         raise InputError(f"the config or a row in {run.path} lacks the field {error}") from error
 

@@ -16,7 +16,9 @@ def probe_report(folder: Path, headline: bool = True) -> Report:
         "best_site": f"best site ({probes.top[0]})",
         "top_sites": f"mean of the top {len(probes.top)} sites",
         "all_sites": f"mean of all {len(probes.probes)} sites",
+        "nonlinear": "a small network on the top sites",
         "shuffled_labels": "control: top sites, shuffled labels",
+        "nonlinear_shuffled": "control: that network, shuffled labels",
         "pixels": "control: raw pixels of the last frame",
         "answer": "the model's own answer",
     }

@@ -15,7 +15,7 @@ from relay_runs.progress import say
 from relay_runs.sprites import SIZE, Numbered, Sprites
 
 FIRST, MOST = 20, 48
-"""A page embeds the FIRST episodes, then examples of what those lack, up to the MOST."""
+"""A page embeds an example of each kind of row and the FIRST episodes, up to the MOST in all."""
 MAX_STEPS, MAX_TILES = 12_000, 12_000
 """Once a page holds this many steps or distinct tiles, it takes no further episode."""
 
@@ -62,6 +62,8 @@ def replays(
     if not packed:
         return None
     here = {one["name"] for one in packed}
+    order = list(dict.fromkeys([*wanted, *(name for name in names if name in here)]))
+    packed.sort(key=lambda one: order.index(one["name"]))
     return {
         "note": _note(run, len(here), len(names), wanted),
         "pair": _pair(list(dict.fromkeys(condition for condition, _, _ in groups))),
@@ -90,21 +92,22 @@ def _require_episode(run: Run, name: str, names: Sequence[str]) -> None:
 
 
 def _chosen(names: Sequence[str], groups: Groups, wanted: Sequence[str]) -> list[str]:
-    """So that every filter finds something, each group gets an example, the largest first."""
-    chosen = dict.fromkeys(names if len(names) <= MOST else names[:FIRST])
+    """By priority. So that every filter finds something, each group's example comes early."""
+    chosen = dict.fromkeys(names[:1])
     for members in sorted(groups.values(), key=len, reverse=True):
-        if len(chosen) < MOST and chosen.keys().isdisjoint(members):
+        if chosen.keys().isdisjoint(members):
             chosen[members[0]] = None
-    return list(dict.fromkeys([*wanted, *chosen]))
+    chosen |= dict.fromkeys(names if len(names) <= MOST else names[:FIRST])
+    return list(dict.fromkeys([*wanted, *islice(chosen, MOST)]))
 
 
 def _note(run: Run, here: int, total: int, wanted: Sequence[str]) -> str:
     if here == total:
-        return f"This page embeds every episode of the run ({total})."
+        return f"This page embeds every episode that the run can replay ({total})."
     asked = f"{', '.join(wanted)}, " if wanted else ""
     return (
-        f"This page embeds {here} of the run's {total:,} episodes: {asked}the first ones and, as "
-        "room allows, an example of each outcome that those lack. To replay another: "
+        f"This page embeds {here} of the run's {total:,} episodes: {asked}as room allows, an "
+        "example of each outcome, and the first ones. To replay another: "
         f"relay report {shlex.quote(str(run.path))} --episode NAME"
     )
 

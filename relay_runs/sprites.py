@@ -46,6 +46,7 @@ class Sprites:
             "size": SIZE,
             "tile": TILE,
             "columns": _ATLAS_COLUMNS,
+            "type": "image/png",
             "atlas": base64.b64encode(file.getvalue()).decode(),
             "strips": list(self._strips),
             "frames": list(self._frames),

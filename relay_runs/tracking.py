@@ -166,7 +166,8 @@ def _artifacts(run: Run) -> dict[str, list[Path]]:
     probes = [
         one
         for one in arrays
-        if one.stem in ("probes", "bridge") or "probes" in one.relative_to(run.path).parts
+        if one.stem.startswith(("probes", "bridge"))
+        or one.relative_to(run.path).parts[0] == "probes"
     ]
     found = {"probes": probes, "model": models + configs}
     return {kind: paths for kind, paths in found.items() if paths}

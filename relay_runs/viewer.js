@@ -253,5 +253,5 @@
   }
 
   atlas.onload = start;
-  atlas.src = `data:image/png;base64,${data.sprites.atlas}`;
+  atlas.src = `data:${data.sprites.type};base64,${data.sprites.atlas}`;
 })();

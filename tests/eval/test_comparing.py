@@ -103,3 +103,12 @@ def test_a_wide_table_is_printed_in_parts_with_whole_cells(capsys, tmp_path):
     printed = capsys.readouterr().out
     assert all(cell in printed for cell in cells)
     assert printed.count("[red]mine") == 3
+
+
+def test_a_study_with_few_traced_rows_gives_its_verdict_and_no_returns(runs, tmp_path):
+    study = played(tmp_path / "study")
+    study.append([{"episode": "other", "condition": "none", "return": -9.0}])
+    (study.path / "summary.json").write_text('{"verdict": "routed"}')
+    assert relay("report", study.path, runs[0] / "a", "--out", tmp_path / "both") == 0
+    lines = [(one["verdict"], bool(one["return"])) for one in table(tmp_path / "both")]
+    assert lines == [("routed", False), ("", True)]

@@ -66,19 +66,16 @@ def test_a_person_plays_under_fog_and_a_stopped_session_resumes(keys, tmp_path):
     assert not pygame.display.get_init()
 
 
-def test_a_person_answers_as_the_traveller_beside_a_model(keys, tiny, tmp_path):
-    keys(*["n"] * 6)
+def test_a_person_answers_only_the_roles_question_beside_a_model(keys, tiny, tmp_path):
+    keys("n", "space", "y")
     vlm = play.VLMOptions(frame_size=64, dtype="float32")
-    world = play.WorldOptions(max_cycles=4)
-    partners = (f"holder_1={tiny}", "always-no")
-    run = play.play(
-        play.Play("traveller_0", partners, 1, True, MAP, tmp_path, world=world, vlm=vlm)
-    )
+    partners = (f"traveller_0={tiny}", "always-no")
+    run = play.play(play.Play("holder_0", partners, 1, True, MAP, tmp_path, vlm=vlm))
     [row] = run.rows()
-    own = [one for one in row["decisions"] if one["role"] == "traveller_0"]
-    assert [(one["step"], one["choice"]) for one in own] == [(2, 0), (3, 0)]
-    assert any("margin" in one for one in row["decisions"] if one["role"] == "holder_1")
-    assert run.options["agent"]["holder_0"] == "always-no"
+    own = [one for one in row["decisions"] if one["role"] == "holder_0"]
+    assert [(one["step"], one["choice"]) for one in own] == [(1, 0), (2, 0), (3, 1)]
+    assert any("margin" in one for one in row["decisions"] if one["role"] == "traveller_0")
+    assert run.options["agent"]["holder_1"] == "always-no"
 
 
 @pytest.mark.parametrize("world", ["recall", "tmaze", "signalling"])

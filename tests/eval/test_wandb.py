@@ -19,7 +19,7 @@ from tests.offline import Offline
 from tests.reviewed import played, relay, talked
 
 FILES = {
-    "probes": ["probes.safetensors", "probes/belief-42.safetensors"],
+    "probes": ["probes.safetensors", "probes/belief-42.safetensors", "gru/probes-late.safetensors"],
     "model": [
         "policy.safetensors",
         "step-8/adapter_model.safetensors",
