@@ -63,7 +63,7 @@ class Shard:
             self._presence.close()
 
     def deal(self, batches: int) -> list[int]:
-        """The owner of each batch. The turn carries on from stage to stage."""
+        """The owner of each batch of rows. The turn carries on, so small stages spread too."""
         self._dealt += batches
         return [turn % self.count for turn in range(self._dealt - batches, self._dealt)]
 
@@ -93,7 +93,8 @@ class Shard:
                 if set(running(self.home)) <= {own}:
                     for ledger in self.ledgers.values():
                         ledger.sort()
-                    remove_scratch(self.home)
+                    for folder in {self.home, *(file.parent for file in self.ledgers)}:
+                        remove_scratch(folder)
                     return
             time.sleep(0.1)
 

@@ -74,7 +74,7 @@ def fill(
 
     stage = _Stage(description, _batches(len(units), batch_size), left, do, claim)
     if shard := current_shard():
-        busy = _do_share(stage, shard, needed)
+        busy = _do_share(stage, shard, shard.deal(len(stage.batches)), needed)
         for ledger in ledgers.values():
             shard.awaited[ledger.file] += busy
     else:
@@ -101,7 +101,8 @@ def produce(
         lambda batch: claim_file(run.path, os.path.relpath(paths[batch[0]], run.path)),
     )
     if shard := current_shard():
-        _do_share(stage, shard, needed=True)
+        # These take no turn in the deal: a study may skip the call once it has what follows.
+        _do_share(stage, shard, [k % shard.count for k in range(len(stage.batches))], needed=True)
     else:
         _do_all(stage)
 
@@ -131,9 +132,9 @@ def _do_all(stage: _Stage) -> None:
             advance(len(numbers))
 
 
-def _do_share(stage: _Stage, shard: Shard, needed: bool) -> list[Path]:
+def _do_share(stage: _Stage, shard: Shard, dealt: Sequence[int], needed: bool) -> list[Path]:
     """Do the shard's own batches, then help. Returns the claims that others were holding."""
-    owners = dict(zip(stage.batches, shard.deal(len(stage.batches)), strict=True))
+    owners = dict(zip(stage.batches, dealt, strict=True))
     own = [batch for batch, owner in owners.items() if owner == shard.index]
     busy = _attempt(stage, f"shard {shard.name}", own, wait=False)
     helped = {one for one in range(shard.count) if needed or shard.has_started(one)} - {shard.index}
