@@ -1,6 +1,7 @@
 """A desktop window that shows frames and reads keys, and the panels that it shows."""
 
 import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 
@@ -11,6 +12,9 @@ from relay_env.world import Frame, View
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 # SDL would turn SIGTERM into a click on the close button, and the process would live on.
 os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+if sys.platform == "linux":
+    # SDL would draw through OpenGL, and once Mesa's LLVM is loaded, importing triton crashes.
+    os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
 import pygame
 
 CAPTION = 24

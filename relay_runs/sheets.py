@@ -22,7 +22,7 @@ _FORMULA = ("=", "+", "-", "@")
 def sheet(table: Table) -> tuple[list[str], list[list[Cell]]]:
     """The table's column names and rows. An interval's ends get columns of their own."""
     names: list[str] = []
-    columns = []
+    columns: list[Sequence[Cell]] = []
     for index, title in enumerate(table.columns):
         for name, cells in _split(str(title), [str(row[index]) for row in table.rows]):
             names.append(unique(name, names))
@@ -62,7 +62,8 @@ def as_csv(table: Table) -> bytes:
     """Text that a spreadsheet would run as a formula gains a leading apostrophe."""
     names, rows = sheet(table)
     file = io.StringIO()
-    csv.writer(file).writerows([_harmless(cell) for cell in row] for row in [names, *rows])
+    lines: list[Sequence[Cell]] = [names, *rows]
+    csv.writer(file).writerows([_harmless(cell) for cell in line] for line in lines)
     return file.getvalue().encode(errors="replace")
 
 

@@ -1,4 +1,8 @@
 import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pygame
@@ -132,3 +136,16 @@ def test_each_panel_of_the_overview_has_its_own_caption(keys):
     for panel, view in zip(panels, own.values(), strict=True):
         assert np.array_equal(panel[:-CAPTION], view.pixels(128))
     assert len({panel[-CAPTION:].tobytes() for panel in panels}) == 3
+
+
+def test_triton_which_torch_loads_late_still_imports_after_a_window():
+    if not find_spec("triton"):
+        pytest.skip("triton is not installed")
+    code = (
+        "import numpy; from relay_env.window import Window;"
+        "Window('', 0).show(numpy.zeros((8, 8, 3), 'uint8')); import triton"
+    )
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("SDL_")}
+    subprocess.run(
+        [sys.executable, "-c", code], env=kept | {"SDL_VIDEODRIVER": "offscreen"}, check=True
+    )
