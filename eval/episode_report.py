@@ -30,7 +30,7 @@ _CONTROLS = {
 
 
 def agent_name(run: Run) -> str:
-    """Who played the run's role. A trained agent goes by its folder."""
+    """Who played the run's role. If the options do not say, the folder names it."""
     agent = run.options.get("agent")
     if isinstance(agent, Mapping):
         agent = agent.get(run.options.get("role"))
