@@ -38,7 +38,7 @@ STUDIES = {
     "steer-episodes": (_STEER, "--episodes 40", "--episodes 400"),
     "steer-conditions": (f"{_STEER} --episodes 40", "--random 3", "--random 80"),
     "card-cases": (f"{_CARD} {_seeds(1)}", "--bases 3", ""),  # there are only 888
-    "card-conditions": (f"{_CARD} --bases 5", _seeds(3), _seeds(30)),
+    "card-conditions": (f"{_CARD} --bases 2", _seeds(3), _seeds(30)),
 }
 
 

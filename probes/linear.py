@@ -13,6 +13,8 @@ Labels = NDArray[np.bool_]
 
 _PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _FOLDS = 5
+_SAMPLES_AT_ONCE = 2000
+_FEATURES_AT_ONCE = 512
 _ROUNDS = (16, 12, 12)  # steps between two looks at the curvature
 _TOLERANCE = 1e-4  # of the length of the weights
 
@@ -128,12 +130,27 @@ def ridge(x: NDArray[Any], labels: Labels, families: NDArray[Any]) -> tuple[Floa
     """Ridge regression on standardised features; cross-validation by family picks the penalty.
 
     It is solved over samples, since there are far more features. With so few samples it gave fewer
-    false alarms than logistic regression, which fits the nearest cases alone.
+    false alarms than logistic regression, which fits the nearest cases alone. That solution
+    costs the cube of the samples, so very many are split by family and their fits are averaged.
     """
-    centre, spread = x.mean(axis=0, dtype=np.float64), x.std(axis=0, dtype=np.float64)
+    index = np.unique(families, return_inverse=True)[1]
+    count = min(-(-len(x) // _SAMPLES_AT_ONCE), (index.max() + 1) // _FOLDS)
+    if count <= 1:
+        return _ridge(x, labels, families)
+    parts = (index % count == k for k in range(count))
+    weights, biases = zip(*(_ridge(x[k], labels[k], families[k]) for k in parts), strict=True)
+    return np.mean(weights, axis=0), float(np.mean(biases))
+
+
+def _ridge(x: NDArray[Any], labels: Labels, families: NDArray[Any]) -> tuple[Floats, float]:
+    blocks = [slice(k, k + _FEATURES_AT_ONCE) for k in range(0, x.shape[1], _FEATURES_AT_ONCE)]
+    centre = x.mean(axis=0, dtype=np.float64)
+    spread = np.concatenate([x[:, one].std(axis=0, dtype=np.float64) for one in blocks])
     varies = spread > 1e-6 * np.abs(centre)
     factor = np.where(varies, 1 / np.where(varies, spread, 1), 0) / np.sqrt(max(varies.sum(), 1))
-    z = ((x - centre) * factor).astype(np.float32)
+    z = np.empty(x.shape, np.float32)
+    for one in blocks:  # so that no float64 copy of the whole is made
+        z[:, one] = (x[:, one] - centre[one]) * factor[one]
     kernel, target = (z @ z.T).astype(np.float64), labels - labels.mean()
     fold = np.unique(families, return_inverse=True)[1] % _FOLDS
 
