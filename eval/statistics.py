@@ -61,10 +61,15 @@ def mean(values: Sequence[float | None], families: Sequence[Any]) -> Estimate:
 
 
 def rate(flags: Sequence[bool], families: Sequence[Any]) -> Estimate:
-    """A share. Where each family has one row the interval is exact, and so not empty at 0 or 1."""
-    if not flags or len(set(families)) < len(flags):
+    """A share. With one row a family, or at 0 or 1, the interval is the exact one over families.
+
+    A bootstrap's would be empty at 0 and at 1.
+    """
+    by_family = set(zip(families, map(bool, flags), strict=True))
+    count = len(set(families))
+    if not flags or (count < len(flags) and len(set(flags)) > 1):
         return mean(flags, families)
-    low, high = stats.binomtest(sum(flags), len(flags)).proportion_ci()
+    low, high = stats.binomtest(sum(flag for _, flag in by_family), count).proportion_ci()
     return Estimate(
         value=_number(np.mean(flags)), low=_number(low), high=_number(high), n=len(flags)
     )

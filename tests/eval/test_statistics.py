@@ -49,3 +49,8 @@ def test_summaries_pair_rows_by_episode():
     )
     change = summarise(table)["conditions"]["bridge"]["change"]
     assert (change["return"]["low"], change["sign_p"]) == pytest.approx((0.15, 2 / 2**8))
+
+
+def test_a_rate_of_zero_among_twins_is_not_certain():
+    found = statistics.rate([False] * 20, [k // 2 for k in range(20)])
+    assert (found["low"], found["high"]) == pytest.approx((0, 1 - 0.025 ** (1 / 10)))
