@@ -82,12 +82,11 @@ def pairings(options: Mapping[str, Any]) -> list[Pairing]:
         Pairing(REFERENCE, RANDOM),
         *(Pairing(one, REFERENCE) for one in subjects),
         *(Pairing(REFERENCE, one) for one in participants),
-        *map(Pairing, subjects, participants),
     ]
     if options["ablations"]:
         readers = (REFERENCE, participants[0])
         found += [Pairing(REFERENCE, one, ablation) for one in readers for ablation in ABLATIONS]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *map(Pairing, subjects, participants)]))
 
 
 class Seated:

@@ -1,6 +1,7 @@
 """`relay signal`: pairings in the signalling game, channel ablations, probes and steering."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agents import Condition, VLMOptions
@@ -67,11 +68,19 @@ def signal(options: Signalling) -> Run:
     config["models"] = [role for role, agent in team.items() if agent.sites]
     size = options.run.batch_size
     with started("signal", options.run, config, agents) as run:
-        for one in pairings(config):
-            episodes, conditions = one.episodes(config), [Condition(one.name)]
-            play(run, one.team(team), episodes, conditions, size, one.name, role=one.role)
+
+        def play_all(some: Iterable[Pairing]) -> None:
+            for one in some:
+                episodes, conditions = one.episodes(config), [Condition(one.name)]
+                play(run, one.team(team), episodes, conditions, size, one.name, role=one.role)
+
+        # The main questions come first, so that the report of a stopped run can answer them.
+        planned = pairings(config)
+        main = [p for p in planned if REFERENCE in (p.subject, p.participant) and not p.ablation]
+        play_all(main)
         if options.probe and PARTICIPANT in config["models"]:
             from eval.signalling.reading import probe_and_steer  # it brings torch with it
 
             probe_and_steer(run, team[PARTICIPANT], size)
+        play_all(one for one in planned if one not in main)
     return run
