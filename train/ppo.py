@@ -26,9 +26,9 @@ from train.vector import Batch, BatchVecEnv
 WORLDS = 128
 ROLLOUT = 32  # steps of every world between two updates
 UPDATES = 10  # in a round
-# In the chain, a larger refund teaches a team to fail at once and save the cost of its steps. In
-# recall, a blind release must cost about what it gains, or it dies out before memory is learnt.
-_CHAIN_REFUND, _RECALL_REFUND = 0.6, 1.3
+# A larger refund teaches a team to fail at once, and a holder without memory to release at every
+# bell. But where memory can be learnt, blind releases must stay worth trying until it is.
+_REFUND, _MEMORY_REFUND = 0.6, 1.3
 _CURVES = ("success", "early_release", "closed_gate", "timeout")
 _EPOCHS, _MINIBATCHES, _GAMMA, _LAMBDA = 3, 4, 0.97, 0.9
 
@@ -89,8 +89,8 @@ def train(
         "recurrent": recipe.recurrent,
         "width": recipe.width,
     }
-    refund = _RECALL_REFUND if isinstance(batch, RecallBatch) else _CHAIN_REFUND
-    env = Shaped(BatchVecEnv(batch), refund)
+    learns_memory = recipe.recurrent and isinstance(batch, RecallBatch)
+    env = Shaped(BatchVecEnv(batch), _MEMORY_REFUND if learns_memory else _REFUND)
     algorithm: Any = RecurrentPPO if recipe.recurrent else PPO
     model = algorithm(
         _WholeSequences if recipe.recurrent else "MlpPolicy",
