@@ -8,6 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Annotated, Literal, get_args
 
 import torch
+import transformers
 import tyro
 from threadpoolctl import threadpool_limits
 
@@ -57,6 +58,7 @@ def measure(options: Options) -> Iterator[Figure]:
         if "probes" in options.parts:
             yield from fitting.figures(options.layers)
     if {"matrix", "loop"} & set(options.parts):
+        transformers.logging.disable_progress_bar()
         torch.set_num_threads(options.threads)
         agent = agents.load(options.model, frames=4, device="cpu", dtype="float32")
         if not isinstance(agent, VLMAgent) or agent.engine is None:

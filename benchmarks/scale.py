@@ -24,12 +24,6 @@ MOST_MEMORY = 1.5
 
 _MODEL = "--agent {model} --frame-size 64 --dtype float32 --device cpu --batch-size 8"
 _STEER = f"steer {_MODEL} --probes {{probes}} --validation-episodes 4"
-_CARD = f"card {_MODEL}"
-
-
-def _seeds(count: int) -> str:
-    return "--probe-seeds " + " ".join(map(str, range(count)))
-
 
 # The command, then its flags for the usual size and for the large one.
 STUDIES = {
@@ -37,8 +31,7 @@ STUDIES = {
     "probe-episodes": (f"probe {_MODEL}", "--episodes 160", "--episodes 1600"),
     "steer-episodes": (_STEER, "--episodes 40", "--episodes 400"),
     "steer-conditions": (f"{_STEER} --episodes 40", "--random 3", "--random 80"),
-    "card-cases": (f"{_CARD} {_seeds(1)}", "--bases 3", ""),  # there are only 888
-    "card-conditions": (f"{_CARD} --bases 2", _seeds(3), _seeds(30)),
+    "card-cases": (f"card {_MODEL} --probe-seeds 0", "--bases 3", ""),  # there are only 888
 }
 
 
