@@ -1,6 +1,7 @@
 """Running a command as an array of SLURM jobs, one for each shard."""
 
 import shlex
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +23,8 @@ class _Job(submitit.helpers.Checkpointable):
     def __call__(self, command: str, arguments: Sequence[str], shard: str) -> None:
         from relay_cli.commands import execute
 
+        # submitit ignores it, so a cancelled job would hold its shard until SLURM lost patience.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if status := execute(command, arguments, Launch(shard=shard)):
             sys.exit(status)
 

@@ -16,6 +16,7 @@ from eval.options import flat
 from relay_cli.workers import resources
 from relay_env.chain.cases import cases
 from relay_runs import hardware
+from relay_runs.locks import holding
 from relay_runs.shards import as_shard, running
 from tests.planted import Planted
 from tests.relay_cli.test_commands import relay
@@ -168,7 +169,9 @@ def cluster(tmp_path, monkeypatch):
     return start
 
 
-def test_slurm_jobs_carry_the_flags_requeue_and_merge(alone, cluster, tmp_path, capsys):
+def test_slurm_jobs_carry_the_flags_and_are_cancelled_and_requeued(
+    alone, cluster, tmp_path, capsys
+):
     out = tmp_path / "a run"
     flags = ["--partition", "big", "--gpus", 2, "--time-limit", 90, "--sbatch", "mem=8G"]
     assert relay(*ROLLOUT, "--out", out, "--slurm", "--workers", 2, *flags, "exclusive") == 0
@@ -177,13 +180,19 @@ def test_slurm_jobs_carry_the_flags_requeue_and_merge(alone, cluster, tmp_path, 
     wanted = "array=0-1%2 partition=big gpus-per-node=2 time=90 mem=8G exclusive requeue"
     assert {f"#SBATCH --{one}" for one in wanted.split()} <= lines
 
-    with cluster(0) as job:
-        while not (out / "config.json").exists():
-            assert job.poll() is None
-            time.sleep(0.005)
-        job.send_signal(signal.SIGUSR2)  # SLURM's warning that the time is nearly up
+    def stopped(task, sent):
+        with cluster(task) as job:
+            while not list(out.glob(f".shards/{1 - task}-of-2.started")):
+                assert job.poll() is None
+                time.sleep(0.005)
+            job.send_signal(sent)
+        return job.returncode
+
+    with holding(out / ".shards" / "rows.table", wait=True):  # so that no job ends by itself
+        assert stopped(1, signal.SIGTERM) == -signal.SIGTERM  # scancel
+        stopped(0, signal.SIGUSR2)  # SLURM's warning that the time is nearly up
     assert (tmp_path / "scontrol.log").read_text() == "requeue 7_0\n"
-    assert [cluster(task).wait() for task in (0, 1)] == [0, 0]
+    assert cluster(0).wait() == 0  # and it takes over the cancelled job's share
     assert results(out) == alone
     assert "slurm" not in json.loads((out / "config.json").read_text())["options"]
 
