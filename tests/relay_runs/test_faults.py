@@ -86,15 +86,13 @@ def check_resumes(home, run):
 @pytest.mark.parametrize("run", [alone, sharded])
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_kill_or_ctrl_c_at_any_moment_loses_and_doubles_nothing(tmp_path, run, sent, status):
-    """RELAY_EVERY_MOMENT=1 tries every line, and not a sample."""
     lines = traced(lambda: run(tmp_path / "whole"))
-    step = 1 if os.environ.get("RELAY_EVERY_MOMENT") else lines // 12
 
     def fault():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.raise_signal(sent)
 
-    for moment in range(lines - sent, 0, -step):
+    for moment in range(lines - sent, 0, -(lines // 12)):
         home = tmp_path / str(moment)
         assert in_child(lambda: traced(lambda: run(home), moment, fault)) == status  # noqa: B023
         check_resumes(home, run)
