@@ -1,14 +1,18 @@
 """Tuning a VLM's decoder with LoRA. The vision tower is frozen, so a frame is encoded once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import peft
 import torch
+from torch import Tensor
 
+from agents import Request
 from agents.checkpoint import (
     Checkpoint,
     load_checkpoint,
@@ -20,25 +24,44 @@ from agents.vlm.agent import VLMAgent
 from agents.vlm.differentiable import fast_engine, log_probabilities
 from agents.vlm.tuned import save_adapter
 from relay_env import InputError
-from train.objectives import Objective
 
 TRAINER_FILE = "trainer.safetensors"
-FROZEN_SHARE = 1 / 3  # of the layers, from the first; no gradient has to pass through them
-_WARM_UP = 0.05
+# At first the frames are a fraction of a percent of the last token's state. Keys and values can
+# amplify them; at the same rate, the other maps only shake the answer.
+_FAST, _SLOW_SHARE = (".k_proj.", ".v_proj."), 0.1
+_WARM_UP = 5  # steps
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What an objective has for one step.
+
+    `score` gives the log-probabilities of No and Yes, (requests, 2), with gradients. `done` is the
+    share of the steps taken. `notes` are the objective's own, and are saved with the checkpoint.
+    """
+
+    score: Callable[[Sequence[Request]], Tensor]
+    rng: np.random.Generator
+    done: float
+    notes: dict[str, Any]
+
+
+Objective = Callable[[Batch], tuple[Tensor, dict[str, float]]]
+"""Draws a batch, and returns its loss and its figures."""
 
 
 class Tuner:
-    """Puts LoRA on every linear map of the agent's later decoder layers, in place."""
+    """Puts LoRA on every linear map of the agent's decoder layers, in place."""
 
     def __init__(self, agent: VLMAgent, steps: int, rank: int, rate: float, seed: int) -> None:
         fast_engine(agent)
         self.agent, self.step = agent, 0
         self._steps, self._rate, self._seed = steps, rate, seed
+        self._notes: dict[str, Any] = {}
         self._base = agent.identity
-        layers = agent.adapter.layers
         tuned = {
             module
-            for layer in layers[int(FROZEN_SHARE * len(layers)) :]
+            for layer in agent.adapter.layers
             for module in layer.modules()
             if isinstance(module, torch.nn.Linear)
         }
@@ -47,23 +70,30 @@ class Tuner:
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self._model = peft.get_peft_model(agent.model, self._config).eval()
-        self._weights = [one for one in self._model.parameters() if one.requires_grad]
-        self._optimiser = torch.optim.AdamW(self._weights, rate, (0.9, 0.98), weight_decay=0.0)
+        fast, slow = [], []
+        for name, weight in self._model.named_parameters():
+            if weight.requires_grad:
+                (fast if any(part in name for part in _FAST) else slow).append(weight)
+        self._weights = [*fast, *slow]
+        groups = [{"params": fast, "share": 1.0}, {"params": slow, "share": _SLOW_SHARE}]
+        self._optimiser = torch.optim.Adam(groups, rate, (0.9, 0.98))
 
     def run(self, objective: Objective, until: int) -> Iterator[dict[str, float]]:
-        """Each step's figures. A step's batch depends on the seed and its number alone."""
+        """Each step's figures."""
+        score = partial(log_probabilities, self.agent)
         while self.step < until:
             done = self.step / self._steps
             rng = np.random.default_rng([self._seed, self.step])
-            loss, figures = objective(partial(log_probabilities, self.agent), rng, done)
+            loss, figures = objective(Batch(score, rng, done, self._notes))
             if not loss.isfinite():
                 raise InputError(f"the loss is not finite at step {self.step}; lower --rate")
             self._optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
-            rising = min(1.0, (self.step + 1) / (_WARM_UP * self._steps))
+            rising = min(1.0, (self.step + 1) / _WARM_UP)
+            rate = self._rate * rising * (1 + math.cos(math.pi * done)) / 2
             for group in self._optimiser.param_groups:
-                group["lr"] = self._rate * rising * (1 + math.cos(math.pi * done)) / 2
+                group["lr"] = rate * group["share"]
             self._optimiser.step()
             self.step += 1
             self.agent.forget(keep_frames=True)
@@ -76,7 +106,10 @@ class Tuner:
     def save(self, file: Path) -> None:
         weights = peft.get_peft_model_state_dict(self._model)
         trainer = optimiser_tensors(self._optimiser)
-        save_checkpoint(file, Checkpoint("lora", {}, weights, trainer, {"step": self.step}))
+        save_checkpoint(
+            file,
+            Checkpoint("lora", {}, weights, trainer, {"step": self.step, "notes": self._notes}),
+        )
 
     def restore(self, file: Path) -> None:
         checkpoint = load_checkpoint(file)
@@ -84,5 +117,5 @@ class Tuner:
             raise InputError(f"{file} holds the weights of another model; delete it to start anew")
         peft.set_peft_model_state_dict(self._model, dict(checkpoint.weights))
         restore_optimiser(self._optimiser, checkpoint.trainer)
-        self.step = checkpoint.progress["step"]
+        self.step, self._notes = checkpoint.progress["step"], checkpoint.progress["notes"]
         self.agent.forget(keep_frames=True)

@@ -23,12 +23,13 @@ from relay_env.errors import require_choice, require_int
 from relay_runs.folder import Row, Run
 from relay_runs.progress import progress
 from relay_runs.work import produce
-from train import objectives
 from train.lora import TRAINER_FILE, Tuner
+from train.reward import reinforced
+from train.supervised import Supervised
 
-OBJECTIVES = ("belief", "action", "reward")
-STEPS = {"belief": 60, "action": 240, "reward": 80}
-SMALL_FRAMES = VLMOptions(frames=1, frame_size=128)
+OBJECTIVES = ("action", "belief", "reward")
+STEPS = {"belief": 40, "action": 160, "reward": 60}
+ONE_FRAME = VLMOptions(frames=1)
 _SAVE_EVERY = 10
 
 Loader = Callable[[str], Agent]
@@ -38,15 +39,15 @@ Loader = Callable[[str], Agent]
 class TuneOptions:
     examples: int = 16
     """Prompts in each step."""
-    rate: float = 1e-3
-    """The highest learning rate."""
+    rate: float = 3e-3
+    """The highest learning rate, for keys and values. The other maps get a tenth of it."""
     rank: int = 8
     """The rank of the adapter."""
     layouts: int = 600
     """Training episodes to draw clips from."""
-    checkpoints: int = 5
+    checkpoints: int = 4
     """Adapters kept along the way. Each is probed and questioned on validation pairs."""
-    checkpoint_pairs: int = 12
+    checkpoint_pairs: int = 10
     """Pairs of clips for that; the probes get three times as many."""
 
     def __post_init__(self) -> None:
@@ -68,7 +69,7 @@ class Lora:
     """belief: the belief question only. action: the decision, in both wordings and under both
     rules. reward: policy gradient on the team's return alone."""
     steps: int | None = None
-    """By default 60 for belief, 240 for action and 80 for reward."""
+    """By default 40 for belief, 160 for action and 60 for reward."""
     episodes: int = 40
     """Held-out episodes to play afterwards."""
     role: str | None = None
@@ -76,7 +77,7 @@ class Lora:
     tune: TuneOptions = field(default_factory=TuneOptions)
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
-    vlm: VLMOptions = SMALL_FRAMES
+    vlm: VLMOptions = ONE_FRAME
 
 
 def lora(options: Lora, load: Loader | None = None) -> Run:
@@ -112,10 +113,10 @@ def _tune(run: Run, agent: VLMAgent, options: Lora) -> None:
         episodes_of(run.options, tune.layouts, "fit"),
     )
     if options.objective == "reward":
-        objective = objectives.reinforced(agent, layouts, role, tune.examples)
+        objective = reinforced(agent, layouts, role, tune.examples)
     else:
         action = options.objective == "action"
-        objective = objectives.supervised(agent, layouts, role, quiz, tune.examples, action=action)
+        objective = Supervised(agent, layouts, role, quiz, tune.examples, action=action)
     pairs = pairs_of(run.options, 4 * tune.checkpoint_pairs, "validation")
     tuner = Tuner(agent, steps, tune.rank, tune.rate, options.run.seed)
     if (run.path / TRAINER_FILE).exists():

@@ -1,9 +1,12 @@
 """`relay tuning`: a stock VLM, three tunings of it and a bridge, under the same measures."""
 
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from agents import Agent, Condition, VLMOptions
+from agents.vlm.agent import VLMAgent
 from agents.vlm.differentiable import fast_engine
+from agents.vlm.feature_files import FeatureFiles
 from eval.card import card, preset
 from eval.card.options import CaseOptions
 from eval.demo import Demo, demo
@@ -13,7 +16,7 @@ from eval.probing import MIN_EPISODES, ProbeOptions, fitted
 from eval.routing.study import Routing, RoutingOptions, routing
 from eval.steering import SteerOptions, tuned_bridge
 from eval.team import identities, load_team
-from eval.training.lora import OBJECTIVES, SMALL_FRAMES, STEPS, Lora, TuneOptions, lora
+from eval.training.lora import OBJECTIVES, ONE_FRAME, STEPS, Lora, TuneOptions, lora
 from interventions import Steered
 from relay_env.errors import require_int
 from relay_runs.folder import Run
@@ -30,22 +33,22 @@ class Tuning:
 
     agent: str = DEMO_MODEL
     """A hub id or a folder."""
-    steps: tuple[int, int, int] = (STEPS["belief"], STEPS["action"], STEPS["reward"])
-    """Steps of tuning on belief, action and reward."""
+    steps: tuple[int, int, int] = (STEPS["action"], STEPS["belief"], STEPS["reward"])
+    """Steps of tuning on action, belief and reward."""
     episodes: int = 120
     """Held-out episodes that each model plays."""
     probe_episodes: int = 240
     """Episodes recorded for the probes of the bridge and of the dose-response curve."""
     validation_episodes: int = 40
     """Episodes on which the bridge is tuned."""
-    bases: int | None = 5
+    bases: int | None = 4
     """CARD bases of each protagonist, block and half; None for all 444."""
     alpha: tuple[float, ...] = (1.0, 2.5, 5.0, 10.0)
     """Strengths of the dose-response curve, each with both signs."""
     tune: TuneOptions = field(default_factory=TuneOptions)
-    test: RoutingOptions = field(default_factory=RoutingOptions)
+    test: RoutingOptions = field(default_factory=lambda: RoutingOptions(24, 48))
     run: RunOptions = field(default_factory=RunOptions)
-    vlm: VLMOptions = SMALL_FRAMES
+    vlm: VLMOptions = ONE_FRAME
 
     def __post_init__(self) -> None:
         for steps in self.steps:
@@ -63,12 +66,12 @@ def tuning(options: Tuning) -> Run:
         options.alpha, remove=(), bridge=False, validation_episodes=options.validation_episodes
     )
     stock = load_team({ROLE: options.agent}, options.vlm, options.run)[ROLE]
-    features = fast_engine(stock).features
+    engine = fast_engine(stock)
 
     def load(name: str) -> Agent:
         """Tuning leaves the vision tower alone, so all the models share their frames' features."""
         agent = load_team({ROLE: name}, options.vlm, options.run)[ROLE]
-        fast_engine(agent).features = features
+        fast_engine(agent).features = engine.features
         return agent
 
     def inside(*parts: str) -> RunOptions:
@@ -84,6 +87,10 @@ def tuning(options: Tuning) -> Run:
         card(matrix, agent=agent)
 
     with started("tuning", options.run, config, identities({ROLE: stock})) as run:
+        base = cast(VLMAgent, stock).model
+        engine.features = FeatureFiles(
+            run.path / "features", engine.features.budget, base.device, base.dtype
+        )
         play_baselines(run, {}, episodes, size)
         for (model, objective), steps in zip(TUNED.items(), options.steps, strict=True):
             folder = inside(model, "adapter")

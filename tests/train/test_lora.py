@@ -15,8 +15,9 @@ from interventions.recording import moments
 from relay_cli.main import main
 from relay_env import InputError, worlds
 from tests.tiny import build
-from train import objectives
-from train.lora import Tuner
+from train import reward
+from train.lora import Batch, Tuner
+from train.supervised import Supervised
 
 ROLE = "holder_0"
 QUIZ = worlds.quiz("chain", ROLE)
@@ -70,27 +71,30 @@ def test_the_action_objective_teaches_the_right_answer_in_each_cell():
         assert yes.float().mean() == 0.5
         return torch.stack([~yes, yes], dim=1).float().log()
 
-    objective = objectives.supervised(agent, EPISODES, ROLE, QUIZ, 16, action=True)
-    assert objective(oracle, np.random.default_rng(0), 0.5) == (0, {"accuracy": 1})
+    objective = Supervised(agent, EPISODES, ROLE, QUIZ, 16, action=True)
+    assert objective(Batch(oracle, np.random.default_rng(0), 0.5, {})) == (
+        0,
+        {"accuracy": 1, "ranked_rightly": 1},
+    )
     assert asked == set(QUIZ.cells)
 
 
 def test_the_summed_return_is_what_the_runner_gives():
     agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
-    found = objectives.stops(agent, EPISODES[0], ROLE)
+    found = reward.stops(agent, EPISODES[0], ROLE)
     played = [
         agents.run({ROLE: agents.load(f"timer:{wait}")}, EPISODES[:1])[0]["return"]
         for wait in range(len(found.returns))
     ]
     assert found.returns == pytest.approx(played)
     chances = torch.tensor([0.2, 0.5])
-    value, _ = objectives.expected_return(chances.logit(), torch.tensor([1.0, 10.0, 100.0]))
+    value, _ = reward.expected_return(chances.logit(), torch.tensor([1.0, 10.0, 100.0]))
     assert float(value) == pytest.approx(0.2 * 1 + 0.8 * 0.5 * 10 + 0.8 * 0.5 * 100)
 
 
 def test_the_reward_alone_raises_the_return():
     agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
-    objective = objectives.reinforced(agent, EPISODES[:1], ROLE, 1)
+    objective = reward.reinforced(agent, EPISODES[:1], ROLE, 1)
     first, *_, last = Tuner(agent, 12, 4, 0.03, 0).run(objective, 12)
     assert last["return"] > first["return"] + 0.5
 

@@ -1,0 +1,85 @@
+"""Tuning a VLM on the team's return alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from agents import Agent, Request
+from relay_env import Episode, InputError
+from relay_env.world import World, expert_actions
+from train.lora import Batch, Objective
+
+ENTROPY = 0.01
+
+
+@dataclass(frozen=True)
+class Stops:
+    """The decisions of a holder that never lets go. `returns[t]` is the team's return if it lets
+    go at decision t instead, and the last entry if it never does."""
+
+    requests: list[Request]
+    returns: list[float]
+
+
+def stops(agent: Agent, episode: Episode, role: str) -> Stops:
+    world, memory, total = episode.start(), agent.start(role), 0.0
+    requests, returns = [], []
+    while world.agents:
+        [memory] = agent.observe([memory], [world.view(role)])
+        actions, turn = expert_actions(world), world.turn(role, "decision")
+        if turn.question:
+            requests.append(Request(memory, turn.question))
+            returns.append(
+                total + _finished(world.clone(), {**actions, role: turn.actions[1]}, role)
+            )
+        total += world.step({**actions, role: turn.actions[0]})[1][role]
+    return Stops(requests, [*returns, total])
+
+
+def _finished(world: World, actions: dict[str, int], role: str) -> float:
+    total: float = world.step(actions)[1][role]
+    while world.agents:
+        total += world.step(expert_actions(world))[1][role]
+    return total
+
+
+def expected_return(margins: Tensor, returns: Tensor) -> tuple[Tensor, Tensor]:
+    """Of a policy that lets go at decision t with probability sigmoid(margins[t]); its entropy."""
+    holds = torch.nn.functional.logsigmoid(-margins).cumsum(0)
+    reached = torch.cat([holds.new_zeros(1), holds])
+    log_chances = reached + torch.cat([torch.nn.functional.logsigmoid(margins), holds.new_zeros(1)])
+    chances = log_chances.exp()
+    return chances @ returns, -chances @ log_chances
+
+
+def reinforced(agent: Agent, episodes: Sequence[Episode], role: str, batch: int) -> Objective:
+    """The policy gradient of the team's return, with an entropy bonus. It sees no label.
+
+    A holder decides only when to let go, so the expectation over its choices is summed and not
+    sampled. That is what REINFORCE would give with endless rollouts of each layout.
+    """
+
+    def objective(step: Batch) -> tuple[Tensor, dict[str, float]]:
+        drawn: list[Stops] = []
+        distinct: dict[Request, int] = {}
+        while len(distinct) < batch and len(drawn) < batch:
+            drawn.append(stops(agent, episodes[step.rng.integers(len(episodes))], role))
+            for request in drawn[-1].requests:
+                distinct.setdefault(request, len(distinct))
+        if not distinct:
+            raise InputError(f"{role} has no decision to make in these episodes")
+        scores = step.score(list(distinct))
+        margins = scores[:, 1] - scores[:, 0]
+        figures = [
+            expected_return(
+                margins[[distinct[request] for request in one.requests]],
+                margins.new_tensor(one.returns),
+            )
+            for one in drawn
+        ]
+        value, entropy = (torch.stack(column).mean() for column in zip(*figures, strict=True))
+        return -value - ENTROPY * entropy, {"return": value.item(), "entropy": entropy.item()}
+
+    return objective

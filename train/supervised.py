@@ -1,0 +1,95 @@
+"""Tuning a VLM on the expert's answers: to the belief question, or to its decision."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import cycle, islice
+
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from agents import Agent, Request
+from interventions.recording import Moment, moments
+from relay_env import Episode, InputError
+from relay_env.pairs import CELLS, Quiz
+from train.lora import Batch
+
+# The answer is the product of three signs, none of which tells anything alone. So at first only the
+# usual question is asked about crossings, and the frames and the wording are learned apart.
+EARLY_SHARE = 0.25
+EARLY_CELLS, LATER_CELLS = (0, 1, 2, 3, 0, 0, 0, 0), (0, 1, 2, 3, 0, 1, 2, 0)
+NEAR_SHARE = 0.3  # of the new clips without the belief: the moment just before a crossing
+HARD_SHARE, HARD_MARGIN = 0.4, 2.0  # clips that were answered by less than this come up again
+FIRST_WEIGHT = 0.05  # of the answer's cross-entropy; it rises to 1
+CAUTION = 2.0  # logits; acting on a crossing that never was costs far more than missing one
+_TRIES = 200
+
+Place = tuple[int, int]
+"""An episode's number, and that of a moment in it."""
+
+
+class Supervised:
+    """Each question gets a clip with the belief and one without. `action` asks all four cells."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        episodes: Sequence[Episode],
+        role: str,
+        quiz: Quiz,
+        size: int,
+        *,
+        action: bool,
+    ) -> None:
+        self._count, self._role, self._quiz = len(episodes), role, quiz
+        self._pairs, self._action = -(-size // 2), action
+        self._moments = cache(lambda k: list(moments(agent, episodes[k], role, "belief")))
+
+    def _moment(self, place: Sequence[int]) -> Moment:
+        return self._moments(place[0])[place[1]]
+
+    def _draw(self, step: Batch, label: bool) -> Place:
+        rng = step.rng
+        hard = [one for one in step.notes.get("hard", []) if self._moment(one).label == label]
+        # A few hard clips should not fill every batch.
+        if rng.random() < HARD_SHARE * min(1, len(hard) / self._pairs):
+            episode, number = hard[rng.integers(len(hard))]
+            return episode, number
+        near = not label and rng.random() < NEAR_SHARE
+        for episode in rng.integers(self._count, size=_TRIES).tolist():
+            labels = [one.label for one in self._moments(episode)]
+            fitting = [k for k, one in enumerate(labels) if one == label]
+            if fitting and (any(labels) or not near):
+                return episode, fitting[-1 if near else rng.integers(len(fitting))]
+        raise InputError(f"{self._role} does not see both outcomes in these layouts; use more")
+
+    def __call__(self, step: Batch) -> tuple[Tensor, dict[str, float]]:
+        early = step.done < EARLY_SHARE
+        cells = (EARLY_CELLS if early else LATER_CELLS) if self._action else (0,)
+        drawn = [
+            (self._draw(step, label and not (early and cell)), cell)
+            for cell in islice(cycle(cells), self._pairs)
+            for label in (True, False)
+        ]
+        questions = self._quiz.cells if self._action else (self._quiz.belief,)
+        scores = step.score(
+            [Request(self._moment(p).request.memory, questions[k]) for p, k in drawn]
+        )
+        signs = scores.new_tensor([CELLS[cell][0] * CELLS[cell][1] for _, cell in drawn])
+        beliefs = scores.new_tensor([2 * self._moment(place).label - 1 for place, _ in drawn])
+        yes = signs * beliefs > 0
+        # The model is marked as if it leaned to the crossing, and so learns to lean away from it.
+        margins = scores[:, 1] - scores[:, 0] + signs * CAUTION * step.done * self._action
+        clear = margins * signs * beliefs
+        # The gradient of cross-entropy is mostly that of a lean to one answer, which drowns what
+        # the frames contribute. Ranking every Yes above every No ignores a lean, so it leads.
+        gaps = margins[yes][:, None] - margins[~yes]
+        answering = (softplus(-clear) - scores.logsumexp(-1)).mean()
+        loss = softplus(-gaps).mean() + max(FIRST_WEIGHT, step.done**2) * answering
+        if step.done >= 2 * EARLY_SHARE:
+            shown = {
+                place: float(one) for (place, _), one in zip(drawn, clear.detach(), strict=True)
+            }
+            kept = [one for one in step.notes.get("hard", []) if tuple(one) not in shown]
+            step.notes["hard"] = kept + [list(p) for p, one in shown.items() if one < HARD_MARGIN]
+        figures = {"accuracy": clear > 0, "ranked_rightly": gaps > 0}
+        return loss, {name: float(flags.float().mean()) for name, flags in figures.items()}
