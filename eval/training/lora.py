@@ -28,8 +28,8 @@ from train.reward import reinforced
 from train.supervised import Supervised
 
 OBJECTIVES = ("action", "belief", "reward")
-STEPS = {"belief": 40, "action": 160, "reward": 60}
-ONE_FRAME = VLMOptions(frames=1)
+STEPS = {"belief": 40, "action": 180, "reward": 60}
+ONE_FRAME = VLMOptions(frames=1, frame_size=192)
 _SAVE_EVERY = 10
 
 Loader = Callable[[str], Agent]
@@ -69,7 +69,7 @@ class Lora:
     """belief: the belief question only. action: the decision, in both wordings and under both
     rules. reward: policy gradient on the team's return alone."""
     steps: int | None = None
-    """By default 40 for belief, 160 for action and 60 for reward."""
+    """By default 40 for belief, 180 for action and 60 for reward."""
     episodes: int = 40
     """Held-out episodes to play afterwards."""
     role: str | None = None
