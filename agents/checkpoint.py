@@ -49,7 +49,8 @@ def load_checkpoint(file: Path) -> Checkpoint:
         for key, shape in header["shapes"].items():
             group, name = key.split("/", 1)
             groups[group][name] = torch.tensor(arrays[key]).reshape(shape)
-        return Checkpoint(header["builder"], header["config"], *groups.values(), header["progress"])
+        weights, trainer = groups.values()
+        return Checkpoint(header["builder"], header["config"], weights, trainer, header["progress"])
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise InputError(f"{file} is a damaged checkpoint: {error!r}") from None
 

@@ -1,4 +1,4 @@
-"""The examples and the manual's Python blocks run, with a tiny model in place of the real one."""
+"""The examples run, with a tiny model in place of the real one."""
 
 import re
 import runpy
@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 @pytest.fixture
@@ -36,13 +35,3 @@ def test_own_question(example):
     names, _ = example("own_question.py")
     assert names["cell"]["add"]["margin_shift"]["value"] != 0
     assert "far" in (names["run"].path / "report.html").read_text()
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/steering.md", "docs/world.md"])
-def test_the_python_in_the_manual_runs(page, tiny, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    names = {}
-    for block in blocks:
-        exec(block.replace(MODEL, tiny), names)

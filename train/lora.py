@@ -70,7 +70,8 @@ class Tuner:
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self._model = peft.get_peft_model(agent.model, self._config).eval()
-        fast, slow = [], []
+        fast: list[Tensor] = []
+        slow: list[Tensor] = []
         for name, weight in self._model.named_parameters():
             if weight.requires_grad:
                 (fast if any(part in name for part in _FAST) else slow).append(weight)

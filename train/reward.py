@@ -65,7 +65,7 @@ def reinforced(agent: Agent, episodes: Sequence[Episode], role: str, batch: int)
         drawn: list[Stops] = []
         distinct: dict[Request, int] = {}
         while len(distinct) < batch and len(drawn) < batch:
-            drawn.append(stops(agent, episodes[step.rng.integers(len(episodes))], role))
+            drawn.append(stops(agent, episodes[int(step.rng.integers(len(episodes)))], role))
             for request in drawn[-1].requests:
                 distinct.setdefault(request, len(distinct))
         if not distinct:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal, cast, get_args
 
 import numpy as np
 
@@ -27,7 +27,8 @@ from train.lora import TRAINER_FILE, Tuner
 from train.reward import reinforced
 from train.supervised import Supervised
 
-OBJECTIVES = ("action", "belief", "reward")
+Goal = Literal["action", "belief", "reward"]
+OBJECTIVES: tuple[Goal, ...] = get_args(Goal)
 STEPS = {"belief": 40, "action": 180, "reward": 60}
 ONE_FRAME = VLMOptions(frames=1, frame_size=192)
 _SAVE_EVERY = 10
@@ -65,7 +66,7 @@ class Lora:
 
     agent: str = DEMO_MODEL
     """A hub id or a folder."""
-    objective: Literal["belief", "action", "reward"] = "action"
+    objective: Goal = "action"
     """belief: the belief question only. action: the decision, in both wordings and under both
     rules. reward: policy gradient on the team's return alone."""
     steps: int | None = None

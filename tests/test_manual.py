@@ -1,0 +1,115 @@
+"""Every command and snippet in the manual runs: small, and with a tiny model for the real one."""
+
+import contextlib
+import io
+import json
+import re
+import shlex
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from agents.vlm import families
+from relay_cli.main import COMMANDS, METHODS, main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+VLM = "--frame-size 64 --dtype float32"
+STEER = "--episodes 2 --validation-episodes 2 --random 1"
+ROUTING = "--pairs 8 --probe-pairs 8 --map-pairs 1"
+TUNE = "--examples 2 --checkpoints 1 --checkpoint-pairs 4"
+IMITATE = "--demonstrations 48 --updates 4 --episodes-per-update 4"
+SMALL = {
+    "demo": f"--agent MODEL --probe-episodes 16 {STEER} {VLM}",
+    "rollout": "--episodes 4",
+    "probe": f"--episodes 16 {VLM}",
+    "steer": f"{STEER} {VLM}",
+    "dataset": "--bases 1 --frame-size 64",
+    "card": f"--bases 4 --controls polarity --control-bases 1 --top 2 "
+    f"--probe-seeds 42 --max-new-tokens 1 {VLM}",
+    "routing": f"{ROUTING} {VLM}",
+    "validate": "--seeds 1 --trained-seeds 0 --pairs 8 --probe-pairs 16",
+    "tuning": f"--agent MODEL --steps 1 1 1 --episodes 2 --validation-episodes 2 "
+    f"--probe-episodes 16 --bases 4 --alpha 1 2 {TUNE} {ROUTING} {VLM}",
+    "surgery": f"--architectures gru --seeds 1 --fractions 0 0.1 --layouts 4 {IMITATE}",
+    "signal": "--episodes 8 --probe-episodes 32 --random 1 --frame-size 64",
+    "train imitation": f"--episodes 4 {IMITATE}",
+    "train ppo": "--steps 1 --episodes 2 --width 8",
+    "train lora": f"--agent MODEL --steps 2 --episodes 2 {TUNE} {VLM}",
+    "check": VLM,
+    "report": "",
+}
+
+
+def blocks(page):
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def command_of(words):
+    return " ".join(words[:2]) if words[0] == "train" and words[1:2] else words[0]
+
+
+def reduced(words):
+    """The line with SMALL's options in place of its own. It keeps its agent."""
+
+    def options(words):
+        return {one.split()[0]: one.split() for one in re.split(r" (?=--)", " ".join(words)) if one}
+
+    small, own = options(SMALL[command_of(words)].split()), options(words)
+    small = {name: one for name, one in small.items() if name != "--agent" or name not in own}
+    return [word for one in (own | small).values() for word in one]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
+def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(families, "FAMILIES", list(families.FAMILIES))
+    names = {}
+    for language, block in blocks(page):
+        if language == "python":
+            exec(block.replace(MODEL, tiny), names)
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
+            program, *words = shlex.split(line, comments=True)
+            if program != "relay":
+                assert program in ("make", "pip", "python"), line
+                continue
+            words = [tiny if word in (MODEL, "MODEL") else word for word in reduced(words)]
+            assert main(words) == 0, line
+            if report := re.search(r"Report: (\S+)", capsys.readouterr().out):
+                summary = json.loads(Path(report[1]).with_name("summary.json").read_text())
+                assert not any("Unfinished" in one for one in summary["findings"]), line
+
+
+@cache
+def help_of(command):
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), pytest.raises(SystemExit) as stop:
+        main([*command.split(), "--help"])
+    assert stop.value.code == 0, command
+    return printed.getvalue()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_flags_and_links_exist(page):
+    text = page.read_text("utf-8")
+    for line in re.findall(r"`relay ([a-z][^`]*)`", text):
+        for flag in re.findall(r"--[a-z-]+", line):
+            assert flag in help_of(command_of(line.split())), line
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_command_is_in_the_list_of_commands():
+    text = (ROOT / "docs" / "runs.md").read_text("utf-8")
+    names = [*COMMANDS, *(f"train {method}" for method in METHODS)]
+    assert [name for name in names if f"relay {name}" not in text] == []
