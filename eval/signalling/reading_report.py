@@ -21,8 +21,14 @@ def reading_report(run: Run, steered: Rows) -> Report:
     if steered:
         summary = steering_scores(steered)
         conditions = summary["conditions"]
-        shares = {"all trials": [one["right"] for one in conditions.values()]}
-        figure = interval_plot(list(conditions), shares, "share of trials in which it opens Right")
+        # The margin shows an effect even where the choice is stuck; a written reply has none.
+        name, label = (
+            ("margin_shift", "change in the log-odds of Right, with 95% intervals")
+            if run.options["readout"] == "score"
+            else ("right", "share of trials in which it opens Right")
+        )
+        series = {"all trials": [one[name] for one in conditions.values()]}
+        figure = interval_plot(list(conditions), series, label)
         plot = Media("The steered choice", saved(figure, run.path, "steering"))
         blocks = [_effects(conditions), plot]
         report.extend(Report("", _findings(summary["swings"]), blocks, {"steering": summary}))

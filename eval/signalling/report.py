@@ -103,7 +103,8 @@ def _outcomes(scored: Scored) -> Table:
             one.subject,
             one.participant,
             "-" if one.participant == WARY else percent(own["tocs"]),
-            *(_signed(own, name) for name in ("sss", "participant_bias", "margin_gap")),
+            *(_signed(own, name) for name in ("sss", "participant_bias")),
+            _signed(own, "margin_gap") if own["answer_mass"]["n"] else "-",
         ]
         for one, own in scored.items()
     ]
