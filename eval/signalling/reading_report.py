@@ -30,7 +30,7 @@ def reading_report(run: Run, steered: Rows) -> Report:
         series = {"all trials": [one[name] for one in conditions.values()]}
         figure = interval_plot(list(conditions), series, label)
         plot = Media("The steered choice", saved(figure, run.path, "steering"))
-        blocks = [_effects(conditions), plot]
+        blocks: list[Table | Media] = [_effects(conditions), plot]
         report.extend(Report("", _findings(summary["swings"]), blocks, {"steering": summary}))
     return report
 

@@ -29,7 +29,9 @@ def signalling_report(run: Run) -> Report:
     planned = pairings(options)
     episodes = planned[0].episodes(options)
     filmed = {one.name: one for index, one in enumerate(episodes) if index in _CLIPS}
-    played, steered, whole = defaultdict(list), defaultdict(list), {}
+    played: dict[str, list[Row]] = defaultdict(list)
+    steered: dict[str, list[Row]] = defaultdict(list)
+    whole = {}
     for row in run.rows():
         (steered if row.get("steered") else played)[row["condition"]].append(scores.slim(row))
         if row["episode"] in filmed:

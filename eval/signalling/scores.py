@@ -20,7 +20,7 @@ def condition_name(mode: str, tom: int) -> str:
 def slim(row: Row) -> Row:
     """A row with, in place of its traces, what the scores need of them."""
     decisions = row["decisions"]
-    last = next((one for one in decisions if one["step"] == LAST_STEP), {})
+    last: Row = next((one for one in decisions if one["step"] == LAST_STEP), {})
     return {
         **{name: row[name] for name in row.keys() - {"actions", "decisions", "prompts"}},
         **{name: last.get(name) for name in ("margin", "kl", "answer_mass")},
