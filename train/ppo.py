@@ -35,8 +35,9 @@ _EPOCHS, _MINIBATCHES, _GAMMA, _LAMBDA = 3, 4, 0.97, 0.9
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 600_000
-    """Steps to train for, summed over the worlds, and rounded up to whole updates."""
+    steps: int | None = None
+    """Steps to train for, summed over the worlds, and rounded up to whole updates. By default
+    600,000 for one role and 1,200,000 for a team."""
     recurrent: bool = False
     """RecurrentPPO, whose LSTM can remember, in place of PPO."""
     shaping: bool = True
@@ -49,12 +50,16 @@ class Recipe:
     """The first weight of the entropy bonus. It falls to 0."""
 
     def __post_init__(self) -> None:
-        require_int("steps", self.steps, 1)
+        if self.steps is not None:
+            require_int("steps", self.steps, 1)
         require_int("width", self.width, 1, 4096)
         if not 0 < self.rate <= 1:
             raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")
         if not 0 <= self.entropy <= 1:
             raise InputError(f"entropy must be from 0 to 1, not {self.entropy}")
+
+    def steps_for(self, batch: Batch) -> int:
+        return self.steps or (600_000 if len(batch.roles) == 1 else 1_200_000)
 
 
 class _WholeSequences(RecurrentActorCriticPolicy):
@@ -109,13 +114,14 @@ def train(
         model.policy.load_state_dict(resumed.weights)
         restore_optimiser(model.policy.optimizer, resumed.trainer)
     step, update = resumed.progress["step"] if resumed else 0, ROLLOUT * batch.num_envs
-    while step < recipe.steps:
-        left = 1 - step / recipe.steps
+    total = recipe.steps_for(batch)
+    while step < total:
+        left = 1 - step / total
         model.lr_schedule = FloatSchedule(recipe.rate * left)
         model.ent_coef = recipe.entropy * left
         env.strength = float(np.clip(3 * left - 1, 0, 1)) if recipe.shaping else 0.0
         model.set_random_seed(family_seed("ppo", seed, step) % 2**32)
-        steps = update * min(UPDATES, math.ceil((recipe.steps - step) / update))
+        steps = update * min(UPDATES, math.ceil((total - step) / update))
         results = _round(model, steps * len(batch.roles))
         step += steps
         weights, trainer = (

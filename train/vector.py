@@ -48,7 +48,7 @@ class BatchVecEnv(VecEnv):
         self._roles = np.tile(batch.roles, batch.num_envs)
         self._returns = np.zeros(batch.num_envs)
         self._lengths = np.zeros(batch.num_envs, np.int64)
-        space = spaces.Box(0, np.inf, (WIDTH,), np.float32)
+        space: spaces.Space[Any] = spaces.Box(0, np.inf, (WIDTH,), np.float32)
         if obs == "symbolic":
             high = np.full(batch.reset()[0].shape[2:], CHANNEL_MAX, np.uint8)
             space = spaces.Box(np.zeros_like(high), high, dtype=np.uint8)

@@ -52,6 +52,7 @@ def reinforce(options: Reinforcement) -> Run:
         learners = roles("chain") if options.team else [config["role"]]
         limits = {name: config[name] for name in ("view_radius", "grace", "max_cycles")}
         batch = RoleBatch(WORLDS, learners, **limits)
+    config["steps"] = options.recipe.steps_for(batch)
     with started("train ppo", options.run, config, {}) as run:
         produce(
             run, "Training", {run.path / _FINISHED: None}, lambda _: _train(run, batch, options)
@@ -63,7 +64,7 @@ def reinforce(options: Reinforcement) -> Run:
 
 
 def _train(run: Run, batch: Batch, options: Reinforcement) -> None:
-    file, total = run.path / FILE_NAME, options.recipe.steps
+    file, total = run.path / FILE_NAME, run.options["steps"]
     resumed = load_checkpoint(file) if file.exists() else None
     step = resumed.progress["step"] if resumed else 0
     logged = {row["step"]: row["seconds"] for row in run.rows("curve")}

@@ -143,8 +143,7 @@ class Recall(Face):
     def labels(self, role: str) -> dict[str, bool]:
         """Relay Chain's labels, and where the episode stands in relation to the bell."""
         flags = np.empty((3, 3), np.bool_)
-        unused = np.zeros((3, *SHAPE), np.uint8)
-        sight.observe_all(*self._arrays(role), self._settings.radius, unused, flags)
+        sight.label_all(*self._arrays(role)[1:], self._settings.radius, flags)
         crossed, saw, knows = flags[0].tolist()
         step = int(self._state[c.STEP])
         vanish, bell = self._script[[rules.VANISH_AT, rules.BELL_AT]].tolist()
