@@ -123,7 +123,7 @@ class BatchEnv:
         if not self._started:
             raise RuntimeError("call reset() first")
         settings = self._settings
-        joint = self._checked(actions)
+        joint = checked_actions(actions, (self.num_envs, 3))
         rewards = _advance(*self._worlds, joint, settings.radius, settings.grace, settings.limit)
         outcomes = self._worlds[2][:, c.OUTCOME].copy()
         ended, truncated = outcomes != c.RUNNING, outcomes == c.TIMEOUT
@@ -141,19 +141,18 @@ class BatchEnv:
         views, labels = _observe(self._plans, *self._worlds[1:], radius)
         return views, _named(labels)
 
-    def _checked(self, actions: ArrayLike) -> Ints:
-        try:
-            joint = np.asarray(actions)
-        except ValueError:
-            raise InputError("actions must have three entries for every world") from None
-        if joint.shape != (self.num_envs, 3) or joint.dtype.kind not in "iu":
-            raise InputError(
-                f"actions must be integers of shape ({self.num_envs}, 3), "
-                f"not {joint.dtype} of shape {joint.shape}"
-            )
-        if joint.min() < 0 or joint.max() > c.RELEASE:
-            raise InputError(f"actions must be from 0 to 5, not {joint.min()} to {joint.max()}")
-        return np.ascontiguousarray(joint, np.int32)
+
+def checked_actions(actions: ArrayLike, shape: tuple[int, int]) -> Ints:
+    wanted = f"actions must be integers of shape {shape}"
+    try:
+        found = np.asarray(actions)
+    except ValueError:
+        raise InputError(f"{wanted}, with as many for every world") from None
+    if found.shape != shape or found.dtype.kind not in "iu":
+        raise InputError(f"{wanted}, not {found.dtype} of shape {found.shape}")
+    if found.min() < 0 or found.max() > c.RELEASE:
+        raise InputError(f"actions must be from 0 to 5, not {found.min()} to {found.max()}")
+    return np.ascontiguousarray(found, np.int32)
 
 
 def _named(labels: Flags) -> dict[str, Any]:

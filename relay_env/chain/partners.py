@@ -8,7 +8,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from relay_env.chain import codes as c
-from relay_env.chain.batch import BatchEnv, Flags
+from relay_env.chain.batch import BatchEnv, Flags, checked_actions
 from relay_env.chain.expert import expert
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.errors import InputError, require_choice
@@ -24,17 +24,6 @@ def _expert(walls: Bytes, places: Ints, states: Ints, scripted: Flags) -> Ints:
             if scripted[role]:
                 joint[i, role] = expert(walls[i], places[i], states[i], role)
     return joint
-
-
-def checked_actions(actions: ArrayLike, shape: tuple[int, int]) -> Ints:
-    found = np.asarray(actions)
-    if found.shape != shape or found.dtype.kind not in "iu":
-        raise InputError(
-            f"actions must be integers of shape {shape}, not {found.dtype} of shape {found.shape}"
-        )
-    if found.min() < 0 or found.max() > c.RELEASE:
-        raise InputError(f"actions must be from 0 to 5, not {found.min()} to {found.max()}")
-    return np.ascontiguousarray(found, np.int32)
 
 
 class RoleBatch:

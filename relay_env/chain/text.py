@@ -4,6 +4,7 @@ import numpy as np
 
 from relay_env.chain import codes as c
 from relay_env.chain.rules import Bytes
+from relay_env.face import Narration
 
 _SYMBOLS = np.array(list("?.#GAABBaaabbb"))
 _THINGS = {
@@ -20,13 +21,6 @@ _THINGS = {
     },
 }
 MAX_LEGEND = 600
-
-
-class Narration(str):
-    """A string with the `dtype` of Gymnasium's Text space, which PettingZoo's `api_test` reads."""
-
-    __slots__ = ()
-    dtype = np.dtype(str)
 
 
 def describe(cells: Bytes) -> str:

@@ -7,9 +7,9 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from relay_env.chain import codes as c
-from relay_env.chain.batch import MAX_CELLS, Flags
+from relay_env.chain.batch import MAX_CELLS, Flags, checked_actions
 from relay_env.chain.generator import EITHER, SIDE, Stream
-from relay_env.chain.partners import Step, checked_actions
+from relay_env.chain.partners import Step
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
 from relay_env.errors import require_int
@@ -88,10 +88,8 @@ class RecallBatch:
     def step(self, actions: ArrayLike) -> Step:
         if not self._started:
             raise RuntimeError("call reset() first")
-        own, (radius, grace, limit, delay) = (
-            checked_actions(actions, (self.num_envs, 1)),
-            self._settings,
-        )
+        own = checked_actions(actions, (self.num_envs, 1))
+        radius, grace, limit, delay = self._settings
         rewards = _advance(self._worlds, own, (radius, grace, limit, delay), self._skip)
         outcomes = self._worlds[2][:, c.OUTCOME]
         ended, truncated = outcomes != c.RUNNING, outcomes == c.TIMEOUT

@@ -14,7 +14,7 @@ from relay_env.chain.layout import Layout
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
 from relay_env.errors import require_choice
-from relay_env.face import Face, metadata, reset_options
+from relay_env.face import Face, Narration, metadata, reset_options
 from relay_env.recall import questions, rules
 from relay_env.recall.drawing import draw
 from relay_env.recall.rules import ROLES, TWINS
@@ -109,7 +109,7 @@ class Recall(Face):
         if self._obs == "pixels":
             observation = view.pixels(self._frame_size)
         elif self._obs == "text":
-            observation = text.Narration(text.narrate(view.array, HOLDER) + _RINGS * labels["bell"])
+            observation = Narration(text.narrate(view.array, HOLDER) + _RINGS * labels["bell"])
         if self.render_mode == "human":
             self.render()
         return {HOLDER: observation}, {HOLDER: labels}

@@ -74,7 +74,7 @@ def test_a_step_leaves_earlier_observations_alone():
     [
         ([0, 0, 0], r"shape \(2, 3\)"),
         (np.zeros((2, 3)), "integers"),
-        ([[0, 0, 0], [0, 0]], "three entries"),
+        ([[0, 0, 0], [0, 0]], "as many for every world"),
         ([[0, 0, 6]] * 2, "from 0 to 5"),
         ([[0, 0, -1]] * 2, "from 0 to 5"),
         ([[0, 0, 2**32]] * 2, "from 0 to 5"),
