@@ -20,7 +20,7 @@ MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 VLM = "--frame-size 64 --dtype float32"
 STEER = "--episodes 2 --validation-episodes 2 --random 1"
 ROUTING = "--pairs 8 --probe-pairs 8 --map-pairs 1"
-TUNE = "--examples 2 --checkpoints 1 --checkpoint-pairs 4"
+TUNE = "--polish 1 --examples 2 --checkpoints 1 --checkpoint-pairs 4"
 IMITATE = "--demonstrations 48 --updates 4 --episodes-per-update 4"
 SMALL = {
     "demo": f"--agent MODEL --probe-episodes 16 {STEER} {VLM}",

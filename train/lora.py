@@ -30,6 +30,7 @@ TRAINER_FILE = "trainer.safetensors"
 # amplify them; at the same rate, the other maps only shake the answer.
 _FAST, _SLOW_SHARE = (".k_proj.", ".v_proj."), 0.1
 _WARM_UP = 5  # steps
+_POLISH_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Batch:
     """What an objective has for one step.
 
     `score` gives the log-probabilities of No and Yes, (requests, 2), with gradients. `done` is the
-    share of the steps taken. `notes` are the objective's own, and are saved with the checkpoint.
+    share of the steps taken, and 1 while polishing.
+    `notes` are the objective's own, and are saved with the checkpoint.
     """
 
     score: Callable[[Sequence[Request]], Tensor]
@@ -51,12 +53,18 @@ Objective = Callable[[Batch], tuple[Tensor, dict[str, float]]]
 
 
 class Tuner:
-    """Puts LoRA on every linear map of the agent's decoder layers, in place."""
+    """Puts LoRA on every linear map of the agent's decoder layers, in place.
 
-    def __init__(self, agent: VLMAgent, steps: int, rank: int, rate: float, seed: int) -> None:
+    The rate falls to 0 over `steps`, and once more, from lower down, over `polish` further steps.
+    """
+
+    def __init__(
+        self, agent: VLMAgent, steps: int, rank: int, rate: float, seed: int, polish: int = 0
+    ) -> None:
         fast_engine(agent)
         self.agent, self.step = agent, 0
         self._steps, self._rate, self._seed = steps, rate, seed
+        self._polish = polish
         self._notes: dict[str, Any] = {}
         self._base = agent.identity
         tuned = {
@@ -83,7 +91,7 @@ class Tuner:
         """Each step's figures."""
         score = partial(log_probabilities, self.agent)
         while self.step < until:
-            done = self.step / self._steps
+            done = min(1.0, self.step / self._steps)
             rng = np.random.default_rng([self._seed, self.step])
             loss, figures = objective(Batch(score, rng, done, self._notes))
             if not loss.isfinite():
@@ -91,14 +99,18 @@ class Tuner:
             self._optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
-            rising = min(1.0, (self.step + 1) / _WARM_UP)
-            rate = self._rate * rising * (1 + math.cos(math.pi * done)) / 2
             for group in self._optimiser.param_groups:
-                group["lr"] = rate * group["share"]
+                group["lr"] = self._rate * self._schedule() * group["share"]
             self._optimiser.step()
             self.step += 1
             self.agent.forget(keep_frames=True)
             yield {"step": self.step, "loss": loss.item(), **figures}
+
+    def _schedule(self) -> float:
+        step, steps, height = self.step, self._steps, 1.0
+        if step >= steps:
+            step, steps, height = step - steps, self._polish, _POLISH_SHARE
+        return height * min(1.0, (step + 1) / _WARM_UP) * (1 + math.cos(math.pi * step / steps)) / 2
 
     def save_adapter(self, folder: Path) -> None:
         """A folder that peft loads, and `agents.load`."""

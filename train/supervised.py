@@ -21,6 +21,7 @@ NEAR_SHARE = 0.3  # of the new clips without the belief: the moment just before 
 HARD_SHARE, HARD_MARGIN = 0.4, 2.0  # clips that were answered by less than this come up again
 FIRST_WEIGHT = 0.05  # of the answer's cross-entropy; it rises to 1
 CAUTION = 2.0  # logits; acting on a crossing that never was costs far more than missing one
+WIDER, SCREENED = 3, 3  # in polishing: times the layouts, and times the batch looked through
 _TRIES = 200
 
 Place = tuple[int, int]
@@ -28,7 +29,10 @@ Place = tuple[int, int]
 
 
 class Supervised:
-    """Each question gets a clip with the belief and one without. `action` asks all four cells."""
+    """Each question gets a clip with the belief and one without. `action` asks all four cells.
+
+    Only polishing draws on all of `episodes`; until then, the first of each `WIDER` parts serves.
+    """
 
     def __init__(
         self,
@@ -54,15 +58,34 @@ class Supervised:
         if rng.random() < HARD_SHARE * min(1, len(hard) / self._pairs):
             episode, number = hard[rng.integers(len(hard))]
             return episode, number
+        return self._fresh(step, label)
+
+    def _fresh(self, step: Batch, label: bool) -> Place:
+        rng, count = step.rng, self._count if step.done == 1 else self._count // WIDER
         near = not label and rng.random() < NEAR_SHARE
-        for episode in rng.integers(self._count, size=_TRIES).tolist():
+        for episode in rng.integers(count, size=_TRIES).tolist():
             labels = [one.label for one in self._moments(episode)]
             fitting = [k for k, one in enumerate(labels) if one == label]
             if fitting and (any(labels) or not near):
                 return episode, fitting[-1 if near else rng.integers(len(fitting))]
         raise InputError(f"{self._role} does not see both outcomes in these layouts; use more")
 
+    @torch.no_grad()
+    def _screen(self, step: Batch) -> None:
+        """Look for hard clips. By now few are, and asking costs far less than learning."""
+        places = [self._fresh(step, k % 3 == 0) for k in range(2 * SCREENED * self._pairs)]
+        scores = step.score([self._moment(place).request for place in places])
+        beliefs = scores.new_tensor([2 * self._moment(place).label - 1 for place in places])
+        self._note(step, places, (scores[:, 1] - scores[:, 0] + CAUTION) * beliefs)
+
+    def _note(self, step: Batch, places: Sequence[Place], clear: Tensor) -> None:
+        shown = dict(zip(places, clear.tolist(), strict=True))
+        kept = [one for one in step.notes.get("hard", []) if tuple(one) not in shown]
+        step.notes["hard"] = kept + [list(p) for p, one in shown.items() if one < HARD_MARGIN]
+
     def __call__(self, step: Batch) -> tuple[Tensor, dict[str, float]]:
+        if step.done == 1:
+            self._screen(step)
         early = step.done < EARLY_SHARE
         cells = (EARLY_CELLS if early else LATER_CELLS) if self._action else (0,)
         drawn = [
@@ -86,10 +109,6 @@ class Supervised:
         answering = (softplus(-clear) - scores.logsumexp(-1)).mean()
         loss = softplus(-gaps).mean() + max(FIRST_WEIGHT, step.done**2) * answering
         if step.done >= 2 * EARLY_SHARE:
-            shown = {
-                place: float(one) for (place, _), one in zip(drawn, clear.detach(), strict=True)
-            }
-            kept = [one for one in step.notes.get("hard", []) if tuple(one) not in shown]
-            step.notes["hard"] = kept + [list(p) for p, one in shown.items() if one < HARD_MARGIN]
+            self._note(step, [place for place, _ in drawn], clear)
         figures = {"accuracy": clear > 0, "ranked_rightly": gaps > 0}
         return loss, {name: float(flags.float().mean()) for name, flags in figures.items()}

@@ -25,7 +25,7 @@ from relay_runs.progress import progress
 from relay_runs.work import produce
 from train.lora import TRAINER_FILE, Tuner
 from train.reward import reinforced
-from train.supervised import Supervised
+from train.supervised import WIDER, Supervised
 
 Goal = Literal["action", "belief", "reward"]
 OBJECTIVES: tuple[Goal, ...] = get_args(Goal)
@@ -38,6 +38,8 @@ Loader = Callable[[str], Agent]
 
 @dataclass(frozen=True)
 class TuneOptions:
+    polish: int = 30
+    """Further steps for action, on hard clips that are sought in three times the layouts."""
     examples: int = 16
     """Prompts in each step."""
     rate: float = 3e-3
@@ -54,6 +56,7 @@ class TuneOptions:
     def __post_init__(self) -> None:
         for name in ("examples", "rank", "checkpoints"):
             require_int(name, getattr(self, name), 1)
+        require_int("polish", self.polish, 0)
         require_int("layouts", self.layouts, 2)
         require_int("checkpoint_pairs", self.checkpoint_pairs, MIN_PAIRS // 2)
         if not 0 < self.rate <= 1:
@@ -111,22 +114,23 @@ def _tune(run: Run, agent: VLMAgent, options: Lora) -> None:
     role, steps, tune = run.options["role"], run.options["steps"], options.tune
     quiz, layouts = (
         worlds.quiz(options.world.world, role),
-        episodes_of(run.options, tune.layouts, "fit"),
+        episodes_of(run.options, WIDER * tune.layouts, "fit"),
     )
     if options.objective == "reward":
-        objective = reinforced(agent, layouts, role, tune.examples)
+        objective = reinforced(agent, layouts[: tune.layouts], role, tune.examples)
     else:
         action = options.objective == "action"
         objective = Supervised(agent, layouts, role, quiz, tune.examples, action=action)
     pairs = pairs_of(run.options, 4 * tune.checkpoint_pairs, "validation")
-    tuner = Tuner(agent, steps, tune.rank, tune.rate, options.run.seed)
+    total = steps + tune.polish * (options.objective == "action")
+    tuner = Tuner(agent, steps, tune.rank, tune.rate, options.run.seed, total - steps)
     if (run.path / TRAINER_FILE).exists():
         tuner.restore(run.path / TRAINER_FILE)
-    kept = {round(steps * k / tune.checkpoints) for k in range(tune.checkpoints + 1)}
+    kept = {round(steps * k / tune.checkpoints) for k in range(tune.checkpoints + 1)} | {total}
     logged = {row["step"]: row for row in run.rows("curve")}
     seconds = logged.get(tuner.step, {}).get("seconds", 0.0)
-    stops = sorted({*kept, *range(0, steps, _SAVE_EVERY)})
-    with progress(f"Tuning on {options.objective}", steps, tuner.step) as advance:
+    stops = sorted({*kept, *range(0, total, _SAVE_EVERY)})
+    with progress(f"Tuning on {options.objective}", total, tuner.step) as advance:
         for stop in stops[stops.index(tuner.step) :]:
             start = time.monotonic()
             figures = list(tuner.run(objective, stop))

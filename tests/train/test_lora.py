@@ -100,7 +100,10 @@ def test_the_reward_alone_raises_the_return():
 
 
 def train(tiny, out, *more):
-    command = f"train lora --agent {tiny} {SMALL} --steps 12 --rate 0.01 --episodes 2 --out {out}"
+    command = (
+        f"train lora --agent {tiny} {SMALL} --steps 8 --polish 4 --rate 0.01 --episodes 2 --out "
+        f"{out}"
+    )
     return main([*command.split(), *more])
 
 
@@ -140,6 +143,7 @@ def test_a_stopped_tuning_ends_on_the_same_weights(tiny, tuned, tmp_path, monkey
     curve = [json.loads(line) for line in (tmp_path / "curve.jsonl").open()]
     assert [(row["step"], "probe_accuracy" in row) for row in curve] == [
         (0, True),
+        (8, True),
         (10, False),
         (12, True),
     ]
