@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import cycle, islice
 
+import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
