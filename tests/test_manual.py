@@ -9,8 +9,10 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 from agents.vlm import families
+from eval import statistics
 from relay_cli.main import COMMANDS, METHODS, main
 
 ROOT = Path(__file__).parents[1]
@@ -69,6 +71,9 @@ def reduced(words):
 def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(families, "FAMILIES", list(families.FAMILIES))
+    # Rendering would be half of the time, and each study's own tests do it.
+    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
+    monkeypatch.setattr(statistics, "RESAMPLES", 100)
     names = {}
     for language, block in blocks(page):
         if language == "python":
