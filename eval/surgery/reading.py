@@ -16,9 +16,11 @@ from eval.surgery.trials import EVENTS, ONE_SHOT
 from interventions import record
 from interventions.swap import subspace_of
 from probes import Activations, ProbeSet, fit
+from probes.subspace import fit_subspace
 from relay_runs.folder import Row
 
 PROBE_LAYOUTS = 32
+SHUFFLES = 40
 UNSURE = "unsure"
 
 
@@ -57,12 +59,11 @@ def _fit_all(activations: Activations, nonlinear: bool = False) -> ProbeSet:
 def decoding(model: Model, run: Path) -> Row:
     """At the choice, on test layouts. Of several sites, each figure is the worst one's."""
     agent, probes = load_agent(model, run), ProbeSet.load(probe_file(model, run, "late"))
-    test = recorded(agent, model, "test", "late", False)
+    taught, test = (recorded(agent, model, split, "late", False) for split in ("fit", "test"))
     blank = _untrained(model, run, agent)
     untrained = _worst(fitted(blank, model, "late"), recorded(blank, model, "test", "late", False))
     clocks = [
-        replace(one, values={"clock": one.extras["clock"]}, extras={})
-        for one in (recorded(agent, model, "fit", "late", False), test)
+        replace(one, values={"clock": one.extras["clock"]}, extras={}) for one in (taught, test)
     ]
     rest = {site: subspace_of(probes, site).removed(z) for site, z in test.values.items()}
     removed = _fit_all(replace(test, values=rest, extras={}), nonlinear=True).scores
@@ -71,7 +72,7 @@ def decoding(model: Model, run: Path) -> Row:
         "untrained_auroc": untrained["auroc"],
         "clock_auroc": _worst(_fit_all(clocks[0]), clocks[1])["auroc"],
         "pixels_auroc": probes.scores["pixels_auroc"],
-        "shuffled_accuracy": probes.scores["shuffled_labels"],
+        "shuffled_accuracy": _shuffled(taught, test, probes.top[0], model.seed),
         "removed_accuracy": removed["best_site"],
         "removed_nonlinear_accuracy": removed["nonlinear"],
     }
@@ -81,6 +82,16 @@ def _worst(probes: ProbeSet, test: Activations) -> dict[str, float]:
     each = [subspace_of(probes, site).scores(z, test.labels) for site, z in test.values.items()]
     worst = {"accuracy": np.min, "auroc": np.min, "calibration_error": np.max}
     return {name: float(pick([one[name] for one in each])) for name, pick in worst.items()}
+
+
+def _shuffled(taught: Activations, test: Activations, site: str, seed: int) -> float:
+    """Classes lie in tight clusters, so any one shuffle gets each all right or all wrong."""
+    rng = np.random.default_rng(seed)
+    nulls = (
+        fit_subspace(taught.values[site], rng.permutation(taught.labels), "logistic", scale=True)
+        for _ in range(SHUFFLES)
+    )
+    return float(np.mean([one.scores(test.values[site], test.labels)["accuracy"] for one in nulls]))
 
 
 def _untrained(model: Model, run: Path, trained: Any) -> Agent:

@@ -18,7 +18,7 @@ _DECODING = {
     "untrained_auroc": "control: AUROC in the untrained network",
     "clock_auroc": "control: AUROC from time and position",
     "pixels_auroc": "control: AUROC from the frame's pixels",
-    "shuffled_accuracy": "control: accuracy with shuffled labels",
+    "shuffled_accuracy": "control: mean accuracy with shuffled labels",
     "removed_accuracy": "accuracy with the subspace removed",
     "removed_nonlinear_accuracy": "the same, by a small network",
 }

@@ -82,6 +82,7 @@ def test_a_swap_sends_the_agent_down_the_other_arm_and_a_random_edit_does_not(op
     [found] = summary(operated)["models"].values()
     assert (found["late swap"], found["late motor"], found["late no cue"]) == (1, 1, 1)
     assert (found["auroc"], found["clock_auroc"], found["pixels_auroc"]) == (1, 0.5, 0.5)
+    assert found["shuffled_accuracy"] == pytest.approx(0.5, abs=0.2)
     made = {path.stem for name in ("figures", "clips") for path in (operated / name).iterdir()}
     assert made >= {"certificate", "filmstrip", "scouting", "swap", "doubt", "evidence"}
 
