@@ -62,8 +62,10 @@ def _describe(cells: Bytes, role: int, out: Features) -> None:
             tile, down, across = cells[row, col, c.TILE], row - here_row, col - here_col
             if cells[row, col, c.AGENTS] >> c.TRAVELLER and role != c.TRAVELLER:
                 _bearing(out, TRAVELLER, down, across)
+                # Counted from the holder's own room, so that one rule serves both holders.
                 for room in range(3):
-                    out[TRAVELLER_ROOM + room] = cells[row, col, c.ROOM] == room + 1
+                    there = cells[row, col, c.ROOM] == room + 1
+                    out[TRAVELLER_ROOM + (room - role) % 3] = there
             if tile < c.GOAL_TILE:
                 continue
             if tile >= c.LEVER_TILE:

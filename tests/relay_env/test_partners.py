@@ -110,7 +110,8 @@ def test_features_give_the_bearings_of_what_is_in_sight_and_nothing_else(seed):
                 assert own[f.TRAVELLER :][:6].tolist() == bearing(here, traveller)
                 visible = own[f.TRAVELLER] and traveller[1] not in (3, 7)
                 assert (
-                    own[f.TRAVELLER_ROOM :][:3].tolist() == (np.eye(3)[passed] * visible).tolist()
+                    own[f.TRAVELLER_ROOM :][:3].tolist()
+                    == (np.eye(3)[passed - index] * visible).tolist()
                 )
         assert found[2, f.STAGE + passed] == 1
         env.step(expert_actions(env))
