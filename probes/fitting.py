@@ -64,10 +64,11 @@ def fit(
                 real.direction[i].astype(np.float32),
                 real.centre[i].astype(np.float32),
                 activations.layers.get(site, 0),
-                *(
-                    float(one[i])
-                    for one in (real.sigma, real.threshold, real.selection, real.test, null.test)
-                ),
+                scale=float(real.sigma[i]),
+                threshold=float(real.threshold[i]),
+                selection=float(real.selection[i]),
+                test=float(real.test[i]),
+                shuffled=float(null.test[i]),
                 subspace=real.subspace(i),
             )
             rank[site], shuffled_rank[site] = real.rank(i), null.rank(i)

@@ -82,7 +82,9 @@ class Patient:
         classes, episodes = self.model.subject.classes, trial.episodes()
         cuts = {cut.name(classes): cut for cut in trial.cuts}
         conditions = [
-            Condition(name, () if cut.edit == "none" else self.edit(cut), event=EVENTS[cut.timing])
+            Condition(
+                name, [] if cut.edit == "none" else [self.edit(cut)], event=EVENTS[cut.timing]
+            )
             for name, cut in cuts.items()
         ]
         team = {self.model.role: self.agent}

@@ -78,7 +78,7 @@ def across_seeds(group: Iterable[Measures], measure: str) -> Estimate:
 
 def contrasts(results: Results) -> list[dict[str, Any]]:
     """Paired by model. The first is the primary one, and Holm's method corrects the others."""
-    found = []
+    found: list[dict[str, Any]] = []
     for pair in CONTRASTS:
         both = [[one.get(name) for name in pair] for one in certified(results).values()]
         if changes := [a - b for a, b in both if a is not None and b is not None]:
