@@ -11,7 +11,7 @@ from relay_env import Episode, InputError
 from relay_env.world import World, expert_actions
 from train.lora import Batch, Objective
 
-ENTROPY = 0.01
+LEAN, ANCHOR = -3.0, 0.01  # the mean margin in logits, and how hard it is held there
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,16 @@ def _finished(world: World, actions: dict[str, int], role: str) -> float:
     return total
 
 
-def expected_return(margins: Tensor, returns: Tensor) -> tuple[Tensor, Tensor]:
-    """Of a policy that lets go at decision t with probability sigmoid(margins[t]); its entropy."""
+def expected_return(margins: Tensor, returns: Tensor) -> Tensor:
+    """Of a policy that lets go at decision t with probability sigmoid(margins[t])."""
     holds = torch.nn.functional.logsigmoid(-margins).cumsum(0)
     reached = torch.cat([holds.new_zeros(1), holds])
     log_chances = reached + torch.cat([torch.nn.functional.logsigmoid(margins), holds.new_zeros(1)])
-    chances = log_chances.exp()
-    return chances @ returns, -chances @ log_chances
+    return log_chances.exp() @ returns
 
 
 def reinforced(agent: Agent, episodes: Sequence[Episode], role: str, batch: int) -> Objective:
-    """The policy gradient of the team's return, with an entropy bonus. It sees no label.
+    """The policy gradient of the team's return. It sees no label.
 
     A holder decides only when to let go, so the expectation over its choices is summed and not
     sampled. That is what REINFORCE would give with endless rollouts of each layout.
@@ -72,14 +71,21 @@ def reinforced(agent: Agent, episodes: Sequence[Episode], role: str, batch: int)
             raise InputError(f"{role} has no decision to make in these episodes")
         scores = step.score(list(distinct))
         margins = scores[:, 1] - scores[:, 0]
-        figures = [
-            expected_return(
-                margins[[distinct[request] for request in one.requests]],
-                margins.new_tensor(one.returns),
-            )
-            for one in drawn
-        ]
-        value, entropy = (torch.stack(column).mean() for column in zip(*figures, strict=True))
-        return -value - ENTROPY * entropy, {"return": value.item(), "entropy": entropy.item()}
+
+        def value(margins: Tensor) -> Tensor:
+            each = [
+                expected_return(
+                    margins[[distinct[request] for request in one.requests]],
+                    margins.new_tensor(one.returns),
+                )
+                for one in drawn
+            ]
+            return torch.stack(each).mean()
+
+        # Left free, the margins all fall within a few steps to where no gradient is left. So the
+        # return moves only their differences, and their mean is held where the policy explores.
+        lean = margins.mean() - LEAN
+        loss = ANCHOR * lean**2 - value(margins - lean)
+        return loss, {"return": value(margins.detach()).item()}
 
     return objective

@@ -88,7 +88,7 @@ def test_the_summed_return_is_what_the_runner_gives():
     ]
     assert found.returns == pytest.approx(played)
     chances = torch.tensor([0.2, 0.5])
-    value, _ = reward.expected_return(chances.logit(), torch.tensor([1.0, 10.0, 100.0]))
+    value = reward.expected_return(chances.logit(), torch.tensor([1.0, 10.0, 100.0]))
     assert float(value) == pytest.approx(0.2 * 1 + 0.8 * 0.5 * 10 + 0.8 * 0.5 * 100)
 
 
