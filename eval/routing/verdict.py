@@ -74,10 +74,12 @@ def summarise(margins: Margins) -> dict[str, Any]:
         float(contrast(margins.effect(name)).mean()) for name in margins.of if "random" in name
     ]
     readings = np.array([row["readings"] for row in margins.plain])
-    plain = margins.of["none"]
+    plain, right = margins.of["none"], (readings > 0) == [True, False]
     summary = {
         "pairs": len(swap),
-        "decoding": margins.mean(((readings > 0) == [True, False]).mean(axis=1)),
+        "decoding": statistics.rate(
+            right.ravel().tolist(), np.repeat(margins.families, 2).tolist()
+        ),
         "auroc": auroc(plain[:, 0], plain[:, len(CELLS)]),
         "yes": float((plain[:, :: len(CELLS)] > 0).mean()),
         "patch": margins.contrasts(patch),

@@ -50,8 +50,8 @@ def _by_signal(rows: Sequence[Row], name: str) -> Estimate:
 def _within(rows: Sequence[Row]) -> dict[str, Estimate]:
     found = [row["outcome"] == "success" for row in rows]
     return {
-        "tocs": _mean(rows, "conforms"),
-        "found": statistics.mean(found, _families(rows)),
+        "tocs": statistics.rate([row["conforms"] for row in rows], _families(rows)),
+        "found": statistics.rate(found, _families(rows)),
         **{name: _mean(rows, name) for name in ("fes", "tas", "gas")},
         "sss": _by_signal(rows, "right"),
     }
