@@ -7,6 +7,7 @@ from agents import NO_EDIT, VLMOptions
 from eval.options import RunOptions, WorldOptions, episodes_of, flat, map_text, started
 from eval.playing import play
 from eval.team import cast, identities, load_team
+from relay_env import InputError
 from relay_runs.folder import Run
 
 
@@ -35,9 +36,15 @@ def rollout(options: Rollout) -> Run:
     episodes = episodes_of(config, options.episodes)
     team = load_team(names, options.vlm, options.run)
     named = {argument.split("=")[0] for argument in options.agent}
-    for one, agent in team.items():
+    for one, agent in list(team.items()):
         # A bare name stands for every role that its agent was trained to play.
-        if one not in named and one not in (getattr(agent, "roles", None) or team):
+        able = getattr(agent, "roles", None) or team
+        if not set(able) & set(team):
+            raise InputError(
+                f"{names[one]} plays {', '.join(able)}, and the {options.world.world} world has no "
+                "such role; choose another --world"
+            )
+        if one not in named and one not in able:
             names[one], team[one] = "oracle", agents.load("oracle")
     config["agent"] = names
     with started("rollout", options.run, config, identities(team)) as run:

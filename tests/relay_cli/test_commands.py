@@ -316,3 +316,18 @@ def test_a_folder_under_the_home_sign_resumes_in_its_dtype(tiny, tmp_path, monke
     (tmp_path / "config.json").write_text(json.dumps(config))
     team = load_team({"holder_0": tiny}, VLMOptions(), RunOptions(out=Path("~")))
     assert team["holder_0"].identity["dtype"] == "float16"
+
+
+def test_an_agent_for_another_world_is_not_replaced_by_the_oracle(tmp_path, monkeypatch, capsys):
+    from types import SimpleNamespace
+
+    monkeypatch.setattr("agents.load", lambda *_, **__: SimpleNamespace(roles=("holder_0",)))
+    assert relay("rollout", "--world", "tmaze", "--agent", "runs/holder", "--out", tmp_path) == 2
+    assert "choose another --world" in capsys.readouterr().err
+
+
+def test_options_that_a_command_gained_do_not_change_an_older_folder(tmp_path):
+    assert relay("rollout", "--episodes", "1", "--out", tmp_path) == 0
+    first_release = "agent episodes role layout seed view_radius grace max_cycles control readout "
+    first_release += "frames frame_size video temperature max_new_tokens dtype revision weights"
+    assert set(read(tmp_path / "config.json")["options"]) == set(first_release.split())
