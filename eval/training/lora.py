@@ -29,7 +29,7 @@ from train.supervised import WIDER, Supervised
 
 Goal = Literal["action", "belief", "reward"]
 OBJECTIVES: tuple[Goal, ...] = get_args(Goal)
-STEPS = {"belief": 40, "action": 180, "reward": 60}
+STEPS = {"belief": 90, "action": 180, "reward": 60}
 ONE_FRAME = VLMOptions(frames=1, frame_size=192)
 _SAVE_EVERY = 10
 
@@ -73,7 +73,7 @@ class Lora:
     """belief: the belief question only. action: the decision, in both wordings and under both
     rules. reward: policy gradient on the team's return alone."""
     steps: int | None = None
-    """By default 40 for belief, 180 for action and 60 for reward."""
+    """By default 90 for belief, 180 for action and 60 for reward."""
     episodes: int = 40
     """Held-out episodes to play afterwards."""
     role: str | None = None
