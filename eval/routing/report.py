@@ -27,7 +27,7 @@ _CELLS = (
 _CHECKS = {
     "routing_above_zero": ("R's lower bound is above 0", verdict.ROUTED),
     "beats_random": ("R beats every random subspace", verdict.ROUTED),
-    "holds_both_ways": ("R stays above 0 with the opposite shift averaged in", verdict.ROUTED),
+    "holds_both_ways": ("a quarter of R stays with the opposite shift averaged in", verdict.ROUTED),
     "decodable": ("the belief is decodable", verdict.UNUSED),
     "swap_negligible": (f"the swap stays within {NEGLIGIBLE} in all four cells", verdict.UNUSED),
     "swap_above_zero": ("T's lower bound is above 0", verdict.ELSEWHERE),
@@ -127,7 +127,8 @@ def meaning(summary: Summary) -> str:
         )
     if checks["routing_above_zero"] and not checks["holds_both_ways"]:
         return (
-            f"The agent acts on what it saw (T = {t} logits), and R = {r}. But R goes once the "
+            f"The agent acts on what it saw (T = {t} logits), and R = {r}. But most of R goes once "
+            "the "
             "opposite shift is averaged in, so the probed directions may hold a plan or an answer "
             "that was made from the belief, and not the belief."
         )

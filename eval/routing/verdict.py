@@ -20,6 +20,7 @@ VERDICTS = (ROUTED, ELSEWHERE, UNUSED, INCONCLUSIVE)
 
 NEGLIGIBLE = 0.2  # logits; at most five points of probability
 SMALL_SHARE = 0.1  # of T
+KEPT_SHARE = 0.25  # of R, with the opposite shift averaged in; a routed belief keeps half or more
 ROUNDING = 1e-4  # logits; a lower bound under this is not above 0
 
 _WORDING, _RULE = np.array(CELLS, float).T
@@ -124,7 +125,9 @@ def _checks(summary: Mapping[str, Any]) -> dict[str, bool]:
         "beats_random": (routing["value"] or 0.0) > max(map(abs, summary["random"])),
         # A read-out that saturates answers a patch against its state more than one along it. That
         # alone gives a plan, or a Yes, an R above 0; the opposite shift cancels it.
-        "holds_both_ways": above(summary["both_ways"]),
+        "holds_both_ways": above(
+            summary["both_ways"], max(ROUNDING, KEPT_SHARE * (routing["value"] or 0.0))
+        ),
         "swap_above_zero": above(summary["swap"]["routing"]),
         "controls_move": above(summary["every_site"]) and above(summary["push"]),
         "small_share": _below(summary["share"], SMALL_SHARE),
