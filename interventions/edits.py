@@ -16,7 +16,7 @@ from relay_env import InputError
 
 
 def tensors(vectors: Mapping[str, ArrayLike]) -> dict[str, Tensor]:
-    found = {site: np.array(vector, np.float32) for site, vector in vectors.items()}
+    found = {site: np.asarray(vector, np.float32).copy() for site, vector in vectors.items()}
     for site, vector in found.items():
         if not np.isfinite(vector).all():
             raise InputError(f"the edit at {site} is not finite; check its strength")
