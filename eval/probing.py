@@ -86,7 +86,6 @@ def fitted(
     episodes: Sequence[Episode],
     options: ProbeOptions,
     batch_size: int,
-    role: str | None = None,
 ) -> ProbeSet:
     """The run's probe set, from episodes that the expert plays and the agent watches."""
     if options.top is not None:
@@ -94,7 +93,7 @@ def fitted(
     record = partial(
         record_each,
         agent,
-        role=role or run.options["role"],
+        role=run.options["role"],
         label=options.label,
         kind=options.kind,
         contrast=options.contrast,

@@ -55,7 +55,7 @@ class Margins:
         return (self.swap() - np.subtract(*self._clips(condition))) / 2
 
     def mean(self, values: Floats) -> Estimate:
-        return statistics.bootstrap([values], self.families, lambda one: one)
+        return statistics.mean(values.tolist(), self.families)
 
     def contrasts(self, effect: Floats) -> dict[str, Estimate]:
         return {name: self.mean(contrast(effect, name)) for name in CONTRASTS}
