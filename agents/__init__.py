@@ -2,13 +2,14 @@
 
 from agents.conditions import NO_EDIT, Condition
 from agents.loading import load
-from agents.protocol import Agent, Decision, Request
+from agents.protocol import Abilities, Agent, Decision, Request
 from agents.runner import run
 from agents.sites import Edit, Placed, Site
 from agents.vlm.options import VLMOptions
 
 __all__ = [
     "NO_EDIT",
+    "Abilities",
     "Agent",
     "Condition",
     "Decision",

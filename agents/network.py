@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.protocol import CONTROLS, Decision, Request
+from agents.protocol import CONTROLS, Abilities, Decision, Request
 from agents.sites import Placed, Seen, Site, require_fit, require_sites
 from relay_env import InputError, Question, View
 from relay_env.errors import require_choice
@@ -39,6 +39,9 @@ class NetworkAgent:
     `encode(views, roles)` makes `update`'s inputs. With `reads_questions`, `act` also gets the
     batch's questions.
     """
+
+    roles: tuple[str, ...] | None = None
+    """The roles that it can play, if not all."""
 
     def __init__(
         self,
@@ -72,6 +75,12 @@ class NetworkAgent:
         for _, weight in sorted(self.module.state_dict().items()):
             digest.update(weight.float().cpu().numpy().tobytes())
         return {"name": self.name, "control": self.control, "weights": digest.hexdigest()[:16]}
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(
+            self.control, questions=self.reads_questions, gradients=True, roles=self.roles
+        )
 
     @property
     def _device(self) -> torch.device:

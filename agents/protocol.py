@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from agents.sites import Placed, Site
 from relay_env import Question, View
+from relay_env.errors import require_choice
 
 Memory = Any
 """Whatever an agent keeps between steps. It is immutable, so a fork is a reference."""
@@ -78,35 +79,83 @@ class Decision:
         return replace(self, logits=np.append(self.logits[:-1], self.logits[-1] + amount))
 
 
+@dataclass(frozen=True)
+class Abilities:
+    """What an agent can do. Studies ask this, and never look at the agent's type or options.
+
+    Attributes:
+        control: `primitive` if it picks every action. `decision` if the world's script walks,
+            and the agent only answers its role's question.
+        privileged: It gets the world's labels with each view.
+        questions: It reads the question. If not, it scores the same options whatever is asked.
+        margins: Its logits are graded, so that a small edit shows in them.
+        gradients: It answers `Request.gradients`.
+        pictures: Its memory is a list of frames, which its method `views_in(memory)` returns.
+        text: It reads words, so a world may describe a scene to it in place of drawing it.
+        roles: The roles that it can play, or None for any.
+    """
+
+    control: str = "primitive"
+    privileged: bool = False
+    questions: bool = True
+    margins: bool = True
+    gradients: bool = False
+    pictures: bool = False
+    text: bool = False
+    roles: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("control", self.control, CONTROLS)
+
+
 class Agent(Protocol):
     """Anything that can play a role.
 
-    Four attributes are optional. `control` is `primitive` (the default) or `decision`.
-    `privileged` agents get the world's labels with each view. `identity` is a dict that says
-    what the agent is; its `weights` entry ties probe sets to the agent. `reads_questions` is
-    False for an agent that scores the same options whatever it is asked.
+    Two attributes are optional. `abilities` is an `Abilities`. `identity` is a dict of all that
+    decides the agent's answers: a run folder resumes only with the same one, and its `weights`
+    entry ties probe sets to the agent.
     """
 
     @property
-    def sites(self) -> Mapping[str, Site]: ...
+    def sites(self) -> Mapping[str, Site]:
+        """The vectors that can be read and edited, by name and in running order. May be empty."""
 
-    def start(self, role: str) -> Memory: ...
+    def start(self, role: str) -> Memory:
+        """The memory of `role` before it has seen anything."""
 
-    def observe(self, memories: Sequence[Memory], observations: Sequence[View]) -> list[Memory]: ...
+    def observe(self, memories: Sequence[Memory], observations: Sequence[View]) -> list[Memory]:
+        """Each memory after its observation. The old memories must stay as they are."""
 
-    def decide(self, requests: Sequence[Request]) -> list[Decision]: ...
+    def decide(self, requests: Sequence[Request]) -> list[Decision]:
+        """An answer to each request, in order."""
+
+
+def abilities_of(agent: Agent) -> Abilities:
+    """What `agent` declares. Without `abilities`, plain attributes of the first release count."""
+    return getattr(agent, "abilities", None) or Abilities(
+        control=getattr(agent, "control", "primitive"),
+        privileged=getattr(agent, "privileged", False),
+        questions=getattr(agent, "reads_questions", True),
+        gradients=bool(agent.sites),
+        roles=getattr(agent, "roles", None),
+    )
 
 
 def control_of(agent: Agent) -> str:
-    return getattr(agent, "control", "primitive")
+    return abilities_of(agent).control
 
 
 def is_privileged(agent: Agent) -> bool:
-    return getattr(agent, "privileged", False)
+    return abilities_of(agent).privileged
 
 
 def identity_of(agent: Agent) -> dict[str, Any]:
     return dict(getattr(agent, "identity", {"name": type(agent).__name__}))
+
+
+def views_in(agent: Any, memory: Memory) -> tuple[View, ...]:
+    """The frames that a prompt made from `memory` would hold; none if the agent keeps no frames."""
+    return tuple(agent.views_in(memory)) if abilities_of(agent).pictures else ()
 
 
 def shown(agent: Agent, view: View, labels: Mapping[str, bool]) -> View:

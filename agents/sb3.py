@@ -20,11 +20,6 @@ from relay_env.features import WIDTH, features
 Encoder = Callable[[Sequence[View], Sequence[str]], NDArray[Any]]
 
 
-class _Trained(NetworkAgent):
-    roles: tuple[str, ...] | None = None
-    """The roles that it can play, if not all."""
-
-
 def from_sb3(
     policy: Any,
     *,
@@ -68,7 +63,7 @@ def from_sb3(
             ) from None
 
     parts = _recurrent if isinstance(policy, RecurrentActorCriticPolicy) else _memoryless
-    agent = _Trained(policy, **parts(policy), encode=inputs, temperature=temperature, name=name)
+    agent = NetworkAgent(policy, **parts(policy), encode=inputs, temperature=temperature, name=name)
     agent.roles = None if roles is None else tuple(roles)
     return agent
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.protocol import Decision, Request
+from agents.protocol import Abilities, Decision, Request
 from agents.sites import Site
 from agents.vlm import replies
 from agents.vlm.devices import upload
@@ -69,6 +69,14 @@ class VLMAgent:
             "device": str(self.model.device),
             "dtype": str(self.model.dtype).removeprefix("torch."),
         }
+
+    @cached_property
+    def abilities(self) -> Abilities:
+        scored = self.options.readout == "score"
+        return Abilities(self.control, margins=scored, gradients=scored, pictures=True, text=True)
+
+    def views_in(self, memory: Clip) -> tuple[View, ...]:
+        return tuple(picture.view for picture in memory)
 
     def forget(self, keep_frames: bool = False) -> None:
         """Empty every cache. Frames may be kept if the vision tower is as it was."""
