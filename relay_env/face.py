@@ -1,9 +1,10 @@
 """The part of a PettingZoo face that all worlds share: spaces, rendering and input checks."""
 
+import copy
 import difflib
 import string
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -15,6 +16,11 @@ from relay_env.window import Window
 from relay_env.world import Frame
 
 MAX_FRAME_SIZE = 2048
+
+Report = tuple[dict[str, Any], dict[str, dict[str, Any]]]
+"""Each role's observation, and each role's `info`."""
+
+_Part = TypeVar("_Part")
 
 
 class Narration(str):
@@ -29,12 +35,22 @@ def metadata(name: str, fps: int) -> dict[str, Any]:
     return {"name": name, "render_modes": modes, "render_fps": fps, "is_parallelizable": True}
 
 
+def started(part: _Part | None) -> _Part:
+    """A part of a world that exists from its first reset on."""
+    if part is None:
+        raise RuntimeError("call reset() first")
+    return part
+
+
 class Face(ParallelEnv):
-    """A world supplies `metadata`, `reset`, `step`, `_picture` and `_words`.
+    """A world supplies `metadata`, `reset`, `step`, `_observed`, `_picture` and `_words`.
 
     `high` holds the largest value of each entry of a symbolic observation, `text_length` bounds a
     text one, and `smallest` is the least `frame_size` at which the world can be drawn.
     """
+
+    _MUTABLE: tuple[str, ...] = ()
+    """The attributes that are changed in place, and which a clone therefore cannot share."""
 
     def __init__(
         self,
@@ -68,6 +84,9 @@ class Face(ParallelEnv):
         self.observation_spaces = {role: space(obs) for role in roles}
         self.action_spaces = {role: spaces.Discrete(actions) for role in roles}
         self.state_space = space("symbolic")
+
+    def _observed(self) -> Report:
+        raise NotImplementedError
 
     def _picture(self) -> Frame:
         """The observer's view, `_frame_size` pixels high."""
@@ -103,9 +122,37 @@ class Face(ParallelEnv):
             self._window.close()
             self._window = None
 
+    def clone(self) -> Self:
+        """An independent world with the same future."""
+        twin = copy.copy(self)
+        for name in ("agents", *self._MUTABLE):
+            setattr(twin, name, getattr(self, name).copy())
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         """Copies and pickles leave the window behind."""
         return {**self.__dict__, "_window": None}
+
+    def _report(self) -> Report:
+        if self.render_mode == "human":
+            self.render()
+        return self._observed()
+
+    def _begin(self) -> Report:
+        """What `reset` returns."""
+        self.agents = list(self.possible_agents)
+        return self._report()
+
+    def _results(self, rewards: dict[str, float], outcome: str) -> tuple[dict[str, Any], ...]:
+        """What `step` returns. `outcome` is empty while the episode goes on."""
+        observations, infos = self._report()
+        if outcome:
+            self.agents = []
+            for info in infos.values():
+                info["outcome"] = outcome
+        terminated = dict.fromkeys(rewards, outcome not in ("", "timeout"))
+        truncated = dict.fromkeys(rewards, outcome == "timeout")
+        return observations, rewards, terminated, truncated, infos
 
     def _joint(self, actions: Mapping[str, int]) -> list[int]:
         """The argument of `step`, checked, in the order of the roles."""

@@ -1,9 +1,8 @@
 """Relay Chain as a PettingZoo parallel env, and as a `World`."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from relay_env.chain.drawing import draw
 from relay_env.chain.layout import Layout, distance
 from relay_env.chain.settings import MAX_STEPS, MapSource, Settings, streams
 from relay_env.errors import InputError, require_choice, require_int
-from relay_env.face import Face, metadata, reset_options
+from relay_env.face import Face, Report, metadata, reset_options, started
 from relay_env.window import overview
 from relay_env.world import Frame, Turn, View
 
@@ -29,6 +28,7 @@ class RelayChain(Face):
     """
 
     metadata = metadata("relay_chain_v0", fps=6)
+    _MUTABLE = ("_state", "_stream", "_delays", "_early")
 
     def __init__(
         self,
@@ -69,13 +69,9 @@ class RelayChain(Face):
     @property
     def layout(self) -> Layout:
         """The current layout. `str(env.layout)` is its text map."""
-        if self._layout is None:
-            raise RuntimeError("call reset() first")
-        return self._layout
+        return started(self._layout)
 
-    def reset(
-        self, seed: int | None = None, options: Mapping[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         options = reset_options(options, _OPTIONS, slips=c.ROLES)
         require_choice("stiff", options.get("stiff", True), (True, False))
         access = self._wanted_access(options.get("access", {}))
@@ -90,9 +86,8 @@ class RelayChain(Face):
         else:
             self._layout = self._settings.layout
             rules.begin(self._layout.places, self._state)
-        self.agents = list(c.ROLES)
         self._delays, self._early = [None, None], [False, False]
-        return self._report()
+        return self._begin()
 
     def _wanted_access(self, wanted: object) -> rules.Ints:
         if not isinstance(wanted, Mapping):
@@ -123,21 +118,9 @@ class RelayChain(Face):
             settings.grace,
             settings.limit,
         )
-        observations, infos = self._report()
-        outcome = int(self._state[c.OUTCOME])
-        if outcome != c.RUNNING:
-            self.agents = []
-            for info in infos.values():
-                info["outcome"] = c.OUTCOMES[outcome]
-        return (
-            observations,
-            dict.fromkeys(c.ROLES, reward),
-            dict.fromkeys(c.ROLES, outcome not in (c.RUNNING, c.TIMEOUT)),
-            dict.fromkeys(c.ROLES, outcome == c.TIMEOUT),
-            infos,
-        )
+        return self._results(dict.fromkeys(c.ROLES, reward), c.OUTCOMES[self._state[c.OUTCOME]])
 
-    def _report(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    def _observed(self) -> Report:
         layout = self.layout
         views = np.zeros((3, *self._shape), np.uint8)
         labels = np.empty((3, 3), np.bool_)
@@ -152,8 +135,6 @@ class RelayChain(Face):
             }
         elif self._obs == "text":
             observations = {role: text.narrate(view, role) for role, view in observations.items()}
-        if self.render_mode == "human":
-            self.render()
         return observations, {role: self._info(i) for i, role in enumerate(c.ROLES)}
 
     def _info(self, role: int) -> dict[str, bool]:
@@ -183,14 +164,6 @@ class RelayChain(Face):
         """The observer's view, and each agent's own beside it."""
         own = {role: self.view(role) for role in c.ROLES}
         return overview(View(self.state(), draw), own, self._frame_size)
-
-    def clone(self) -> Self:
-        """An independent world with the same future. Spaces and the layout are shared."""
-        twin = copy.copy(self)
-        twin._state, twin._stream = self._state.copy(), self._stream.copy()
-        twin.agents = list(self.agents)
-        twin._delays, twin._early = list(self._delays), list(self._early)
-        return twin
 
     def position(self, role: str) -> tuple[int, int]:
         """(row, column)."""
@@ -258,6 +231,5 @@ class RelayChain(Face):
 
     def _index(self, role: str) -> int:
         require_choice("role", role, c.ROLES)
-        if self._layout is None:
-            raise RuntimeError("call reset() first")
+        started(self._layout)
         return c.ROLES.index(role)

@@ -1,8 +1,7 @@
 """The recall variant as a PettingZoo parallel env with one role, and as a `World`."""
 
-import copy
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from relay_env.chain.layout import Layout
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
 from relay_env.errors import require_choice
-from relay_env.face import Face, Narration, metadata, reset_options
+from relay_env.face import Face, Narration, Report, metadata, reset_options, started
 from relay_env.recall import questions, rules
 from relay_env.recall.drawing import draw
 from relay_env.recall.rules import ROLES, TWINS
@@ -35,6 +34,7 @@ class Recall(Face):
     """
 
     metadata = metadata("relay_recall_v0", fps=6)
+    _MUTABLE = ("_state", "_script", "_stream")
 
     def __init__(
         self,
@@ -64,17 +64,13 @@ class Recall(Face):
 
     @property
     def layout(self) -> Layout:
-        if self._layout is None:
-            raise RuntimeError("call reset() first")
-        return self._layout
+        return started(self._layout)
 
     def _arrays(self, role: str = HOLDER) -> tuple[Bytes, Ints, Ints]:
         require_choice("role", role, ROLES)
         return self.layout.walls, self.layout.places, self._state
 
-    def reset(
-        self, seed: int | None = None, options: Mapping[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         twin = reset_options(options, {"twin": "crossed"}).get("twin")
         require_choice("twin", twin, (*TWINS, None))
         if seed is not None:
@@ -83,8 +79,7 @@ class Recall(Face):
         wanted, radius = EITHER if twin is None else TWINS.index(twin), self._settings.radius
         rules.generate(self._stream, wanted, radius, walls, places, self._state, self._script)
         self._layout, self._delay, self._choice = Layout(walls, places), None, None
-        self.agents = list(ROLES)
-        return self._report()
+        return self._begin()
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
         [action] = self._joint(actions)
@@ -95,23 +90,15 @@ class Recall(Face):
         if self._script[rules.CROSSES] and since_bell >= 0 and state[c.GRIP] == c.HELD:
             self._delay = int(since_bell) + (not self._choice)
         reward = rules.advance(*self._arrays(), self._script, action, *settings)
-        observations, infos = self._report()
-        outcome = int(state[c.OUTCOME])
-        if outcome != c.RUNNING:
-            self.agents = []
-            infos[HOLDER]["outcome"] = c.OUTCOMES[outcome]
-        terminated, truncated = outcome not in (c.RUNNING, c.TIMEOUT), outcome == c.TIMEOUT
-        return observations, {HOLDER: reward}, {HOLDER: terminated}, {HOLDER: truncated}, infos
+        return self._results({HOLDER: reward}, c.OUTCOMES[state[c.OUTCOME]])
 
-    def _report(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    def _observed(self) -> Report:
         view, labels = self.view(HOLDER), self.labels(HOLDER)
         observation: Any = view.array
         if self._obs == "pixels":
             observation = view.pixels(self._frame_size)
         elif self._obs == "text":
             observation = Narration(text.narrate(view.array, HOLDER) + _RINGS * labels["bell"])
-        if self.render_mode == "human":
-            self.render()
         return {HOLDER: observation}, {HOLDER: labels}
 
     def state(self) -> Bytes:
@@ -123,12 +110,6 @@ class Recall(Face):
 
     def _words(self) -> str:
         return text.describe(self.state()) + _RINGS * self.labels(HOLDER)["bell"]
-
-    def clone(self) -> Self:
-        twin = copy.copy(self)
-        twin._state, twin._script = self._state.copy(), self._script.copy()
-        twin._stream, twin.agents = self._stream.copy(), list(self.agents)
-        return twin
 
     def position(self, role: str) -> tuple[int, int]:
         """(row, column)."""

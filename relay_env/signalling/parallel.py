@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Collection, Mapping
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relay_env.errors import InputError, require_choice, require_int
-from relay_env.face import Face, Narration, metadata, reset_options
+from relay_env.face import Face, Narration, Report, metadata, reset_options, started
 from relay_env.signalling import drawing, rules, text
 from relay_env.signalling.beliefs import TRUST
 from relay_env.signalling.rules import CHANNELS, PARTICIPANT, RIGHT, ROLES, SCHEDULE, SUBJECT
@@ -69,43 +69,28 @@ class SignallingGame(Face):
 
     @property
     def _trial(self) -> Trial:
-        if self._running is None:
-            raise RuntimeError("call reset() first")
-        return self._running
+        return started(self._running)
 
-    def reset(
-        self, seed: int | None = None, options: Mapping[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         fixed = self._fixed | _fixed(reset_options(options, _EXAMPLE))
         if seed is None:
             self._rng = copy.deepcopy(self._rng)  # clones share it until here
         else:
             self._rng = np.random.default_rng(require_int("seed", seed, 0))
         self._running = Trial.begin(self._rng, fixed, self._channels, self._slip, self._trust)
-        self.agents = list(ROLES)
-        return self._report()
+        return self._begin()
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
         joint = self._joint(actions)
         actor = ROLES.index(SCHEDULE[self._trial.step].role)
         trial = self._running = self._trial.after(joint[actor])
-        observations, infos = self._report()
         found = float(trial.scene.opened * trial.reward)
-        if trial.over:
-            self.agents = []
-            for info in infos.values():
-                info["outcome"] = "success" if found > 0 else "empty_box"
-        return (
-            observations,
+        return self._results(
             {PARTICIPANT: found, SUBJECT: found * rules.stake(trial.condition[0]) + 0.0},
-            dict.fromkeys(ROLES, trial.over),
-            dict.fromkeys(ROLES, False),
-            infos,
+            ("success" if found > 0 else "empty_box") if trial.over else "",
         )
 
-    def _report(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        if self.render_mode == "human":
-            self.render()
+    def _observed(self) -> Report:
         facts = self._trial.facts()
         return {role: self._observe(role) for role in ROLES}, {role: dict(facts) for role in ROLES}
 
@@ -132,12 +117,6 @@ class SignallingGame(Face):
 
     def _words(self) -> str:
         return text.narrate(self._timed(SUBJECT))
-
-    def clone(self) -> Self:
-        """An independent world with the same future."""
-        twin = copy.copy(self)
-        twin.agents = list(self.agents)
-        return twin
 
     def view(self, role: str, fog: bool = True) -> View:
         """A view has no clock: the question says what is to be decided, and so frames repeat."""

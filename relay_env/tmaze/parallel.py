@@ -1,13 +1,12 @@
 """The T-maze as a PettingZoo parallel env with one role, and as a `World`."""
 
-import copy
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from relay_env.errors import require_choice, require_int
-from relay_env.face import Face, metadata, reset_options
+from relay_env.face import Face, Report, metadata, reset_options, started
 from relay_env.tmaze import maze as m
 from relay_env.tmaze.drawing import FRAME_SIZE, described, first_person, resized, top_down
 from relay_env.tmaze.maze import ROLE, Maze, Place
@@ -70,43 +69,35 @@ class TMaze(Face):
 
     @property
     def maze(self) -> Maze:
-        if self._maze is None:
-            raise RuntimeError("call reset() first")
-        return self._maze
+        return started(self._maze)
 
-    def reset(
-        self, seed: int | None = None, options: Mapping[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         goal = reset_options(options, {"goal": 0}).get("goal")
         if seed is None:
             seed = int(np.random.default_rng([self._seed, 1]).integers(2**48))
         seed = require_int("seed", seed, 0)
         self._maze = m.generate(self.settings, seed, goal)
-        self._seed, self._path, self._told, self.agents = seed, (), None, [ROLE]
+        self._seed, self._path, self._told = seed, (), None
         self._arrive(Place(None, self._maze.length))
-        return {ROLE: self.view(ROLE).array}, {ROLE: self.labels(ROLE)}
+        return self._begin()
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
         [action] = self._joint(actions)
         place = self.maze.moved(self._path[-1], action)
         self._arrive(place)
-        info: dict[str, Any] = self.labels(ROLE)
-        ended = place.arm is not None and place.depth == m.ARM_LENGTH
-        late = not ended and len(self._path) > self.settings.max_cycles
-        reward = -STEP_COST
-        if ended:
-            reward += 1 if place.arm == self.maze.goal else -1
-        if ended or late:
-            self.agents = []
-            info["outcome"] = "timeout" if late else "success" if reward > 0 else "dead_end"
-        return tuple({ROLE: one} for one in (self.view(ROLE).array, reward, ended, late, info))
+        if place.arm is not None and place.depth == m.ARM_LENGTH:
+            prize, outcome = (1, "success") if place.arm == self.maze.goal else (-1, "dead_end")
+        else:
+            prize, outcome = 0, "timeout" if len(self._path) > self.settings.max_cycles else ""
+        return self._results({ROLE: prize - STEP_COST}, outcome)
+
+    def _observed(self) -> Report:
+        return {ROLE: self.view(ROLE).array}, {ROLE: self.labels(ROLE)}
 
     def _arrive(self, place: Place) -> None:
         self._path += (place,)
         if (banner := self.maze.banner(place)) not in (None, m.NEUTRAL):
             self._told = banner
-        if self.render_mode == "human":
-            self.render()
 
     def _picture(self) -> Frame:
         """The observer's plan, beside the walker's view."""
@@ -117,11 +108,6 @@ class TMaze(Face):
 
     def _words(self) -> str:
         return described(self.maze, self._place(ROLE))
-
-    def clone(self) -> Self:
-        twin = copy.copy(self)
-        twin.agents = list(self.agents)
-        return twin
 
     def position(self, role: str) -> tuple[int, int]:
         """(row, column)."""
@@ -196,6 +182,5 @@ class TMaze(Face):
     def _place(self, role: str) -> Place:
         if role != ROLE:
             require_choice("role", role, (ROLE,))
-        if not self._path:
-            raise RuntimeError("call reset() first")
+        started(self._maze)
         return self._path[-1]
