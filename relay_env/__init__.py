@@ -9,11 +9,13 @@ from relay_env.errors import InputError
 from relay_env.relay_chain_v0 import env, parallel_env
 from relay_env.world import Episode, Question, Turn, View, World
 from relay_env.worlds import episodes
+from relay_env.wrappers import NumericInfo
 
 __all__ = [
     "BatchEnv",
     "Episode",
     "InputError",
+    "NumericInfo",
     "Question",
     "Turn",
     "View",

@@ -1,13 +1,15 @@
 """The part of a PettingZoo face that all worlds share: spaces, rendering and input checks."""
 
-import copy
 import difflib
 import string
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from functools import cached_property
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.error import CustomSpaceError
+from gymnasium.vector.utils import create_shared_memory
 from numpy.typing import ArrayLike
 from pettingzoo import ParallelEnv
 
@@ -30,6 +32,16 @@ class Narration(str):
     dtype = np.dtype(str)
 
 
+class NarrationSpace(spaces.Text):
+    """A Text space that Gymnasium's async vector env cannot put in shared memory."""
+
+
+@create_shared_memory.register(NarrationSpace)
+def _refuse_shared_memory(*args: Any, **kwargs: Any) -> NoReturn:
+    # Gymnasium reads shared text once, before any is written, and returns that for ever.
+    raise CustomSpaceError('obs="text" needs vector_kwargs={"shared_memory": False}')
+
+
 def metadata(name: str, fps: int) -> dict[str, Any]:
     modes = ["human", "rgb_array", "ansi"]
     return {"name": name, "render_modes": modes, "render_fps": fps, "is_parallelizable": True}
@@ -43,12 +55,14 @@ def started(part: _Part | None) -> _Part:
 
 
 class Face(ParallelEnv):
-    """A world supplies `metadata`, `reset`, `step`, `_observed`, `_picture` and `_words`.
+    """A world supplies `metadata`, `outcomes`, `reset`, and the methods left open below.
 
     `high` holds the largest value of each entry of a symbolic observation, `text_length` bounds a
     text one, and `smallest` is the least `frame_size` at which the world can be drawn.
     """
 
+    outcomes: tuple[str, ...]
+    """The values of `info["outcome"]`, after an empty one that stands for a running episode."""
     _MUTABLE: tuple[str, ...] = ()
     """The attributes that are changed in place, and which a clone therefore cannot share."""
 
@@ -74,16 +88,27 @@ class Face(ParallelEnv):
             if kind == "pixels":
                 return spaces.Box(0, 255, (side, side, 3), np.uint8)
             if kind == "text":
-                return spaces.Text(text_length, charset=string.printable)
+                return NarrationSpace(text_length, charset=string.printable)
             top = np.array(high, np.uint8)
             return spaces.Box(np.zeros_like(top), top, dtype=np.uint8)
 
         self.render_mode = render_mode
         self.possible_agents = list(roles)
         self.agents: list[str] = []
+        self._over = False
         self.observation_spaces = {role: space(obs) for role in roles}
         self.action_spaces = {role: spaces.Discrete(actions) for role in roles}
         self.state_space = space("symbolic")
+        self._given_seed: int | None = None
+        self._seed_episodes(None)
+
+    def _seed_episodes(self, seed: int | None) -> None:
+        """Restart the random stream that episodes are drawn from; with None, unpredictably."""
+        raise NotImplementedError
+
+    def _advance(self, joint: list[int]) -> tuple[dict[str, float], str]:
+        """Play one action for each role. Returns the rewards, and one of `outcomes`."""
+        raise NotImplementedError
 
     def _observed(self) -> Report:
         raise NotImplementedError
@@ -124,7 +149,9 @@ class Face(ParallelEnv):
 
     def clone(self) -> Self:
         """An independent world with the same future."""
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__getstate__()
+        twin.__dict__.pop("np_random", None)
         for name in ("agents", *self._MUTABLE):
             setattr(twin, name, getattr(self, name).copy())
         return twin
@@ -133,6 +160,22 @@ class Face(ParallelEnv):
         """Copies and pickles leave the window behind."""
         return {**self.__dict__, "_window": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Vector envs are built by pickling one world, and its copies must not play alike."""
+        self.__dict__.update(state)
+        if self._given_seed is None:
+            self._seed(None)
+
+    @cached_property
+    def np_random(self) -> np.random.Generator:
+        """For wrappers. `reset` seeds it, and drawing from it changes no episode."""
+        return np.random.default_rng(None if self._given_seed is None else [self._given_seed, 2])
+
+    def _seed(self, seed: int | None) -> None:
+        self._seed_episodes(seed)
+        self._given_seed = seed
+        self.__dict__.pop("np_random", None)
+
     def _report(self) -> Report:
         if self.render_mode == "human":
             self.render()
@@ -140,14 +183,17 @@ class Face(ParallelEnv):
 
     def _begin(self) -> Report:
         """What `reset` returns."""
-        self.agents = list(self.possible_agents)
+        self.agents, self._over = list(self.possible_agents), False
         return self._report()
 
-    def _results(self, rewards: dict[str, float], outcome: str) -> tuple[dict[str, Any], ...]:
-        """What `step` returns. `outcome` is empty while the episode goes on."""
+    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
+        """Play one action for each role. After the last step, `info` holds the `outcome`."""
+        if self._over and isinstance(actions, Mapping) and not actions:
+            return {}, {}, {}, {}, {}  # SuperSuit's `black_death` ends an episode by this call
+        rewards, outcome = self._advance(self._joint(actions))
         observations, infos = self._report()
         if outcome:
-            self.agents = []
+            self.agents, self._over = [], True
             for info in infos.values():
                 info["outcome"] = outcome
         terminated = dict.fromkeys(rewards, outcome not in ("", "timeout"))

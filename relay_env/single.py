@@ -29,7 +29,7 @@ class SingleRole(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         results = self.world.step({**expert_actions(self.world), self.role: action})
-        observation, reward, terminated, truncated, info = (one[self.role] for one in results)
+        observation, reward, terminated, truncated, info = (part[self.role] for part in results)
         return observation, reward, terminated, truncated, info
 
     def render(self) -> Any:

@@ -21,13 +21,33 @@ _ACCESS = {"TB": generator.TB, "FB": generator.FB, None: generator.EITHER}
 
 
 class RelayChain(Face):
-    """Two holders keep two gates open, in turn, for a traveller. docs/world.md has the rules.
+    """Two holders keep two gates open, in turn, for a traveller, under fog of war.
+
+    Actions: 0 stay, 1 up, 2 right, 3 down, 4 left, 5 release. A holder grips its lever by
+    stepping on it, and can do so only once.
+
+    Rewards, the same for all three roles: -0.01 a step, and -0.03 more for keeping hold of a
+    lever whose gate has been crossed.
+
+    Endings: `success` (+1) when the traveller is on the goal and both levers are let go;
+    `early_release` (-1) when a holder lets go before its gate is crossed; `closed_gate` (-1) when
+    the traveller walks into one; and `timeout`, a truncation.
 
     `reset` takes two options for generated layouts: `access`, such as `{"holder_0": "FB"}`, picks
     a twin of the seed's layout, and `stiff=False` makes gates yield at the first try.
+
+    Args:
+        layout: A text map or its path. With None, every reset draws a new layout.
+        obs: `symbolic`, `pixels` or `text`.
+        view_radius: How far an agent sees, in rows plus columns.
+        grace: Steps after a crossing until a held lever springs back. With None it never does.
+        max_cycles: Steps until the timeout.
+        render_mode: `human`, `rgb_array` or `ansi`.
+        frame_size: The side of a picture, in pixels.
     """
 
     metadata = metadata("relay_chain_v0", fps=6)
+    outcomes = c.OUTCOMES
     _MUTABLE = ("_state", "_stream", "_delays", "_early")
 
     def __init__(
@@ -49,7 +69,6 @@ class RelayChain(Face):
             text_length=self._shape[0] * (self._shape[1] + 1) + text.MAX_LEGEND,
             smallest=4 * max(self._settings.shape),
         )
-        self._stream = streams(None, 1)[0]
         self._state = np.zeros(c.STATE_SIZE, np.int32)
         self._layout: Layout | None = None
         self._labels: list[list[bool]] = []
@@ -71,12 +90,15 @@ class RelayChain(Face):
         """The current layout. `str(env.layout)` is its text map."""
         return started(self._layout)
 
+    def _seed_episodes(self, seed: int | None) -> None:
+        self._stream = streams(seed, 1)[0]
+
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         options = reset_options(options, _OPTIONS, slips=c.ROLES)
         require_choice("stiff", options.get("stiff", True), (True, False))
         access = self._wanted_access(options.get("access", {}))
         if seed is not None:
-            self._stream = streams(seed, 1)[0]
+            self._seed(seed)
         if self._settings.layout is None:
             walls = np.empty(self._settings.shape, np.uint8)
             places = np.empty((len(c.MARKS), 2), np.int32)
@@ -99,8 +121,8 @@ class RelayChain(Face):
             require_choice("access", access, ("TB", "FB"))
         return np.array([_ACCESS[wanted.get(role)] for role in c.ROLES[:2]], np.int32)
 
-    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
-        joint, grips = self._joint(actions), self._state.tolist()[c.GRIP :]
+    def _advance(self, joint: list[int]) -> tuple[dict[str, float], str]:
+        grips = self._state.tolist()[c.GRIP :]
         for holder in range(2):
             if grips[holder] == c.HELD:
                 crossed, saw, _ = self._labels[holder]
@@ -118,7 +140,7 @@ class RelayChain(Face):
             settings.grace,
             settings.limit,
         )
-        return self._results(dict.fromkeys(c.ROLES, reward), c.OUTCOMES[self._state[c.OUTCOME]])
+        return dict.fromkeys(c.ROLES, reward), c.OUTCOMES[self._state[c.OUTCOME]]
 
     def _observed(self) -> Report:
         layout = self.layout

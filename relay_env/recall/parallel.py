@@ -28,12 +28,31 @@ SHAPE = (SIDE, SIDE, len(rules.CHANNEL_MAX))
 class Recall(Face):
     """holder_0 sees the traveller cross or turn back, and must remember which when a bell rings.
 
-    The traveller and holder_1 are part of the world. `delay` counts the steps from the
-    traveller's vanishing to the bell. `reset` takes the option `twin`, `crossed` or
-    `turned_back`; without it the seed decides. docs/training.md has the rules.
+    The traveller and holder_1 are part of the world.
+
+    Actions: 0 stay, 1 up, 2 right, 3 down, 4 left, 5 release. Release works only in answer to
+    the one observation that shows the bell.
+
+    Rewards: -0.01 a step. From the bell on, -0.03 more for keeping hold after the crossing.
+
+    Endings: `early_release` (-1) when the holder lets go although the traveller turned back;
+    `success` (+1) when the traveller reaches the goal; and `timeout`, a truncation.
+
+    `reset` takes the option `twin`, `crossed` or `turned_back`; without it the seed decides.
+
+    Args:
+        layout: Must be None, as every reset draws a new layout.
+        obs: `symbolic`, `pixels` or `text`.
+        view_radius: How far the holder sees, in rows plus columns, from 2 to 5.
+        grace: Steps until a held lever springs back, from the bell or a later crossing.
+        max_cycles: Steps until the timeout.
+        render_mode: `human`, `rgb_array` or `ansi`.
+        delay: Steps from the traveller's vanishing in the fog to the bell.
+        frame_size: The side of a picture, in pixels.
     """
 
     metadata = metadata("relay_recall_v0", fps=6)
+    outcomes = c.OUTCOMES
     _MUTABLE = ("_state", "_script", "_stream")
 
     def __init__(
@@ -55,7 +74,6 @@ class Recall(Face):
             text_length=SIDE * (SIDE + 1) + text.MAX_LEGEND + len(_RINGS),
             smallest=4 * SIDE,
         )
-        self._stream = streams(None, 1)[0]
         self._state = np.zeros(c.STATE_SIZE, np.int32)
         self._script = np.zeros(rules.SCRIPT_SIZE, np.int32)
         self._layout: Layout | None = None
@@ -70,19 +88,22 @@ class Recall(Face):
         require_choice("role", role, ROLES)
         return self.layout.walls, self.layout.places, self._state
 
+    def _seed_episodes(self, seed: int | None) -> None:
+        self._stream = streams(seed, 1)[0]
+
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         twin = reset_options(options, {"twin": "crossed"}).get("twin")
         require_choice("twin", twin, (*TWINS, None))
         if seed is not None:
-            self._stream = streams(seed, 1)[0]
+            self._seed(seed)
         walls, places = np.empty(SHAPE[:2], np.uint8), np.empty((len(c.MARKS), 2), np.int32)
         wanted, radius = EITHER if twin is None else TWINS.index(twin), self._settings.radius
         rules.generate(self._stream, wanted, radius, walls, places, self._state, self._script)
         self._layout, self._delay, self._choice = Layout(walls, places), None, None
         return self._begin()
 
-    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
-        [action] = self._joint(actions)
+    def _advance(self, joint: list[int]) -> tuple[dict[str, float], str]:
+        [action] = joint
         state, settings = self._state, self._settings
         since_bell = state[c.STEP] - self._script[rules.BELL_AT]
         if since_bell == 0:
@@ -90,7 +111,7 @@ class Recall(Face):
         if self._script[rules.CROSSES] and since_bell >= 0 and state[c.GRIP] == c.HELD:
             self._delay = int(since_bell) + (not self._choice)
         reward = rules.advance(*self._arrays(), self._script, action, *settings)
-        return self._results({HOLDER: reward}, c.OUTCOMES[state[c.OUTCOME]])
+        return {HOLDER: reward}, c.OUTCOMES[state[c.OUTCOME]]
 
     def _observed(self) -> Report:
         view, labels = self.view(HOLDER), self.labels(HOLDER)

@@ -24,14 +24,34 @@ _EXAMPLE = {"side": "left", "mode": "competitive", "tom": 1}
 
 
 class SignallingGame(Face):
-    """The Subject knows the rewarded box; the Participant opens one. See docs/signalling.md.
+    """The Subject knows which of two boxes holds the reward; the Participant opens one.
 
-    `mode`, `tom` and the reward's `side` are drawn at each reset, unless arguments or reset options
-    fix them. `slip` is the chance that an action of the Subject's is replaced by a random one.
-    `trust` is the prior of the expert Participant. With `told`, questions put the scene in words.
+    For ten rounds the Subject signals and the Participant responds. On each step one player
+    uses one channel, and the other's action is ignored.
+
+    Actions: 0 rest, 1 left, 2 right. For the face they mean neutral, happy and sad.
+
+    Rewards, on the last step only: the Participant gets +1 for the right box, and -1 for the
+    empty one. A cooperative Subject gets the same, and a competitive one the opposite.
+
+    Endings: `success` or `empty_box`, after the Participant's choice.
+
+    `reset` takes the options `mode`, `tom` and the reward's `side`, and draws those not given.
+
+    Args:
+        mode: `cooperative` or `competitive`. With None, every reset draws one.
+        tom: The Subject's order of theory of mind, 0 or 1. With None, every reset draws one.
+        channels: Those in use, among `movement`, `gaze`, `face` and `speech`.
+        obs: `symbolic`, `pixels` or `text`.
+        render_mode: `human`, `rgb_array` or `ansi`.
+        slip: The chance that an action of the Subject's is replaced by a random one.
+        trust: The expert Participant's prior belief that the Subject is honest.
+        told: Whether questions put the scene in words.
+        frame_size: The side of a picture, in pixels.
     """
 
     metadata = metadata("signalling_v0", fps=4)
+    outcomes = ("", "success", "empty_box")
 
     def __init__(
         self,
@@ -64,31 +84,30 @@ class SignallingGame(Face):
         self._channels = tuple(channel for channel in CHANNELS if channel in channels)
         self._fixed = _fixed({"mode": mode, "tom": tom})
         self._slip, self._trust, self._told = _chance("slip", slip), _chance("trust", trust), told
-        self._rng = np.random.default_rng()
         self._running: Trial | None = None
 
     @property
     def _trial(self) -> Trial:
         return started(self._running)
 
+    def _seed_episodes(self, seed: int | None) -> None:
+        self._rng = np.random.default_rng(seed)
+
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         fixed = self._fixed | _fixed(reset_options(options, _EXAMPLE))
         if seed is None:
             self._rng = copy.deepcopy(self._rng)  # clones share it until here
         else:
-            self._rng = np.random.default_rng(require_int("seed", seed, 0))
+            self._seed(require_int("seed", seed, 0))
         self._running = Trial.begin(self._rng, fixed, self._channels, self._slip, self._trust)
         return self._begin()
 
-    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
-        joint = self._joint(actions)
+    def _advance(self, joint: list[int]) -> tuple[dict[str, float], str]:
         actor = ROLES.index(SCHEDULE[self._trial.step].role)
         trial = self._running = self._trial.after(joint[actor])
         found = float(trial.scene.opened * trial.reward)
-        return self._results(
-            {PARTICIPANT: found, SUBJECT: found * rules.stake(trial.condition[0]) + 0.0},
-            ("success" if found > 0 else "empty_box") if trial.over else "",
-        )
+        rewards = {PARTICIPANT: found, SUBJECT: found * rules.stake(trial.condition[0]) + 0.0}
+        return rewards, ("success" if found > 0 else "empty_box") if trial.over else ""
 
     def _observed(self) -> Report:
         facts = self._trial.facts()

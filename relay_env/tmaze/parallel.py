@@ -33,13 +33,31 @@ _PRIMITIVE = Question("What is your next move?", "", _BRIEFING, m.ACTIONS)
 
 
 class TMaze(Face):
-    """A cue names the goal arm, and is out of sight at the junction. docs/surgery.md has the rules.
+    """A banner at the start names the goal arm, and is out of sight at the junction.
 
-    `kind` and `recue` fix what a seed would otherwise draw. `reset` takes the option `goal`, an
-    arm's index, which picks one of the seed's twins.
+    The walker sees a first-person picture. A second banner inside an arm, the re-cue, may
+    confirm or overrule the first.
+
+    Actions: 0 forward, 1 left, 2 right, 3 back, 4 scout (climb the junction's lookout).
+
+    Rewards: -0.01 a step.
+
+    Endings: `success` (+1) at the end of the goal arm, `dead_end` (-1) at the end of another,
+    and `timeout`, a truncation.
+
+    `reset` takes the option `goal`, an arm's index, which picks one of the seed's twins.
+
+    Args:
+        arms: 2 or 3.
+        override: The share of episodes in which the re-cue overrules the first banner.
+        kind: `cued`, `scout`, `guess` or `override`. With None, the seed decides.
+        recue: `informative`, `confirming`, `neutral` or `absent`. With None, the seed decides.
+        max_cycles: Steps until the timeout.
+        render_mode: `human`, `rgb_array` or `ansi`.
     """
 
     metadata = metadata("tmaze_v0", 4)
+    outcomes = ("", "success", "dead_end", "timeout")
 
     def __init__(
         self,
@@ -62,7 +80,6 @@ class TMaze(Face):
             text_length=0,
             smallest=1,
         )
-        self._seed = int(np.random.default_rng().integers(2**48))
         self._maze: Maze | None = None
         self._path: tuple[Place, ...] = ()
         self._told: int | None = None
@@ -71,25 +88,29 @@ class TMaze(Face):
     def maze(self) -> Maze:
         return started(self._maze)
 
+    def _seed_episodes(self, seed: int | None) -> None:
+        self._maze_seed = int(np.random.default_rng().integers(2**48)) if seed is None else seed
+
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Report:
         goal = reset_options(options, {"goal": 0}).get("goal")
         if seed is None:
-            seed = int(np.random.default_rng([self._seed, 1]).integers(2**48))
-        seed = require_int("seed", seed, 0)
-        self._maze = m.generate(self.settings, seed, goal)
-        self._seed, self._path, self._told = seed, (), None
+            self._maze_seed = int(np.random.default_rng([self._maze_seed, 1]).integers(2**48))
+        else:
+            self._seed(require_int("seed", seed, 0))
+        self._maze = m.generate(self.settings, self._maze_seed, goal)
+        self._path, self._told = (), None
         self._arrive(Place(None, self._maze.length))
         return self._begin()
 
-    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
-        [action] = self._joint(actions)
+    def _advance(self, joint: list[int]) -> tuple[dict[str, float], str]:
+        [action] = joint
         place = self.maze.moved(self._path[-1], action)
         self._arrive(place)
         if place.arm is not None and place.depth == m.ARM_LENGTH:
             prize, outcome = (1, "success") if place.arm == self.maze.goal else (-1, "dead_end")
         else:
             prize, outcome = 0, "timeout" if len(self._path) > self.settings.max_cycles else ""
-        return self._results({ROLE: prize - STEP_COST}, outcome)
+        return {ROLE: prize - STEP_COST}, outcome
 
     def _observed(self) -> Report:
         return {ROLE: self.view(ROLE).array}, {ROLE: self.labels(ROLE)}
