@@ -13,6 +13,17 @@ from relay_env.errors import InputError
 _SCRATCH = ".partial-"
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path as a person typed it, with a leading `~` or `~name` replaced by that home folder."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise InputError(
+            f"{path}: there is no home folder for {Path(path).parts[0]}; give the full path, or "
+            "write ./ before a name that begins with ~"
+        ) from None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` if the block ends well."""

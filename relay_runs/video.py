@@ -1,18 +1,30 @@
 """Frames to an MP4 file that browsers and wandb play."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 
+from relay_env.errors import InputError
 from relay_env.world import Frame
 from relay_runs.files import replacing
 
 
-def write_video(path: Path, frames: Sequence[Frame], fps: int = 4) -> None:
-    """H.264 needs even sides, so an odd one gains a copy of its last line."""
-    height, width, _ = frames[0].shape
+def write_video(path: Path, frames: Iterable[Frame], fps: int = 4) -> None:
+    """Encode each frame as it comes, so that a long clip takes no more memory than a short one.
+
+    Args:
+        path: The MP4 file to write.
+        frames: At least one picture, all of one size.
+        fps: Frames a second.
+    """
+    rest = iter(frames)
+    if (first := next(rest, None)) is None:
+        raise InputError(f"the clip {path} needs at least one frame")
+    height, width, _ = first.shape
+    # H.264 needs even sides, so an odd one gains a copy of its last line.
     padding = ((0, height % 2), (0, width % 2), (0, 0))
     size = (width + width % 2, height + height % 2)
     with replacing(path) as scratch:
@@ -21,7 +33,7 @@ def write_video(path: Path, frames: Sequence[Frame], fps: int = 4) -> None:
         )
         writer.send(None)
         try:
-            for frame in frames:
+            for frame in chain([first], rest):
                 writer.send(np.pad(frame, padding, mode="edge").tobytes())
         finally:
             writer.close()
