@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from agents.vlm.precision import full_products
 from agents.vlm.prompts import Prompt, Tokens
 from agents.vlm.store import Store
 from relay_env import InputError
@@ -234,9 +235,9 @@ class Adapter:
         each = [self._process("", [frame], "?") for frame in frames]
         wanted = inspect.signature(self.model.model.get_image_features).parameters
         batch = {name: torch.cat([one[name] for one in each]) for name in each[0] if name in wanted}
-        return self.split(
-            self.model.model.get_image_features(**self.placed(batch), return_dict=True)
-        )
+        with full_products(self.model.device):
+            output = self.model.model.get_image_features(**self.placed(batch), return_dict=True)
+        return self.split(output)
 
     def option_ids(self, options: Sequence[str]) -> list[list[int]]:
         """For each option, the tokens that can begin it: either case, with or without a space."""

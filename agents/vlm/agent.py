@@ -1,10 +1,10 @@
 """A vision-language model as an Agent."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -12,12 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.protocol import Abilities, Decision, Request
+from agents.checksums import tensors_checksum
+from agents.noise import MemoryRanOutError
+from agents.protocol import Abilities, Decision, Request, Vector
 from agents.sites import Site
-from agents.vlm import replies
-from agents.vlm.devices import upload
+from agents.vlm import precision, replies
+from agents.vlm.devices import if_it_fits, upload
 from agents.vlm.engine import Engine
 from agents.vlm.families import adapter_for
+from agents.vlm.identity import fingerprint, settings_checksums
 from agents.vlm.options import VLMOptions
 from agents.vlm.prompts import Job, Picture, Prompt
 from agents.vlm.reference import Reference
@@ -38,6 +41,13 @@ class VLMAgent:
     """Wraps a loaded transformers model and its processor. Its memory is its latest frames.
 
     Answers are cached, so call `forget` after changing the model's weights.
+
+    Args:
+        model: An image-text-to-text model. It gets a float32 read-out, in place.
+        processor: Its processor, with a chat template.
+        options: How it plays. The model stays on its device and in its dtype, so `device` and
+            `dtype` are for `agents.load`; only `dtype="mixed"` also acts here.
+        name: What reports call it; by default, where the model was loaded from.
     """
 
     def __init__(
@@ -49,6 +59,7 @@ class VLMAgent:
         self.model = model.eval()
         family = adapter_for(model.config.model_type)
         self.adapter = family(model, processor, options.frame_size, options.video)
+        precision.prepare(model, options.dtype)
         taps = Taps(self.adapter.layers, self.adapter.heads)
         self.sites: Mapping[str, Site] = taps.sites
         self.reference = Reference(self.adapter, taps)
@@ -57,18 +68,30 @@ class VLMAgent:
         self._answers: Store[Decision] = Store(_ANSWER_BYTES)
         self._texts: Store[str] = Store(1024)
         self._option_ids = lru_cache(64)(self._ids_on)
+        self._aliases: dict[str, Mapping[str, str]] = {}
 
     @cached_property
     def identity(self) -> dict[str, Any]:
+        """All that decides the answers. docs/models.md explains each key."""
+        tensors = tensors_checksum(self.model.state_dict())
+        weights = self._aliases.get(tensors) or {"weights": fingerprint(self.model)}
         return {
             **asdict(self.options),
             "name": self.name,
             "family": self.model.config.model_type,
-            "weights": _fingerprint(self.model),
+            "tensors": tensors,
+            **weights,
+            **settings_checksums(self.adapter),
             "engine": "fast" if self.engine else "reference",
             "device": str(self.model.device),
-            "dtype": str(self.model.dtype).removeprefix("torch."),
+            "dtype": precision.dtype_name(self.model),
         }
+
+    def known_as(self, weights: str, tensors: str) -> None:
+        """Use these checksums in `identity`, for as long as the weights stay as they are."""
+        now = tensors_checksum(self.model.state_dict())
+        self._aliases[now] = {"weights": weights, "tensors": tensors}
+        self.__dict__.pop("identity", None)
 
     @cached_property
     def abilities(self) -> Abilities:
@@ -86,6 +109,20 @@ class VLMAgent:
             if not keep_frames:
                 self.engine.features.clear()
             self.engine.prefixes.clear()
+
+    @contextmanager
+    def afresh(self, float32: bool = False) -> Iterator[None]:
+        """Answer from empty caches, and with `float32` in that dtype. Then all is as it was."""
+        kept = self._answers, self.engine
+        self._answers, self.engine = Store(_ANSWER_BYTES), self.engine and self.engine.emptied()
+        try:
+            with ExitStack() as stack:
+                widen = partial(stack.enter_context, precision.widened(self.model))
+                if float32 and not if_it_fits(lambda: widen() or True):
+                    raise MemoryRanOutError("the model does not fit in memory in float32")
+                yield
+        finally:
+            self._answers, self.engine = kept
 
     def start(self, role: str) -> Clip:
         return ()
@@ -153,20 +190,17 @@ class VLMAgent:
             return {}
 
         queue = [(job, options) for jobs, options in groups for job in jobs]
-        results = (self.engine or self.reference).run(job for job, _ in queue)
-        kept, tables = [], []
-        for jobs, options in groups:
-            for first in range(0, len(jobs), _ROWS_AT_ONCE):
-                some = list(islice(results, min(_ROWS_AT_ONCE, len(jobs) - first)))
-                logprobs = torch.stack([one.logits for one in some]).log_softmax(-1)
-                if first == 0:
-                    unedited = logprobs[0]
-                kl = (unedited.exp() * (unedited - logprobs)).nansum(-1, keepdim=True)
-                scores = [] if self._new_tokens else [self._scores(logprobs, options)]
-                tables.append(torch.cat([kl, *scores], dim=1).flatten())
-                kept += [(one.written, one.activations) for one in some]
-        # One copy from the device for all the answers: each copy would wait for the GPU.
-        numbers = iter(torch.cat(tables).tolist())
+        edited = any(job.edits for job, _ in queue)
+        try:
+            with precision.refusing_overflow(self.model) if edited else nullcontext():
+                kept, table = self._run(groups)
+            if np.isnan(table).any():
+                raise precision.overflow(self.model)
+        except InputError:
+            if self.engine:  # a NaN spreads to all the tokens of its pass, and so to their prefixes
+                self.engine.prefixes.clear()
+            raise
+        numbers = iter(table)
 
         answers, wanted = {}, set(asks)
         for ask, (written, activations) in zip(queue, kept, strict=True):
@@ -185,6 +219,26 @@ class VLMAgent:
                 self._answers.put(_key(ask), decision, _DECISION_BYTES + size)
         return answers
 
+    def _run(
+        self, groups: list[tuple[list[Job], tuple[str, ...]]]
+    ) -> tuple[list[tuple[list[int], dict[str, Vector]]], list[float]]:
+        """Each job's reply and records; and in one flat list, each job's KL and option scores."""
+        results = (self.engine or self.reference).run(job for jobs, _ in groups for job in jobs)
+        kept, tables = [], []
+        for jobs, options in groups:
+            for first in range(0, len(jobs), _ROWS_AT_ONCE):
+                some = list(islice(results, min(_ROWS_AT_ONCE, len(jobs) - first)))
+                logprobs = torch.stack([result.logits for result in some]).log_softmax(-1)
+                if first == 0:
+                    unedited = logprobs[0]
+                terms = unedited.exp() * (unedited - logprobs)
+                kl = terms.masked_fill(unedited.exp() == 0, 0).sum(-1, keepdim=True)
+                scores = [] if self._new_tokens else [self.option_scores(logprobs, options)]
+                tables.append(torch.cat([kl, *scores], dim=1).flatten())
+                kept += [(result.written, result.activations) for result in some]
+        # One copy from the device for all the answers: each copy would wait for the GPU.
+        return kept, torch.cat(tables).tolist()
+
     def _text(self, prompt: Prompt) -> str:
         """The prompt as the model gets it, with each run of image tokens as [frame]."""
         tokens = self.adapter.tokens(prompt)
@@ -198,8 +252,8 @@ class VLMAgent:
     def _ids_on(self, device: torch.device, options: tuple[str, ...]) -> list[Tensor]:
         return [upload(ids, device) for ids in self.adapter.option_ids(options)]
 
-    def _scores(self, logprobs: Tensor, options: tuple[str, ...]) -> Tensor:
-        """From (..., vocabulary) to (..., options)."""
+    def option_scores(self, logprobs: Tensor, options: tuple[str, ...]) -> Tensor:
+        """From (..., vocabulary) to (..., options): each option summed over its spellings."""
         spellings = self._option_ids(logprobs.device, options)
         return torch.stack([logprobs[..., ids].logsumexp(-1) for ids in spellings], dim=-1)
 
@@ -222,7 +276,7 @@ class VLMAgent:
         job, options = ask
 
         def margin(logits: Tensor) -> Tensor:
-            scores = self._scores(logits, options)
+            scores = self.option_scores(logits, options)
             return scores[-1] - scores[:-1].logsumexp(0)
 
         return replace(decision, gradients=self.reference.gradients(job, tuple(sites), margin))
@@ -241,13 +295,3 @@ def _key(ask: Ask) -> Hashable:
         job.record_at,
         options,
     )
-
-
-def _fingerprint(model: Any) -> str:
-    """A checksum of all weights that is the same on every device and in every dtype."""
-    digest = hashlib.sha256()
-    for _, weight in sorted(model.named_parameters(), key=lambda pair: pair[0]):
-        for part in weight.detach().flatten().split(2**22):
-            bits = part.to(torch.bfloat16).to(torch.float16).view(torch.int16)
-            digest.update(repr((int(bits.sum()), bits[:: len(bits) // 64 + 1].tolist())).encode())
-    return digest.hexdigest()[:16]

@@ -8,6 +8,7 @@ from accelerate.utils import compute_module_sizes, get_balanced_memory, infer_au
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch import Tensor
 
+from agents.vlm.precision import HALVE, resolve_dtype, weights_dtype
 from relay_env.errors import InputError
 
 T = TypeVar("T")
@@ -38,15 +39,8 @@ def _usable(name: str) -> torch.device:
 
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    """Where it has to be emulated, bfloat16 is several times slower than float32."""
-    if name != "auto":
-        dtype: torch.dtype = getattr(torch, name)
-        return dtype
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
-    return torch.bfloat16 if native else torch.float32
+    """The dtype in which the weights are held, for a name among the choices of `--dtype`."""
+    return weights_dtype(resolve_dtype(name, [device]))
 
 
 def share_out(skeleton: Any, free: Mapping[int, int]) -> dict[str, int]:
@@ -63,9 +57,10 @@ def share_out(skeleton: Any, free: Mapping[int, int]) -> dict[str, int]:
         placed: dict[str, Any] = infer_auto_device_map(skeleton, limits, **whole)
         if set(placed.values()) <= set(room):
             return placed
+    halve = f", or {HALVE}" if skeleton.dtype == torch.float32 else ""
     raise InputError(
         f"its weights need {needed / 1e9:.1f} GB, and the GPUs have room for "
-        f"{sum(room.values()) / 1e9:.1f} GB; use more GPUs, or --dtype bfloat16"
+        f"{sum(room.values()) / 1e9:.1f} GB; use more GPUs{halve}"
     )
 
 

@@ -1,5 +1,6 @@
 """The fast path: each distinct frame is encoded once, and each distinct prefix is run once."""
 
+import copy
 import logging
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,15 +16,16 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import DynamicCache
 
+from agents.noise import MemoryRanOutError
 from agents.vlm.adapter import Adapter, Features
 from agents.vlm.blocks import Grouping, attending, is_fused
 from agents.vlm.devices import if_it_fits, upload
-from agents.vlm.packing import KeysValues, Pack, Tree
+from agents.vlm.packing import KeysValues, Pack, Segment, Tree
+from agents.vlm.precision import HALVE
 from agents.vlm.prefixes import cache_of, taken
 from agents.vlm.prompts import Job, Picture, Result
 from agents.vlm.store import Store
 from agents.vlm.taps import Tap, Taps, follows_reply
-from relay_env import InputError
 
 MIB = 2**20
 ACCELERATOR_BUDGET = 8192
@@ -62,6 +64,13 @@ class Engine:
         self.prefixes: Store[KeysValues] = Store((192 if on_cpu else 2048) * MIB)
         self.counts: Counter[str] = Counter()
 
+    def emptied(self) -> "Engine":
+        """An engine with these settings, and empty caches of its own."""
+        twin = copy.copy(self)
+        twin.features, twin.prefixes = Store(self.features.budget), Store(self.prefixes.budget)
+        twin.counts = Counter()
+        return twin
+
     def run(self, jobs: Iterable[Job]) -> Iterator[Result]:
         """A result for each job, in order. Jobs that share a prefix should stand together."""
         waiting, emptied = deque(jobs), False
@@ -81,9 +90,10 @@ class Engine:
                 self.budget = pack.size // 2
                 _log.warning("Memory ran out; a pass now takes %d tokens", self.budget)
             elif emptied:
-                raise InputError(
-                    "memory ran out on a single prompt; use fewer or smaller frames, "
-                    "--dtype bfloat16, or more GPUs"
+                halve = f", or {HALVE}" if self._adapter.model.dtype == torch.float32 else ""
+                raise MemoryRanOutError(
+                    "memory ran out on a single prompt; use fewer or smaller frames, or more "
+                    f"GPUs{halve}"
                 )
             else:
                 emptied = True
@@ -95,8 +105,7 @@ class Engine:
         old, new, leaves = pack.old, pack.new, pack.leaves
         running = [*new, *leaves]
         # Frames go first, so that an accelerator has work while the pass is laid out.
-        frames = self.encoded([picture for segment in running for picture in segment.pictures])
-        images = {"mm_encoder_outputs": {"image": self._adapter.join(frames)}} if frames else {}
+        ids, positions, images = self.inputs(running)
         segments = [*old, *running]
         block = self.block if is_fused(self._adapter.text_config) else pack.size
         tree = Tree(segments, self._adapter.model.device)
@@ -107,8 +116,6 @@ class Engine:
             Tap.of(job, leaf.tokens, partial(add, end - leaf.end))
             for job, leaf, end in zip(pack.jobs, leaves, ends, strict=True)
         ]
-        ids = [token for s in running for token in s.tokens.ids[s.start : s.end]]
-        positions = torch.cat([s.tokens.positions[..., s.start : s.end] for s in running], dim=-1)
         # Given a count, some models run their late layers on that many tokens only, and a long
         # leaf needs them all. Indices also spare the logits of a leaf's other tokens.
         keep = private if private == len(leaves) else torch.tensor(ends) + len(ids) - 1
@@ -118,6 +125,15 @@ class Engine:
         results = [Result(row, tap.recorded) for row, tap in zip(logits, taps, strict=True)]
         self._write(pack, state, results)
         return results
+
+    def inputs(self, segments: Sequence[Segment]) -> tuple[list[int], Tensor, dict[str, Any]]:
+        """The ids and positions of these segments in a row, and their frames as model arguments."""
+        with torch.no_grad():
+            frames = self.encoded([picture for segment in segments for picture in segment.pictures])
+        images = {"mm_encoder_outputs": {"image": self._adapter.join(frames)}} if frames else {}
+        ids = [token for s in segments for token in s.tokens.ids[s.start : s.end]]
+        positions = torch.cat([s.tokens.positions[..., s.start : s.end] for s in segments], dim=-1)
+        return ids, positions, images
 
     def _forward(
         self,

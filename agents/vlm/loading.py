@@ -14,6 +14,7 @@ from transformers.utils import cached_file
 from agents.vlm.agent import VLMAgent
 from agents.vlm.devices import choose_devices, choose_dtype, gist, share_out
 from agents.vlm.options import VLMOptions
+from agents.vlm.precision import HALVE, resolve_dtype
 from relay_env import InputError
 
 _log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ _log = logging.getLogger(__name__)
 def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
     """Weights come from safetensors only, and no code of the checkpoint's is run."""
     devices = choose_devices(options.device)
+    options = replace(options, dtype=resolve_dtype(options.dtype, devices))
     dtype = choose_dtype(options.dtype, devices[0])
     source = {"revision": options.revision, "trust_remote_code": False}
     try:
@@ -43,9 +45,10 @@ def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise InputError(f"cannot load the model {name!r}: {_remedy(error, name)}") from None
     except torch.OutOfMemoryError:
+        halve = f", or {HALVE}" if dtype == torch.float32 else ""
         raise InputError(
-            f"the model {name!r} does not fit on {devices[0]}; use --dtype bfloat16, or several "
-            "GPUs, as in --device cuda:0,cuda:1"
+            f"the model {name!r} does not fit on {devices[0]}; use several GPUs, as in "
+            f"--device cuda:0,cuda:1{halve}"
         ) from None
     if missing := sorted(report["missing_keys"]):
         raise InputError(

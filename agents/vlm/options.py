@@ -29,8 +29,10 @@ class VLMOptions:
     device: str = "auto"
     """auto, cpu, cuda, cuda:1, mps and so on. Under auto, or a list such as cuda:0,cuda:1, a model
     that is too large for one GPU is shared out among them."""
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """auto is bfloat16 where the hardware has it, and float32 elsewhere."""
+    dtype: Literal["auto", "mixed", "float32", "bfloat16", "float16"] = "auto"
+    """mixed runs the decoder in float32 and the vision tower in bfloat16. auto is mixed where the
+    hardware has bfloat16, and float32 elsewhere. bfloat16 and float16 halve the memory, but their
+    rounding can hide a small effect."""
     revision: str | None = None
     """The hub revision to load."""
 

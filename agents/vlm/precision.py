@@ -1,0 +1,173 @@
+"""Which parts of a model compute in which dtype. docs/precision.md gives the reasons."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial, update_wrapper
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from relay_env.errors import InputError, require_choice
+
+NATIVE_VARIABLE = "RELAY_NATIVE_BFLOAT16"
+HALVE = "--dtype bfloat16, which halves the memory but rounds margins by about 0.05 or more"
+_LARGEST = 1e17  # a norm sums thousands of squares, and float32 ends at 3e38
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Where it has to be emulated, bfloat16 is several times slower than float32."""
+    if stated := os.environ.get(NATIVE_VARIABLE):
+        require_choice(NATIVE_VARIABLE, stated, ("0", "1"))
+        return stated == "1"
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    found = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+    return bool(found.get("amx_bf16") or found.get("avx512_bf16"))
+
+
+def resolve_dtype(name: str, devices: Iterable[torch.device]) -> Any:
+    """The dtype that `auto` stands for on these devices. Any other name stands for itself."""
+    if name != "auto":
+        return name
+    return "mixed" if all(map(has_native_bfloat16, devices)) else "float32"
+
+
+def weights_dtype(name: str) -> torch.dtype:
+    """How the weights are held under a resolved dtype."""
+    dtype: torch.dtype = getattr(torch, "float32" if name == "mixed" else name)
+    return dtype
+
+
+def dtype_name(model: Any) -> str:
+    """The resolved dtype of a prepared model."""
+    return "mixed" if model.tower_in_bfloat16 else str(model.dtype).removeprefix("torch.")
+
+
+def prepare(model: Any, dtype: str) -> None:
+    """Give the model a float32 read-out and true float32 products, in place and for every caller.
+
+    Under `mixed`, the vision tower's products are taken in bfloat16. Its weights stay as they are.
+    """
+    tower = model.get_encoder("image")  # the model itself, if it has no tower
+    mixed = dtype == "mixed" and tower is not model
+    if mixed and model.dtype != torch.float32:
+        raise InputError(f"the dtype mixed needs a model loaded in float32, not in {model.dtype}")
+    if not hasattr(model, "tower_in_bfloat16"):
+        model.tower_in_bfloat16 = mixed
+        _wrap(model, partial(_exactly, model))
+        if tower is not model:
+            _wrap(tower, partial(_as_tower, model))
+        for module in (getattr(model.get_decoder(), "norm", None), model.get_output_embeddings()):
+            if module is not None:
+                _wrap(module, partial(_in_float32, module))
+    elif dtype != "auto" and mixed != model.tower_in_bfloat16:
+        raise InputError(
+            f"another agent runs this model in {dtype_name(model)}; load it again for {dtype}"
+        )
+
+
+def _wrap(module: Any, around: Callable[..., Any]) -> None:
+    """A pair of hooks would not do: an interrupt skips the second, and leaves its state behind."""
+    module.forward = update_wrapper(partial(around, module.forward), module.forward)
+
+
+@contextmanager
+def full_products(device: torch.device) -> Iterator[None]:
+    """Turns off TF32 and autocast, which a program or a container may have on for its own work."""
+    backends: Any = torch.backends
+    kernels = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
+    with ExitStack() as stack:
+        for kernel in kernels:
+            stack.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
+            kernel.fp32_precision = "ieee"
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        yield
+
+
+def _exactly(model: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with full_products(model.device):
+        return forward(*args, **kwargs)
+
+
+def _as_tower(model: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if not model.tower_in_bfloat16:
+        return forward(*args, **kwargs)
+    with torch.autocast(model.device.type, torch.bfloat16):
+        return _floats(forward(*args, **kwargs))
+
+
+def _in_float32(module: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The float32 weights are copies made for this call, since the embeddings may share them."""
+    own = module._parameters
+    module._parameters = _floats(own)
+    try:
+        return forward(*_floats(args), **kwargs)
+    finally:
+        module._parameters = own
+
+
+def _floats(tree: Any) -> Any:
+    return tree_map_only(Tensor, lambda x: x.float() if x.is_floating_point() else x, tree)
+
+
+@contextmanager
+def widened(model: Any) -> Iterator[None]:
+    """The model computes in float32. Its decoder layers are widened in turn, so that it fits."""
+    layers = model.get_decoder().layers
+    inside = set(layers.parameters())
+    with ExitStack() as stack:
+        stack.callback(setattr, model, "tower_in_bfloat16", model.tower_in_bfloat16)
+        model.tower_in_bfloat16 = False
+        stack.enter_context(_widened(w for w in model.parameters() if w not in inside))
+        for layer in layers:
+            stack.callback(setattr, layer, "forward", layer.forward)
+            _wrap(layer, partial(_layer_in_float32, layer))
+        yield
+
+
+def _layer_in_float32(layer: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with _widened(layer.parameters()):
+        return forward(*args, **kwargs)
+
+
+def _widened(weights: Iterable[nn.Parameter]) -> AbstractContextManager[Any]:
+    """From 16 bits to 32 and back loses nothing, so no copy is kept."""
+
+    def cast(weight: nn.Parameter, dtype: torch.dtype) -> None:
+        weight.data = weight.data.to(dtype)
+
+    with ExitStack() as stack:
+        for weight in filter(Tensor.is_floating_point, weights):
+            stack.callback(cast, weight, weight.dtype)
+            cast(weight, torch.float32)
+        return stack.pop_all()
+
+
+@contextmanager
+def refusing_overflow(model: Any) -> Iterator[None]:
+    """Raises, on leaving, if a value in the decoder was not finite or too large to normalise.
+
+    The logits would not show it: a norm whose sum of squares overflows gives zeros.
+    """
+    peaks: dict[torch.device, Tensor] = {}
+
+    def watch(_: nn.Module, args: tuple[Tensor, ...]) -> None:
+        peak = args[0].detach().abs().amax().float()
+        peaks[peak.device] = peak.maximum(peaks.get(peak.device, peak))
+
+    with ExitStack() as stack:
+        for module in model.get_decoder().modules():
+            if "Norm" in type(module).__name__:
+                stack.enter_context(module.register_forward_pre_hook(watch))
+        yield
+    if not all(peak < _LARGEST for peak in peaks.values()):
+        raise overflow(model)
+
+
+def overflow(model: Any) -> InputError:
+    """The error for values that have left the range of the model's dtype."""
+    wider = ", or a dtype other than float16" if model.dtype == torch.float16 else ""
+    return InputError(f"the model's values overflowed or are NaN; use a weaker edit{wider}")
