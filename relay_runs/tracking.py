@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -62,9 +63,12 @@ def _send(run: Run, report: Report, group: str | None, clip: Clip | None) -> Non
         x_disable_stats=True,  # they would describe the upload, and not the run
     )
     inside = run.path.resolve().relative_to(outermost(run).path.resolve().parent)
+    # One command may send several runs, and a sweep's own run has this id already.
+    given_id = os.environ.get("WANDB_RUN_ID")
     with (
         tempfile.TemporaryDirectory() as scratch,
         wandb.init(
+            id=f"{given_id[:48]}-{secrets.token_hex(4)}" if given_id else None,
             project=os.environ.get("WANDB_PROJECT", "relay-chain"),
             name=os.environ.get("WANDB_NAME", inside.as_posix()),
             group=group,

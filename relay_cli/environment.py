@@ -1,0 +1,39 @@
+"""What `relay` puts right, or refuses, in the Python environment before a command starts."""
+
+import os
+import sys
+from importlib.metadata import distributions
+from importlib.util import find_spec
+from pathlib import Path
+
+from relay_env.errors import InputError
+
+_COMMON_NAMES = ("agents", "eval", "interventions", "probes", "train")
+
+
+def prepare_environment() -> None:
+    """Drop an inherited plotting backend, and refuse a package that takes one of our names."""
+    if "ipykernel" not in sys.modules:
+        # A notebook hands its backend to the commands that it starts, where matplotlib may not
+        # find it and then fails to import. Our figures go to files, and need no backend.
+        os.environ.pop("MPLBACKEND", None)
+    home = Path(__file__).resolve().parents[1]
+    for name in _COMMON_NAMES:
+        spec = find_spec(name)
+        if spec is None or spec.origin is None:
+            continue  # a bare folder has no origin, and hides no package that is on the path
+        found = Path(spec.origin).resolve()
+        # Installed in the same place as ours, its files and ours have overwritten each other.
+        if any(
+            Path(str(rival.locate_file(name))).resolve() == found.parent
+            for rival in distributions(name="openai-agents")
+        ):
+            raise InputError(
+                f"openai-agents and relay-chain both install a package named `{name}`, and one "
+                "breaks the other; install relay-chain in a virtual environment of its own"
+            )
+        if found.parent != home / name:
+            raise InputError(
+                f"{found} hides relay-chain's package `{name}`; rename it, take it off "
+                "PYTHONPATH, or install relay-chain in a virtual environment of its own"
+            )
