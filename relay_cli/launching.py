@@ -45,7 +45,7 @@ class Slurm:
 @dataclass(frozen=True)
 class Launch:
     workers: int = 1
-    """Split the study over this many processes, or SLURM jobs."""
+    """Split the study over up to this many processes (at most 4 a core), or SLURM jobs."""
     shard: str | None = None
     """Do only share I of N, written I/N. All shards need the same --out."""
     slurm: Slurm = field(default_factory=Slurm)

@@ -24,6 +24,15 @@ def user_path(path: str | os.PathLike[str]) -> Path:
         ) from None
 
 
+def is_there(file: Path) -> bool:
+    """Whether a file can be opened. On NFS, `exists` may repeat a cached "no such file"."""
+    try:
+        file.open("rb").close()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` if the block ends well."""
@@ -42,7 +51,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def remove_scratch(folder: Path) -> None:
     """Delete what killed writers left. Run folders inside this one see to their own."""
     for parent, folders, files in os.walk(folder):
-        folders[:] = [one for one in folders if not Path(parent, one, "config.json").exists()]
+        folders[:] = [name for name in folders if not is_there(Path(parent, name, "config.json"))]
         for name in files:
             if name.startswith(_SCRATCH):
                 Path(parent, name).unlink(missing_ok=True)

@@ -6,11 +6,17 @@ from functools import cache
 from itertools import takewhile
 
 
+def cores() -> int:
+    """The cores that this process may use."""
+    return (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    ) or 1
+
+
 def threads() -> int:
     """The cores that this process may use, or fewer if OMP_NUM_THREADS says so."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     wanted = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(wanted)) if wanted.isdecimal() else cores or 1)
+    return max(1, min(cores(), int(wanted))) if wanted.isdecimal() else cores()
 
 
 def gpus() -> list[str]:

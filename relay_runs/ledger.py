@@ -9,13 +9,14 @@ import mmap
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NoReturn
 
 from relay_env.errors import InputError
-from relay_runs.files import replacing
+from relay_runs.files import is_there, replacing
 from relay_runs.locks import holding
 
 Row = dict[str, Any]
@@ -57,26 +58,38 @@ class Ledger:
 
     def append(self, rows: Iterable[Row]) -> None:
         lines = [_line(row) for row in rows]
-        with self._alone():
+        with self._appending() as file:
             _mend_tail(self.file)
-            self._write(lines)
+            file.writelines(lines)
 
     def add(self, fields: Fields, rows: Mapping[Key, Row]) -> None:
         """Append those of the rows that are not there yet, whoever else has been writing."""
         lines = {key: _line(row) for key, row in rows.items()}
-        with self._alone():
+        with self._appending() as file:
             index = self._refreshed(fields)
             lines = {key: line for key, line in lines.items() if key not in index.places}
-            self._write(lines.values())
+            file.writelines(lines.values())
+            file.flush()  # the index must not get ahead of a full disk
             for key, line in lines.items():
                 index.places[key] = index.end
                 index.end += len(line)
             index.lines += len(lines)
 
-    def rows(self) -> Iterator[Row]:
-        """Every whole row. A last line that a kill cut short is left out."""
+    def rows(self, key: Sequence[str] = ()) -> Iterator[Row]:
+        """Every whole row. A last line that a kill cut short is left out.
+
+        Args:
+            key: The fields that name a row. Two rows that agree in all of them are refused.
+        """
+        fields = tuple(key)
+        seen: dict[Key, int] = {}
         for number, line in enumerate(self._lines(self._moves()), 1):
             if (row := self._parsed(line, number)) is not None:
+                if (
+                    _has(row, fields)
+                    and (first := seen.setdefault(key_of(row, fields), number)) != number
+                ):
+                    self._refuse_repeat(row, fields, first, number)
                 yield row
 
     def sort(self) -> None:
@@ -89,9 +102,11 @@ class Ledger:
     def _alone(self) -> AbstractContextManager[Any]:
         return holding(self._lock, wait=True) if self._lock else nullcontext()
 
-    def _write(self, lines: Iterable[bytes]) -> None:
-        with self.file.open("ab") as file:
-            file.writelines(lines)
+    @contextmanager
+    def _appending(self) -> Iterator[BinaryIO]:
+        """Opening comes before any reading, as it makes NFS forget a cached "no such file"."""
+        with self._alone(), self.file.open("ab") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
 
@@ -102,10 +117,23 @@ class Ledger:
                 lines.seek(index.end)
                 for line in lines:
                     if (row := self._parsed(line, index.lines + 1)) is not None:
-                        index.places.setdefault(key_of(row, fields), index.end)
+                        first = index.places.setdefault(key_of(row, fields), index.end)
+                        if first != index.end and _has(row, fields):
+                            self._refuse_repeat(row, fields, self._line_at(first), index.lines + 1)
                     index.end += len(line)
                     index.lines += 1
         return index
+
+    def _line_at(self, byte: int) -> int:
+        with self.file.open("rb") as lines:
+            return 1 + sum(1 for _ in takewhile(lambda _: lines.tell() <= byte, lines))
+
+    def _refuse_repeat(self, row: Row, fields: Fields, first: int, second: int) -> NoReturn:
+        name = ", ".join(f"{part} {row[part]!r}" for part in fields)
+        raise InputError(
+            f"{self.file}, lines {first} and {second}: two rows for {name}. Remove the rows that "
+            "came from another run; `relay report A B` compares runs in their own folders"
+        )
 
     def _moves(self) -> dict[int, int]:
         """For each line that is out of place, where the line lies that belongs there."""
@@ -115,12 +143,12 @@ class Ledger:
         return {at: to for at, to in zip(sorted(wanted), wanted, strict=True) if at != to}
 
     def _lines(self, moves: Mapping[int, int]) -> Iterator[bytes]:
-        if not self.file.exists():
+        if not is_there(self.file):
             return
-        with self._alone():
-            # Past this point another process may be in the middle of a row.
-            end = _mend_tail(self.file) if self._lock else self.file.stat().st_size
         with self.file.open("rb") as lines, self.file.open("rb") as moved:
+            with self._alone():
+                # Past this point another process may be in the middle of a row.
+                end = _mend_tail(self.file) if self._lock else moved.seek(0, os.SEEK_END)
             at = 0
             while at < end and (line := lines.readline()):
                 if at in moves:
@@ -139,7 +167,12 @@ class Ledger:
 
 def key_of(row: Row, fields: Fields) -> Key:
     """Names recur in thousands of keys, so each is kept once."""
-    return tuple(sys.intern(one) if type(one) is str else one for one in map(row.get, fields))
+    return tuple(sys.intern(part) if type(part) is str else part for part in map(row.get, fields))
+
+
+def _has(row: Row, fields: Fields) -> bool:
+    """A table may hold rows of several stages, each named by its own fields."""
+    return bool(fields) and all(name in row for name in fields)
 
 
 def _line(row: Row) -> bytes:
@@ -156,11 +189,12 @@ def _parse(line: bytes) -> Row | None:
 
 def _mend_tail(file: Path) -> int:
     """End the file on a whole line, so that the next row starts on its own. Returns its size."""
-    if not file.exists() or not file.stat().st_size:
+    if not is_there(file):
         return 0
     with file.open("rb") as lines:
-        size = lines.seek(-1, os.SEEK_END) + 1
-        if lines.read(1) == b"\n":
+        size = lines.seek(0, os.SEEK_END)
+        lines.seek(max(0, size - 1))
+        if lines.read(1) in (b"", b"\n"):
             return size
         with mmap.mmap(lines.fileno(), 0, access=mmap.ACCESS_READ) as text:
             tail = text[text.rfind(b"\n") + 1 :]

@@ -8,13 +8,13 @@ last one to start leaves nothing, and the last one to finish finds every row the
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 from relay_env.errors import InputError, require_int
-from relay_runs.files import remove_scratch
+from relay_runs.files import is_there, remove_scratch
 from relay_runs.ledger import Ledger
 from relay_runs.locks import holding, is_held
 from relay_runs.progress import say
@@ -23,6 +23,8 @@ FOLDER = ".shards"
 MOST = 4096
 
 _current: ContextVar["Shard | None"] = ContextVar("shard", default=None)
+on_demand: ContextVar[Callable[[int], None]] = ContextVar("on_demand", default=lambda _: None)
+"""Is told how many shards a stage could keep busy, as it begins; and 0 once the run is merged."""
 
 
 class _HandOverError(Exception):
@@ -41,6 +43,7 @@ class Shard:
         self._together, self._held = together, held
         self._presence = held.enter_context(ExitStack())
         self._dealt = 0
+        self.report_demand = on_demand.get()
 
     def _file(self, folder: Path, index: int, suffix: str) -> Path:
         return folder / FOLDER / f"{index}-of-{self.count}.{suffix}"
@@ -68,7 +71,7 @@ class Shard:
         return [turn % self.count for turn in range(self._dealt - batches, self._dealt)]
 
     def has_started(self, index: int) -> bool:
-        return self._together or not self.home or self._file(self.home, index, "started").exists()
+        return self._together or not self.home or is_there(self._file(self.home, index, "started"))
 
     def require_whole(self, ledger: Ledger) -> None:
         """A study must never see part of a table and take it for all."""
@@ -95,6 +98,7 @@ class Shard:
                         ledger.sort()
                     for folder in {self.home, *(file.parent for file in self.ledgers)}:
                         remove_scratch(folder)
+                    self.report_demand(0)
                     return
             time.sleep(0.1)
 

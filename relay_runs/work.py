@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from relay_runs.files import is_there
 from relay_runs.folder import Run
 from relay_runs.ledger import Key, Row, key_of
 from relay_runs.progress import progress
@@ -49,25 +50,35 @@ def fill(
     """
     fields, keys = tuple(key), [list(keys_of(unit)) for unit in units]
     table_of = table if callable(table) else lambda _: table
-    planned = _by_table((one for own in keys for one in own), table_of)
+    planned = _by_table((row_key for own in keys for row_key in own), table_of)
     ledgers = {name: run.ledger(name) for name in planned}
 
     def left(numbers: Iterable[int]) -> list[int]:
         there = {name: ledger.present(fields) for name, ledger in ledgers.items()}
-        return [n for n in numbers if any(one not in there[table_of(one)] for one in keys[n])]
+        return [
+            n
+            for n in numbers
+            if any(row_key not in there[table_of(row_key)] for row_key in keys[n])
+        ]
 
     def do(numbers: Sequence[int]) -> None:
         made = list(rows_of([units[n] for n in numbers]))
         rows = {key_of(row, fields): row for row in made}
-        wanted = [one for n in numbers for one in keys[n]]
+        wanted = [row_key for n in numbers for row_key in keys[n]]
         there = {name: ledger.present(fields) for name, ledger in ledgers.items()}
-        lacking = [one for one in wanted if one not in rows and one not in there[table_of(one)]]
+        lacking = [
+            row_key
+            for row_key in wanted
+            if row_key not in rows and row_key not in there[table_of(row_key)]
+        ]
         if odd := lacking or rows.keys() - wanted:
             raise ValueError(f"{description}: rows_of and keys_of disagree on {next(iter(odd))}")
         if len(rows) < len(made):
             raise ValueError(f"{description}: two rows agree in {', '.join(fields)}")
-        for name, own in _by_table((one for one in wanted if one in rows), table_of).items():
-            ledgers[name].add(fields, {one: rows[one] for one in own})
+        for name, own in _by_table(
+            (row_key for row_key in wanted if row_key in rows), table_of
+        ).items():
+            ledgers[name].add(fields, {row_key: rows[row_key] for row_key in own})
 
     def claim(batch: range) -> Path:
         return claim_file(run.path, (description, [keys[n][:1] for n in batch]))
@@ -96,12 +107,12 @@ def produce(
     stage = _Stage(
         description,
         _batches(len(paths), batch_size),
-        lambda numbers: [n for n in numbers if not paths[n].exists()],
+        lambda numbers: [n for n in numbers if not is_there(paths[n])],
         lambda numbers: make([units[paths[n]] for n in numbers]),
         lambda batch: claim_file(run.path, os.path.relpath(paths[batch[0]], run.path)),
     )
     if shard := current_shard():
-        # These take no turn in the deal: a study may skip the call once it has what follows.
+        # `deal` is not advanced, as a study may skip this call once it has what follows.
         _do_share(stage, shard, [k % shard.count for k in range(len(stage.batches))], needed=True)
     else:
         _do_all(stage)
@@ -109,8 +120,8 @@ def produce(
 
 def _by_table(keys: Iterable[Key], table_of: Callable[[Key], str]) -> dict[str, list[Key]]:
     found = defaultdict(list)
-    for one in keys:
-        found[table_of(one)].append(one)
+    for row_key in keys:
+        found[table_of(row_key)].append(row_key)
     return found
 
 
@@ -134,10 +145,12 @@ def _do_all(stage: _Stage) -> None:
 
 def _do_share(stage: _Stage, shard: Shard, dealt: Sequence[int], needed: bool) -> list[Path]:
     """Do the shard's own batches, then help. Returns the claims that others were holding."""
+    if undone := _undone(stage, stage.batches):
+        shard.report_demand(len(undone))
     owners = dict(zip(stage.batches, dealt, strict=True))
     own = [batch for batch, owner in owners.items() if owner == shard.index]
     busy = _attempt(stage, f"shard {shard.name}", own, wait=False)
-    helped = {one for one in range(shard.count) if needed or shard.has_started(one)} - {shard.index}
+    helped = {owner for owner in set(dealt) - {shard.index} if needed or shard.has_started(owner)}
     # Their owners work from the front.
     others = [batch for batch in reversed(owners) if owners[batch] in helped]
     busy += _attempt(stage, f"shard {shard.name} helping", others, wait=False)

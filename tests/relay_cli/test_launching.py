@@ -13,6 +13,7 @@ from eval.card.items import case_item
 from eval.card.options import CONTROLS
 from eval.card.recordings import case_recordings, recording_names
 from eval.options import flat
+from relay_cli import workers
 from relay_cli.workers import resources
 from relay_env.chain.cases import cases
 from relay_runs import hardware
@@ -58,6 +59,23 @@ def test_workers_give_the_same_files_beside_a_users_own_modules(
     assert results(tmp_path / "run") == alone
     printed = capfd.readouterr()
     assert (printed.out.count("Report: "), printed.err.count("Run folder: ")) == (1, 1)
+
+
+@pytest.mark.parametrize(("batches", "started"), [(1, 1), (3, 3), (5000, 8)])
+def test_no_more_workers_start_than_there_are_batches_and_cores(monkeypatch, batches, started):
+    """The first worker finds the batches and finishes them, while the others are still starting."""
+    indexes = []
+
+    def start(command, arguments, index, count):
+        indexes.append(index)
+        first = f"printf '\\0demand %s\\n' {batches} 0 >&2"
+        script = "exec sleep 600" if index else first
+        return subprocess.Popen(["sh", "-c", script], stderr=subprocess.PIPE, text=True)
+
+    monkeypatch.setattr(hardware, "cores", lambda: 2)
+    monkeypatch.setattr(workers, "_start", start)
+    assert workers.run_workers("rollout", [], 4096) == 0
+    assert indexes == list(range(started))
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
