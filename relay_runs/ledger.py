@@ -26,9 +26,13 @@ Fields = tuple[str, ...]
 
 @dataclass
 class _Index:
-    """The byte at which each row starts, for the first `lines` lines, which end at `end`."""
+    """The byte at which each row starts, for the first `lines` lines, which end at `end`.
+
+    `repeats` holds the line on which a key came a second time.
+    """
 
     places: dict[Key, int] = field(default_factory=dict)
+    repeats: dict[Key, int] = field(default_factory=dict)
     end: int = 0
     lines: int = 0
 
@@ -50,6 +54,12 @@ class Ledger:
         """The rows that are there now, by their values of `fields`. Only new lines are read."""
         with self._alone():
             return self._refreshed(fields).places
+
+    def require_unique(self, fields: Fields, keys: Iterable[Key]) -> None:
+        """Refuse the table if it holds any of these rows twice."""
+        places, repeats = self.present(fields), self._indexes[fields].repeats
+        for key in filter(repeats.__contains__, keys):
+            self._refuse_repeat(fields, key, self._line_at(places[key]), repeats[key])
 
     def missing(self) -> int:
         """How many planned rows are not there."""
@@ -80,16 +90,16 @@ class Ledger:
 
         Args:
             key: The fields that name a row. Two rows that agree in all of them are refused.
+                Rows that lack the first field are another stage's, and are not compared.
         """
         fields = tuple(key)
         seen: dict[Key, int] = {}
         for number, line in enumerate(self._lines(self._moves()), 1):
             if (row := self._parsed(line, number)) is not None:
-                if (
-                    _has(row, fields)
-                    and (first := seen.setdefault(key_of(row, fields), number)) != number
-                ):
-                    self._refuse_repeat(row, fields, first, number)
+                if fields and fields[0] in row:
+                    name = key_of(row, fields)
+                    if seen.setdefault(name, number) != number:
+                        self._refuse_repeat(fields, name, seen[name], number)
                 yield row
 
     def sort(self) -> None:
@@ -117,9 +127,9 @@ class Ledger:
                 lines.seek(index.end)
                 for line in lines:
                     if (row := self._parsed(line, index.lines + 1)) is not None:
-                        first = index.places.setdefault(key_of(row, fields), index.end)
-                        if first != index.end and _has(row, fields):
-                            self._refuse_repeat(row, fields, self._line_at(first), index.lines + 1)
+                        key = key_of(row, fields)
+                        if index.places.setdefault(key, index.end) != index.end:
+                            index.repeats.setdefault(key, index.lines + 1)
                     index.end += len(line)
                     index.lines += 1
         return index
@@ -128,8 +138,8 @@ class Ledger:
         with self.file.open("rb") as lines:
             return 1 + sum(1 for _ in takewhile(lambda _: lines.tell() <= byte, lines))
 
-    def _refuse_repeat(self, row: Row, fields: Fields, first: int, second: int) -> NoReturn:
-        name = ", ".join(f"{part} {row[part]!r}" for part in fields)
+    def _refuse_repeat(self, fields: Fields, key: Key, first: int, second: int) -> NoReturn:
+        name = ", ".join(f"{part} {value!r}" for part, value in zip(fields, key, strict=True))
         raise InputError(
             f"{self.file}, lines {first} and {second}: two rows for {name}. Remove the rows that "
             "came from another run; `relay report A B` compares runs in their own folders"
@@ -168,11 +178,6 @@ class Ledger:
 def key_of(row: Row, fields: Fields) -> Key:
     """Names recur in thousands of keys, so each is kept once."""
     return tuple(sys.intern(part) if type(part) is str else part for part in map(row.get, fields))
-
-
-def _has(row: Row, fields: Fields) -> bool:
-    """A table may hold rows of several stages, each named by its own fields."""
-    return bool(fields) and all(name in row for name in fields)
 
 
 def _line(row: Row) -> bytes:

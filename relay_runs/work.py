@@ -52,6 +52,8 @@ def fill(
     table_of = table if callable(table) else lambda _: table
     planned = _by_table((row_key for own in keys for row_key in own), table_of)
     ledgers = {name: run.ledger(name) for name in planned}
+    for name, ledger in ledgers.items():
+        ledger.require_unique(fields, planned[name])
 
     def left(numbers: Iterable[int]) -> list[int]:
         there = {name: ledger.present(fields) for name, ledger in ledgers.items()}

@@ -87,8 +87,17 @@ def test_rows_from_another_run_are_refused_by_line_and_key(tmp_path):
 def test_rows_of_another_stage_are_no_repeats(tmp_path):
     ledger = Ledger(tmp_path / "rows.jsonl")
     ledger.append([{"pair": 1, "arm": "a"}, {"pair": 2, "arm": "a"}, {"case": 1, "arm": "a"}])
-    assert (1, "a") in ledger.present(("case", "arm"))
+    ledger.require_unique(("case", "arm"), [(1, "a")])
     assert len(list(ledger.rows(key=("case", "arm")))) == 3
+
+
+def test_a_repeat_is_found_where_rows_leave_out_a_field_of_the_key(tmp_path):
+    ledger = Ledger(tmp_path / "rows.jsonl")
+    ledger.append([{"case": 1}, {"case": 1, "control": "x"}, {"case": 1}])
+    with pytest.raises(InputError, match="lines 1 and 3: two rows for case 1, control None"):
+        ledger.require_unique(("case", "control"), [(1, "x"), (1, None)])
+    with pytest.raises(InputError, match="lines 1 and 3"):
+        list(ledger.rows(key=("case", "control")))
 
 
 def test_a_shard_says_how_many_batches_are_left(tmp_path):
