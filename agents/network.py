@@ -137,6 +137,11 @@ class NetworkAgent:
             for i, one in enumerate(requests)
         ]
 
+    def log_probabilities(self, requests: Sequence[Request]) -> Tensor:
+        """(requests, options), with gradients to the tensors of the requests' edits."""
+        state = self._batch([request.memory for request in requests])
+        return self._logits(self._edited(state, requests), requests)
+
     def _edited(self, plain: State, requests: Sequence[Request]) -> State:
         """Requests with the same edits go through them together, as a VLM's tokens do."""
         alike: dict[tuple[Placed, ...], list[int]] = defaultdict(list)

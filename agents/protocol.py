@@ -23,7 +23,7 @@ class Request:
     """One question for one memory.
 
     `record` names the sites to return, after the edits, at the token `record_at` (`last` or
-    `vision_end`), or at all `vision` tokens as (tokens, width).
+    `vision_end`), or at all `vision` or `question` tokens as (tokens, width).
     `gradients` names the sites at which to return the margin's gradient.
     """
 
@@ -89,7 +89,9 @@ class Abilities:
         privileged: It gets the world's labels with each view.
         questions: It reads the question. If not, it scores the same options whatever is asked.
         margins: Its logits are graded, so that a small edit shows in them.
-        gradients: It answers `Request.gradients`.
+        gradients: It answers `Request.gradients`. For learned subspaces it also needs a method
+            `log_probabilities(requests)`: a tensor (requests, options), with gradients to the
+            tensors of the requests' edits.
         pictures: Its memory is a list of frames, which its method `views_in(memory)` returns.
         text: It reads words, so a world may describe a scene to it in place of drawing it.
         roles: The roles that it can play, or None for any.

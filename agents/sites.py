@@ -10,7 +10,9 @@ from relay_env.errors import InputError, require_choice
 if TYPE_CHECKING:
     from torch import Tensor
 
-TOKENS = ("last", "vision_end", "vision_end+last", "vision", "all")
+TOKENS = ("last", "vision_end", "vision_end+last", "vision", "question", "all")
+GROUPS = ("vision", "question")
+"""Choices of tokens that are recorded token by token. `question` is all after the last frame."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from interventions.bridging import Bridge, bridge
 from interventions.edits import Shift, add, random_directions, random_sites, remove
 from interventions.recording import record
 from interventions.steered import Steered
-from interventions.swap import Swap, motor_push, random_swap, swap
+from interventions.swap import Swap, logit_slopes, motor_push, random_swap, swap, write
 
 __all__ = [
     "Bridge",
@@ -15,6 +15,7 @@ __all__ = [
     "Swap",
     "add",
     "bridge",
+    "logit_slopes",
     "motor_push",
     "random_directions",
     "random_sites",
@@ -22,4 +23,5 @@ __all__ = [
     "record",
     "remove",
     "swap",
+    "write",
 ]

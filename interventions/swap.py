@@ -3,13 +3,14 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from agents import Agent, Placed, Request
+from agents import Agent, Condition, Placed, Request
 from agents.sites import Seen
 from interventions.edits import Shift, tensors
 from probes import ProbeSet
@@ -27,8 +28,8 @@ class Swap:
     bases: Mapping[str, Tensor]
     targets: Mapping[str, Tensor]
     outlets: Mapping[str, Tensor]
-    strength: float
-    fitted: ProbeSet
+    strength: float = 1.0
+    fitted: ProbeSet | None = None
     one_way: bool = False
     reads: tuple[str, ...] = ()
 
@@ -46,7 +47,8 @@ class Swap:
         )
 
     def check(self, agent: Agent) -> None:
-        self.fitted.check(agent)
+        if self.fitted:
+            self.fitted.check(agent)
 
 
 def subspace_of(probes: ProbeSet, site: str) -> Subspace:
@@ -74,8 +76,9 @@ def swap(
     found = {site: subspace_of(probes, site) for site in (probes.top if sites is None else sites)}
     if not found:
         raise InputError("a swap needs at least one site")
-    classes = len(next(iter(found.values())).means)
-    rank = classes - 1 if rank is None else require_int("rank", rank, 1, classes - 1)
+    first = next(iter(found.values()))
+    classes, rows = len(first.means), len(first.basis)
+    rank = rows if rank is None else require_int("rank", rank, 1, rows)
     if not isinstance(to, Mapping):
         index = require_int("the class", int(to) if isinstance(to, bool) else to, 0, classes - 1)
         to = {site: one.means[index] for site, one in found.items()}
@@ -84,6 +87,21 @@ def swap(
             raise InputError(f"the donor needs a vector of width {one.means.shape[1]} for {site}")
     bases = tensors({site: one.basis[:rank] for site, one in found.items()})
     return Swap(bases, tensors({site: to[site] for site in found}), bases, strength, probes)
+
+
+def write(probes: ProbeSet, belief: bool, name: str | None = None, **when: Any) -> Condition:
+    """The condition that puts a class's mean into a learned subspace, at each of its tokens.
+
+    It needs no donor, so it works in closed loop.
+
+    Args:
+        probes: From `relay probe --method das`, or from `interventions.learning`.
+        belief: True writes that the event was seen, and False that it was not.
+        name: By default `write True` or `write False`.
+        **when: `role`, `steps` and `event`, as for any `Condition`.
+    """
+    edit, tokens = swap(probes, bool(belief)), probes.source.get("token", "last")
+    return Condition(name or f"write {bool(belief)}", [edit], tokens=tokens, **when)
 
 
 def random_swap(edit: Swap, seed: int = 0) -> Swap:
@@ -123,3 +141,7 @@ def motor_push(
         toward = slopes[site][option] - slopes[site][list(rivals)].mean(dim=0)
         outlets[site] = (toward / toward.norm() if toward.norm() > 1e-3 else 0 * toward)[None]
     return replace(edit, outlets=outlets, one_way=True)
+
+
+# In the package, the function `swap` hides this module, and the manual has spelled it this way.
+swap.logit_slopes = logit_slopes  # type: ignore[attr-defined]

@@ -1,5 +1,6 @@
 """A ProbeSet: a direction for each site, with its scores and its origin."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +12,15 @@ from numpy.typing import NDArray
 from probes.subspace import Subspace
 from relay_env.errors import InputError
 from relay_runs.arrays import load_arrays, save_arrays
+from relay_runs.files import user_path
 
 FILE_NAME = "probes.safetensors"
-_KIND, _VERSION = "probe set", 2  # version 2 added classes; files without them are still 1
+LEARNED = "das"
+"""The `method` in the source of a probe set whose subspaces were learned by interchange."""
+
+_KIND, _VERSION = "probe set", 3  # a file has the lowest version that can hold it
 _NUMBERS = ("layer", "scale", "threshold", "selection", "test", "shuffled")
+_UNSCORED: dict[str, Any] = dict.fromkeys(("selection", "test", "shuffled"), math.nan)
 
 Vector = NDArray[np.float32]
 
@@ -28,7 +34,7 @@ class Probe:
     is held out, and `shuffled` is the test score of the same fit to shuffled labels.
 
     With named classes only `subspace` decodes, and `direction` is its first. Files of the first
-    release have no subspace.
+    release have no subspace. A learned subspace has NaN for these scores, and its own in the set's.
     """
 
     direction: Vector
@@ -70,6 +76,11 @@ class ProbeSet:
     def __getitem__(self, site: str) -> Probe:
         return self.probes[site]
 
+    @property
+    def learned(self) -> bool:
+        """Whether its subspaces were learned by interchange, at the tokens `source["token"]`."""
+        return self.source.get("method") == LEARNED
+
     def transferred(self, agent: Any) -> "ProbeSet":
         """The same probes, accepted by an agent with the same sites and other weights."""
         source = {
@@ -103,7 +114,8 @@ class ProbeSet:
         sites = {}
         for site, probe in self.probes.items():
             arrays |= {f"direction/{site}": probe.direction, f"centre/{site}": probe.centre}
-            sites[site] = {name: getattr(probe, name) for name in _NUMBERS}
+            numbers = {name: getattr(probe, name) for name in _NUMBERS}
+            sites[site] = {name: value for name, value in numbers.items() if not math.isnan(value)}
             if probe.subspace:
                 arrays |= {f"{name}/{site}": one for name, one in probe.subspace._asdict().items()}
         header = {
@@ -113,12 +125,13 @@ class ProbeSet:
             "scores": dict(self.scores),
             "source": dict(self.source),
         }
-        save_arrays(Path(path), _KIND, _VERSION if "classes" in self.source else 1, arrays, header)
+        version = 3 if self.learned else 2 if "classes" in self.source else 1
+        save_arrays(Path(path), _KIND, version, arrays, header)
 
     @classmethod
     def load(cls, path: str | Path) -> "ProbeSet":
         """`path` is a probe set's file, or a run folder that holds one."""
-        path = Path(path).expanduser()
+        path = user_path(path)
         file = path / FILE_NAME if path.is_dir() else path
         arrays, header = load_arrays(file, _KIND, _VERSION)
         try:
@@ -126,7 +139,7 @@ class ProbeSet:
                 site: Probe(
                     arrays[f"direction/{site}"],
                     arrays[f"centre/{site}"],
-                    **numbers,
+                    **{**_UNSCORED, **numbers},
                     subspace=_subspace(arrays, site),
                 )
                 for site, numbers in header["sites"].items()

@@ -17,7 +17,8 @@ class Subspace(NamedTuple):
     """`basis` is (classes - 1, width), and `means` and `weights` are (classes, width).
 
     The basis is orthonormal, with the direction along which the classes differ most first. Rows
-    that the site has no use for are zero. False and True are the classes 0 and 1.
+    that the site has no use for are zero. False and True are the classes 0 and 1. A learned
+    subspace may have any number of rows.
     """
 
     basis: NDArray[np.float32]
@@ -34,6 +35,15 @@ class Subspace(NamedTuple):
             basis[: len(rows)] = np.linalg.svd((means - means.mean(axis=0)) @ rows.T)[2] @ rows
         basis *= np.where(basis @ (means[-1] - means[0]) < 0, -1, 1)[:, None]
         return cls(*(one.astype(np.float32) for one in (basis, means, weights, biases)))
+
+    @classmethod
+    def of_basis(cls, basis: NDArray[Any], means: NDArray[Any]) -> "Subspace":
+        """A given basis. It decodes by the nearest class mean inside it."""
+        centre = means.mean(axis=0, dtype=np.float64)
+        inside = (means - centre) @ basis.T
+        weights = inside @ basis
+        biases = -np.square(inside).sum(axis=1) / 2 - weights @ centre
+        return cls(*(part.astype(np.float32) for part in (basis, means, weights, biases)))
 
     def probabilities(self, values: NDArray[Any]) -> Floats:
         """(samples, classes), from (samples, width)."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from agents.checkpoint import (
     save_checkpoint,
 )
 from agents.vlm.agent import VLMAgent
-from agents.vlm.differentiable import fast_engine, log_probabilities
+from agents.vlm.differentiable import fast_engine
 from agents.vlm.tuned import save_adapter
 from relay_env import InputError
 
@@ -89,7 +88,7 @@ class Tuner:
 
     def run(self, objective: Objective, until: int) -> Iterator[dict[str, float]]:
         """Each step's figures."""
-        score = partial(log_probabilities, self.agent)
+        score = self.agent.log_probabilities
         while self.step < until:
             done = min(1.0, self.step / self._steps)
             rng = np.random.default_rng([self._seed, self.step])
@@ -114,7 +113,10 @@ class Tuner:
 
     def save_adapter(self, folder: Path) -> None:
         """A folder that peft loads, and `agents.load`."""
-        save_adapter(folder, self._config, peft.get_peft_model_state_dict(self._model), self._base)
+        weights = peft.get_peft_model_state_dict(self._model)
+        if self.agent.model.tower_in_bfloat16:  # the products that it learned with saw no more bits
+            weights = {name: weight.bfloat16() for name, weight in weights.items()}
+        save_adapter(folder, self._config, weights, self._base)
 
     def save(self, file: Path) -> None:
         weights = peft.get_peft_model_state_dict(self._model)

@@ -15,8 +15,8 @@ from torch import Tensor
 from agents.checksums import tensors_checksum
 from agents.noise import MemoryRanOutError
 from agents.protocol import Abilities, Decision, Request, Vector
-from agents.sites import Site
-from agents.vlm import precision, replies
+from agents.sites import GROUPS, Site
+from agents.vlm import differentiable, precision, replies
 from agents.vlm.devices import if_it_fits, upload
 from agents.vlm.engine import Engine
 from agents.vlm.families import adapter_for
@@ -60,7 +60,7 @@ class VLMAgent:
         family = adapter_for(model.config.model_type)
         self.adapter = family(model, processor, options.frame_size, options.video)
         precision.prepare(model, options.dtype)
-        taps = Taps(self.adapter.layers, self.adapter.heads)
+        self.taps = taps = Taps(self.adapter.layers, self.adapter.heads)
         self.sites: Mapping[str, Site] = taps.sites
         self.reference = Reference(self.adapter, taps)
         fast = options.engine == "fast" and self.adapter.packs and not options.video
@@ -169,8 +169,12 @@ class VLMAgent:
             for ask, request in zip(asks, requests, strict=True)
         ]
 
+    def log_probabilities(self, requests: Sequence[Request]) -> Tensor:
+        """(requests, options), with gradients to the weights and to the tensors of the edits."""
+        return differentiable.log_probabilities(self, requests)
+
     def _ask(self, request: Request) -> Ask:
-        require_choice("record_at", request.record_at, ("last", "vision_end", "vision"))
+        require_choice("record_at", request.record_at, ("last", "vision_end", *GROUPS))
         edits, record = tuple(request.edits), tuple(request.record)
         job = Job(self.prompt(request), edits, record, request.record_at, self._new_tokens)
         return job, tuple(request.question.options)

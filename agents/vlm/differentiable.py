@@ -1,65 +1,102 @@
-"""Packed passes that keep their gradients, on cached frame features. Tuning is built on them."""
+"""Packed passes that keep their gradients: to a model's weights, or to the tensors of an edit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import accumulate
+from operator import add
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from agents.protocol import Request
-from agents.vlm.agent import VLMAgent
 from agents.vlm.engine import Engine
 from agents.vlm.packing import Pack, Tree
+from agents.vlm.prefixes import cache_of
 from agents.vlm.prompts import Job
+from agents.vlm.taps import Tap
 from relay_env import InputError
 
-_PACK_TOKENS = 2048
+if TYPE_CHECKING:
+    from agents.vlm.agent import VLMAgent
+
+_PACK_TOKENS = 1024
 
 
 def fast_engine(agent: object) -> Engine:
-    if not isinstance(agent, VLMAgent) or agent.engine is None:
+    """The agent's engine, which tuning needs."""
+    if not isinstance(engine := getattr(agent, "engine", None), Engine):
         raise InputError(
             "tuning needs a vision-language model on the fast path: a family with an adapter, "
             "and neither --video nor --engine reference"
         )
-    return agent.engine
+    return engine
 
 
-def log_probabilities(agent: VLMAgent, requests: Sequence[Request]) -> Tensor:
-    """(requests, options), as the agent's decisions would give them. Edits are not applied."""
-    packs = [Pack()]
-    for request in requests:
-        job = Job(agent.prompt(request))
-        # No prefix comes from the cache, since its keys and values need gradients too.
-        while not packs[-1].add(
-            job, agent.adapter.tokens(job.prompt), _PACK_TOKENS, lambda _: None
-        ):
-            packs.append(Pack())
-    rows = torch.cat([_logits(agent, pack) for pack in packs]).float().log_softmax(-1)
-    ids = {o: agent.adapter.option_ids(o) for o in {one.question.options for one in requests}}
+def log_probabilities(agent: "VLMAgent", requests: Sequence[Request]) -> Tensor:
+    """(requests, options), under the requests' edits, as the agent's decisions would give them.
+
+    Under the dtype `mixed` the decoder's products are taken in bfloat16, which is several times
+    faster and exact enough to learn from. Measurements come from `decide`.
+    """
+    jobs = [Job(agent.prompt(request), tuple(request.edits)) for request in requests]
+    with _products_in_bfloat16(agent):
+        if agent.engine is None:
+            logits = {job: agent.reference.logits(job) for job in jobs}
+        else:
+            logits = {
+                job: row
+                for pack in _packs(agent, jobs)
+                for job, row in zip(pack.jobs, _logits(agent, pack), strict=True)
+            }
     return torch.stack(
         [
-            torch.stack([row[option].logsumexp(0) for option in ids[request.question.options]])
-            for row, request in zip(rows, requests, strict=True)
+            agent.option_scores(logits[job].float().log_softmax(-1), request.question.options)
+            for job, request in zip(jobs, requests, strict=True)
         ]
     )
 
 
-def _logits(agent: VLMAgent, pack: Pack) -> Tensor:
-    adapter, device = agent.adapter, agent.model.device
-    segments = [*pack.new, *pack.leaves]
-    ids = [token for s in segments for token in s.tokens.ids[s.start : s.end]]
-    positions = torch.cat([s.tokens.positions[..., s.start : s.end] for s in segments], dim=-1)
-    with torch.no_grad():
-        frames = fast_engine(agent).encoded([one for s in segments for one in s.pictures])
-    ends = list(accumulate(map(len, segments)))[-len(pack.leaves) :]
-    output = agent.model(
-        input_ids=torch.tensor([ids], device=device),
-        position_ids=positions.to(device),
-        attention_mask=adapter.mask(Tree(segments, device).reach(len(ids))),
-        use_cache=False,
-        logits_to_keep=torch.tensor(ends) - 1,
-        **({"mm_encoder_outputs": {"image": adapter.join(frames)}} if frames else {}),
-    )
+@contextmanager
+def _products_in_bfloat16(agent: "VLMAgent") -> Iterator[None]:
+    """Only inside the layers, so the residual stream and the read-out stay in float32."""
+    with ExitStack() as stack:
+        for layer in agent.adapter.layers if agent.model.tower_in_bfloat16 else ():
+            stack.callback(setattr, layer, "forward", layer.forward)
+            layer.forward = torch.autocast(agent.model.device.type, torch.bfloat16)(layer.forward)
+        yield
+
+
+def _packs(agent: "VLMAgent", jobs: Sequence[Job]) -> list[Pack]:
+    """A pack for each briefing, or more. Cached prefixes serve unless the weights are learning."""
+    learning = any(weight.requires_grad for weight in agent.model.parameters())
+    cached: Any = {}.get if learning else fast_engine(agent).prefixes.get
+    packs: dict[str, list[Pack]] = {}
+    for job in dict.fromkeys(jobs):
+        own = packs.setdefault(job.prompt.briefing, [Pack()])
+        while not own[-1].add(job, agent.adapter.tokens(job.prompt), _PACK_TOKENS, cached):
+            own.append(Pack())
+    return [pack for own in packs.values() for pack in own]
+
+
+def _logits(agent: "VLMAgent", pack: Pack) -> Tensor:
+    running, device = [*pack.new, *pack.leaves], agent.model.device
+    ids, positions, images = fast_engine(agent).inputs(running)
+    ends = list(accumulate(map(len, running)))[-len(pack.leaves) :]
+    taps = [
+        Tap.of(job, leaf.tokens, partial(add, end - len(ids) - leaf.end))
+        for job, leaf, end in zip(pack.jobs, pack.leaves, ends, strict=True)
+    ]
+    with agent.taps.attached(taps):
+        output = agent.model(
+            input_ids=torch.tensor([ids], device=device),
+            position_ids=positions.to(device),
+            attention_mask=agent.adapter.mask(Tree([*pack.old, *running], device).reach(len(ids))),
+            cache=cache_of(pack.old),
+            use_cache=True,
+            logits_to_keep=torch.tensor(ends) - 1,
+            **images,
+        )
     logits: Tensor = output.logits[0]
     return logits

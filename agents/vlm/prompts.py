@@ -60,6 +60,8 @@ class Tokens:
         if where == "vision":
             return [index for start, end in self.spans for index in range(start, end)]
         end = self.spans[-1][1] - 1
+        if where == "question":
+            return list(range(end + 1, last + 1))
         return [end] if where == "vision_end" else [end, last]
 
     @cached_property

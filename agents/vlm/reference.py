@@ -31,6 +31,10 @@ class Reference:
         inputs = self._adapter.placed(self._adapter.inputs(job.prompt))
         return self._taps.gradients(sites, lambda: objective(self._forward(job, inputs).logits))
 
+    def logits(self, job: Job) -> Tensor:
+        """Those of the token after the prompt, with their gradients."""
+        return self._forward(job, self._adapter.placed(self._adapter.inputs(job.prompt))).logits
+
     @torch.no_grad()
     def _run(self, job: Job) -> Result:
         inputs = self._adapter.placed(self._adapter.inputs(job.prompt))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.protocol import Vector
-from agents.sites import Placed, Seen, Site, require_fit, require_sites
+from agents.sites import GROUPS, Placed, Seen, Site, require_fit, require_sites
 from agents.vlm.devices import upload
 from agents.vlm.prompts import Job, Tokens
 
@@ -39,12 +39,12 @@ class Tap:
     def of(cls, job: Job, tokens: Tokens, row: Callable[[int], int]) -> "Tap":
         edits = [(placed, [row(i) for i in tokens.at(placed.tokens)]) for placed in job.edits]
         rows = [row(i) for i in tokens.at(job.record_at)]
-        return cls(edits, job.record, rows if job.record_at == "vision" else rows[0])
+        return cls(edits, job.record, rows if job.record_at in GROUPS else rows[0])
 
 
 def follows_reply(placed: Placed) -> bool:
     """Whether an edit also applies to each token that the model writes."""
-    return placed.tokens.endswith(("last", "all"))
+    return placed.tokens.endswith(("last", "question", "all"))
 
 
 @dataclass

@@ -122,7 +122,7 @@ def test_the_folder_plays_as_peft_loads_it_and_with_its_own_frames(tiny, tuned):
     assert margins(ours) == pytest.approx(margins(theirs), abs=1e-4)
     assert margins(ours) != pytest.approx(margins(stock), abs=1e-2)
     assert ours.identity["weights"] != stock.identity["weights"]
-    assert margins(agents.load(tuned / "checkpoints" / "step-0")) == pytest.approx(
+    assert margins(agents.load(tuned / "checkpoints" / "step-0", dtype="float32")) == pytest.approx(
         margins(stock), abs=1e-4
     )
 

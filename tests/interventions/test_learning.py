@@ -1,0 +1,192 @@
+"""Learned subspaces, on networks whose wiring is known and on tiny VLMs."""
+
+import zlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+
+import agents
+import interventions
+import relay_env
+from agents import Placed, Request, VLMOptions
+from agents.network import NetworkAgent
+from agents.recurrent import Architecture, Policy
+from agents.vlm.agent import VLMAgent
+from interventions import Swap
+from interventions.interchange import Location, Twins, follows_written, locations
+from interventions.learning import interchange, learn, search
+from probes import ProbeSet
+from relay_env import InputError, worlds
+from tests.planted import Planted
+from tests.tiny import build
+
+ROLE = "holder_0"
+QUIZ = worlds.quiz("chain", ROLE)
+PAIRS = {
+    split: worlds.pairs("chain", relay_env.episodes(16, split=split), ROLE)
+    for split in ("fit", "validation", "test")
+}
+TURNED = torch.linalg.qr(torch.randn(8, 8, generator=torch.Generator().manual_seed(0)))[0]
+LOUD, USED = TURNED[:2]
+
+
+class Wired(NetworkAgent):
+    """The belief stands loudly along LOUD, which nothing reads, and softly along USED."""
+
+    def __init__(self, signs=(1, -1, -1, 1)):
+        def encode(views, roles):
+            beliefs = torch.tensor([2.0 * view.truth["belief"] - 1 for view in views])
+            rngs = [np.random.default_rng(zlib.crc32(view.array.tobytes())) for view in views]
+            noise = torch.tensor(np.array([rng.normal(0, 0.1, 8) for rng in rngs])).float()
+            return beliefs[:, None] * (3 * LOUD + USED) + noise
+
+        def act(state, questions):
+            gains = torch.tensor([4.0 * signs[QUIZ.cells.index(q)] for q in questions])
+            margins = gains * (state["z"] @ USED)
+            return torch.stack([0 * margins, margins], dim=1)
+
+        def update(inputs, state):
+            return {"z": inputs}
+
+        super().__init__(
+            torch.nn.Identity(), update, act, {"z": 8}, fleeting=["z"], encode=encode,
+            reads_questions=True, control="decision",
+        )  # fmt: skip
+
+    @property
+    def abilities(self):
+        return replace(super().abilities, privileged=True)
+
+
+def twins_of(agent, count=8):
+    return [Twins(agent, ROLE, QUIZ, pairs[:count]) for pairs in PAIRS.values()]
+
+
+def accuracy(probes, twins):
+    margins = twins.margins(interchange(probes, twins), probes.source["token"])
+    return follows_written(margins).mean(axis=(0, 1)).tolist()
+
+
+@pytest.fixture(scope="module")
+def learned():
+    return search(*twins_of(Wired())[:2])
+
+
+def test_the_search_finds_a_direction_that_sets_the_answer_in_all_cells(learned):
+    test = twins_of(Wired())[2]
+    assert follows_written(test.margins()).mean() == 0
+    assert accuracy(learned, test) == [1, 1, 1, 1]
+    assert [row["rank"] for row in learned.scores["map"]] == [1]
+
+
+def test_learning_leaves_the_loud_direction_for_the_one_that_is_read():
+    fit = twins_of(Wired())[0]
+    start, end = (learn(fit, Location(("z",)), steps=steps)["z"].direction for steps in (0, 24))
+    assert start @ USED.numpy() < 0.4 < 0.7 < end @ USED.numpy()
+
+
+def test_a_direction_that_holds_the_plan_fails_under_the_reversed_rule():
+    fit, validation, test = twins_of(Wired(signs=(1, -1, 1, -1)))
+    found = search(fit, validation, ranks=(1, 2))
+    assert accuracy(found, test) == [1, 1, 0, 0]
+    assert [row["rank"] for row in found.scores["map"]] == [1, 2]
+
+
+def test_fitting_never_asks_under_the_reversed_rule():
+    agent, asked = Wired(), set()
+    act = agent._act
+    agent._act = lambda state, questions: asked.update(questions) or act(state, questions)
+    learn(twins_of(agent)[0], Location(("z",)), steps=2)
+    assert asked == set(QUIZ.cells[:2])
+
+
+def test_shuffled_labels_write_no_belief():
+    fit, _, test = twins_of(Wired())
+    null = learn(fit, Location(("z",)), shuffled=True)
+    margins = test.margins(lambda pair, belief: interventions.swap(null, belief))
+    assert follows_written(margins).mean() <= 0.7
+
+
+def test_a_stored_subspace_writes_both_ways_in_closed_loop(learned, tmp_path):
+    learned.save(tmp_path / "probes.safetensors")
+    with safe_open(tmp_path / "probes.safetensors", "numpy") as file:
+        assert '"format_version": 3' in file.metadata()["relay_chain"]
+    loaded = ProbeSet.load(tmp_path)
+    conditions = [agents.NO_EDIT, *(interventions.write(loaded, b) for b in (True, False))]
+    rows = agents.run({ROLE: Wired()}, relay_env.episodes(1), conditions)
+    choices = {row["condition"]: [entry["choice"] for entry in row["decisions"]] for row in rows}
+    assert choices["none"][0] == 0 and choices["none"][-1] == 1
+    assert choices["write True"] == [1]
+    assert set(choices["write False"]) == {0}
+
+
+def test_a_recurrent_network_has_one_cell_and_keeps_its_own_weights_free_of_gradients():
+    world = relay_env.episodes(1)[0].make()
+    policy = Policy(Architecture.for_world("lstm", world, ROLE))
+    fit, validation, _ = twins_of(policy.agent(), 2)
+    found = search(fit, validation, ranks=(3,), steps=3)
+    assert found.top == ("h", "c") and len(found.scores["validation"]) == 1
+    basis = found["h"].subspace.basis
+    np.testing.assert_allclose(basis @ basis.T, np.eye(3), atol=1e-5)
+    assert all(weight.grad is None for weight in policy.parameters())
+
+
+def test_an_agent_without_the_differentiable_method_is_refused():
+    agent = Planted()
+    with pytest.raises(InputError, match="gives no gradients"):
+        learn(twins_of(agent, 2)[0], locations(agent)[0])
+
+
+@pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma3"])
+@pytest.mark.parametrize("tokens", ["vision", "question"])
+def test_gradients_through_edits_equal_those_of_a_plain_hook(family, tokens):
+    model, processor = build(family)
+    agent = VLMAgent(model.requires_grad_(False), processor, VLMOptions(frames=1, frame_size=64))
+    twins, site = twins_of(agent, 1)[0], "residual.0"
+    twins.margins()  # fills the cache of prefixes
+    width = agent.sites[site].width
+    basis = torch.randn(1, width, generator=torch.Generator().manual_seed(0)) / width**0.5
+    basis, target = basis.requires_grad_(), torch.ones(width)
+    placed = Placed(Swap({site: basis}, {site: target}, {site: basis}), tokens)
+    requests = [twins.request(0, belief, cell, placed) for belief, cell in ((0, 0), (1, 2), (1, 1))]
+    yes = agent.adapter.option_ids(("No", "Yes"))[1]
+
+    def plain(request):
+        inputs = agent.adapter.inputs(agent.prompt(request))
+        in_frame = inputs["input_ids"][0] == model.config.image_token_id
+        after = torch.arange(len(in_frame)) > in_frame.nonzero().max()
+        chosen = (in_frame if tokens == "vision" else after)[:, None]
+        with agent.adapter.layers[0].register_forward_hook(
+            lambda _, args, z: z + chosen * ((target - z) @ basis.T @ basis)
+        ):
+            return model(**inputs).logits[0, -1].log_softmax(-1)[yes].logsumexp(0)
+
+    expected = torch.stack([plain(request) for request in requests])
+    slope = torch.autograd.grad(expected.sum(), basis)[0]
+    options = replace(agent.options, engine="reference")
+    for path in (agent, VLMAgent(model, processor, options)):
+        found = path.log_probabilities(requests)[:, 1]
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+        ours = torch.autograd.grad(found.sum(), basis)[0]
+        torch.testing.assert_close(ours, slope, atol=1e-4, rtol=1e-3)
+    decided = [decision.logits[1] for decision in agent.decide(requests)]
+    assert decided == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+def test_the_question_is_recorded_token_by_token():
+    agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
+    request = replace(twins_of(agent, 1)[0].request(0, 1, 0), record=("residual.1",))
+    question, last = agent.decide([replace(request, record_at="question"), request])
+    tokens = agent.adapter.tokens(agent.prompt(Request(request.memory, request.question)))
+    recorded = question.activations["residual.1"]
+    assert len(recorded) == len(tokens.ids) - tokens.spans[-1][1]
+    np.testing.assert_allclose(recorded[-1], last.activations["residual.1"], atol=1e-5)
+
+
+def test_logit_slopes_is_found_under_each_documented_name():
+    from interventions.swap import logit_slopes
+
+    assert interventions.swap.logit_slopes is interventions.logit_slopes is logit_slopes
