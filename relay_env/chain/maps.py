@@ -1,6 +1,5 @@
 """Reading text maps as people save them, and refusing wrong ones by line and column."""
 
-import codecs
 import os
 import re
 import unicodedata
@@ -8,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import chardet
 import numpy as np
 
 from relay_env.chain import codes as c
@@ -17,11 +17,17 @@ from relay_env.errors import InputError
 MAX_SIDE = 64
 MAX_BYTES = 65_536
 CELLS = frozenset("#." + c.MARKS)
+# Cells are ASCII, so a title in some other encoding may lose letters at no cost.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "cp1252"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+)
+_GARBLED_BOM = "\ufeff".encode().decode("cp1252")
 _NARROWEST = len("3A.BG")
 _SEPARATORS = frozenset(',;|"')
-_DECORATION = re.compile(r"\s*(```.*|~~~.*|[-=_*~+\s]+)")
+_DECORATION = re.compile(r"```.*|~~~.*|[-=_*~+\s]+")
 _HEADING = re.compile(r"#{1,6}\s+([^#\s][^#]*)#*")
-_PATH = re.compile(r"/|\.[A-Za-z]*[c-zC-FH-Z]\w*$")  # a folder, or a suffix that is not cells
+_PATH = re.compile(r"/|\.[abABG]*[c-zC-FH-Z]\w*$")  # a folder, or a suffix that is not cells
 
 
 @dataclass(frozen=True)
@@ -52,22 +58,8 @@ def read_map(source: str | os.PathLike[str]) -> Layout:
         raise InputError(f"cannot read the map file {os.fspath(source)!r}: {cause}") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: a map may have at most {MAX_BYTES} bytes")
-    return _parse(_decode(data), os.fspath(source))
-
-
-def _decode(data: bytes) -> str:
-    """Cells are ASCII, so a title in some other encoding may lose letters at no cost."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", errors="replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    if 4 * abs(even - odd) > len(data):  # UTF-16 with no mark: every other byte is zero
-        return data.decode("utf-16-be" if even > odd else "utf-16-le", errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS)["encoding"] or "cp1252"
+    return _parse(data.decode(encoding, errors="replace"), os.fspath(source))
 
 
 def _is_text(source: str) -> bool:
@@ -118,7 +110,7 @@ def _is_row(line: _Line, width: int, gates: list[int]) -> bool:
     Doubt counts as a row: a refusal is easy to mend, and a dropped row changes the world unseen.
     """
     chars = line.chars
-    if _DECORATION.fullmatch(line.text):
+    if _DECORATION.fullmatch(line.text.strip()):
         return False
     few_slips = abs(len(chars) - width) <= 1 and (_foreign(chars) <= 1 or _mostly_cells(chars))
     in_line = len(gates) == 2 and all(chars[col : col + 1] in ("#", "A", "B") for col in gates)
@@ -133,6 +125,7 @@ def _is_row(line: _Line, width: int, gates: list[int]) -> bool:
 
 
 def _rows(text: str, name: str) -> list[_Line]:
+    text = text.removeprefix(_GARBLED_BOM)
     lines = [_Line(n, line, _cells(line)) for n, line in enumerate(text.splitlines(), 1)]
     lines = [line for line in lines if line.cells]
     width, gates = _outline(lines)

@@ -59,6 +59,31 @@ def test_encodings(encoding, tmp_path):
     assert str(read_map(str(path))) == MAP
 
 
+@every_map
+@pytest.mark.parametrize(
+    "saved",
+    [
+        *(("Карта номер один\n{}", name) for name in ("koi8-r", "cp1251", "shift_jis", "euc-kr")),
+        *(("迷路の地図\n{}", name) for name in ("gbk", "utf-8", "utf-16-le", "utf-32-be")),
+        ("Übung 1\n\xa0{}", "utf-8"),
+        ("\xa0{}", "cp1252"),
+        ("ï»¿\xa0{}", "cp1252"),  # an editor kept the mark of UTF-8
+        ("{}\r\n\x1a", "ascii"),
+    ],
+)
+def test_a_title_in_any_encoding_and_stray_marks_cost_no_cell(text, saved, tmp_path):
+    form, encoding = saved
+    (tmp_path / "map.txt").write_bytes(form.format(text).encode(encoding))
+    assert str(read_map(tmp_path / "map.txt")) == text
+
+
+def test_lines_as_long_as_a_file_may_be_are_read():
+    """With patterns that backtrack, each of these takes many seconds."""
+    assert str(read_map(f"{' ' * 65_000}Title\n{MAP}")) == MAP
+    with pytest.raises(InputError, match="cannot read the map file"):
+        read_map(f".{'c' * 65_000}!")
+
+
 @pytest.mark.parametrize("title", TITLES)
 def test_a_title_is_skipped(title):
     for text in MAPS.values():
