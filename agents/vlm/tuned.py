@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import peft
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
@@ -15,11 +14,12 @@ from agents.vlm.agent import VLMAgent
 from agents.vlm.loading import load_vlm
 from agents.vlm.options import VLMOptions
 from relay_env import InputError
+from relay_runs.arrays import HEADER_KEY, read_header
 from relay_runs.files import read_json, require_version, write_bytes, write_json
 from relay_runs.progress import say
 
 CONFIG_FILE, WEIGHTS_FILE = "adapter_config.json", "adapter_model.safetensors"
-_VERSION, _KEY = 1, "relay_chain"
+_VERSION = 1
 _ADOPTED = ("frames", "frame_size", "revision")
 
 
@@ -30,7 +30,9 @@ def save_adapter(
     header = {"format": "adapter", "format_version": _VERSION}
     header |= {name: base[name] for name in (*_ADOPTED, "weights")}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    write_bytes(folder / WEIGHTS_FILE, save(tensors, {"format": "pt", _KEY: json.dumps(header)}))
+    write_bytes(
+        folder / WEIGHTS_FILE, save(tensors, {"format": "pt", HEADER_KEY: json.dumps(header)})
+    )
     fields = {n: sorted(v) if isinstance(v, set) else v for n, v in config.to_dict().items()}
     name = str(Path(base["name"]).resolve()) if Path(base["name"]).is_dir() else base["name"]
     write_json(folder / CONFIG_FILE, {**fields, "base_model_name_or_path": name})
@@ -41,7 +43,10 @@ def load_tuned(folder: Path, options: VLMOptions) -> VLMAgent:
     base = read_json(folder / CONFIG_FILE).get("base_model_name_or_path")
     if not isinstance(base, str) or not base:
         raise InputError(f"{folder / CONFIG_FILE} does not name its base_model_name_or_path")
-    header, usual = _header(folder / WEIGHTS_FILE), VLMOptions()
+    if not (file := folder / WEIGHTS_FILE).is_file():
+        raise InputError(f"there is no {file}; an adapter is read from safetensors only")
+    header, usual = read_header(file), VLMOptions()
+    require_version(file, header.get("format_version", _VERSION), _VERSION)
     adopted = {
         name: header[name]
         for name in _ADOPTED
@@ -63,17 +68,3 @@ def load_tuned(folder: Path, options: VLMOptions) -> VLMAgent:
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"the adapter in {folder} does not fit {base}: {reason}") from None
     return VLMAgent(merged, plain.adapter.processor, plain.options, str(folder))
-
-
-def _header(file: Path) -> dict[str, Any]:
-    """Empty for an adapter that was made elsewhere."""
-    if not file.is_file():
-        raise InputError(f"there is no {file}; an adapter is read from safetensors only")
-    try:
-        with safe_open(file, "pt") as opened:
-            header = dict(json.loads((opened.metadata() or {}).get(_KEY, "{}")))
-    except (SafetensorError, OSError, ValueError, TypeError) as error:
-        raise InputError(f"{file} is cut short, or is no safetensors file: {error}") from None
-    if header:
-        require_version(file, header.get("format_version"), _VERSION)
-    return header
