@@ -1,5 +1,6 @@
 """A trained policy on disk: weights and trainer state in one file, so they cannot fall apart."""
 
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agents.protocol import Agent
+from agents.network import NetworkAgent
 from relay_env import InputError
 from relay_runs.arrays import load_arrays, save_arrays
 
@@ -55,18 +56,33 @@ def load_checkpoint(file: Path) -> Checkpoint:
         raise InputError(f"{file} is a damaged checkpoint: {error!r}") from None
 
 
-def load_policy(folder: Path) -> Agent:
-    """The agent in a folder that `relay train` filled."""
+def load_policy(folder: Path) -> NetworkAgent:
+    """The agent in a folder that `relay train` filled. Its `progress` says how far that got."""
     file = folder / FILE_NAME
     checkpoint = load_checkpoint(file)
     if checkpoint.builder not in _BUILDERS:
         raise InputError(f"{file} holds a {checkpoint.builder!r} policy; upgrade relay-chain")
     builder = import_module(_BUILDERS[checkpoint.builder])
     try:
-        agent: Agent = builder.from_checkpoint(checkpoint, str(folder))
+        agent: NetworkAgent = builder.from_checkpoint(checkpoint, str(folder))
     except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"the weights in {file} do not fit its config: {error}") from None
+    agent.progress = dict(checkpoint.progress)
     return agent
+
+
+def refuse_sb3_archive(path: Path) -> None:
+    """Raise if `path` names a model that Stable-Baselines3 saved, or a folder with only such."""
+    files = [path, Path(f"{path}.zip")]  # SB3 adds the ending itself
+    if path.is_dir():
+        files = [] if any(path.glob("*.safetensors")) else sorted(path.glob("*.zip"))
+    for file in files:
+        if zipfile.is_zipfile(file) and zipfile.Path(file, "policy.pth").exists():
+            raise InputError(
+                f"{file} is a Stable-Baselines3 model. Opening one can run code, so relay does "
+                "not. If you trust it, load it in Python and pass it to agents.sb3.from_sb3, as "
+                "docs/training.md shows"
+            )
 
 
 def optimiser_tensors(optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:

@@ -42,6 +42,10 @@ class NetworkAgent:
 
     roles: tuple[str, ...] | None = None
     """The roles that it can play, if not all."""
+    progress: Mapping[str, Any] = {}
+    """For a stored policy, the `step` that its training reached, and its planned `steps`."""
+    settings: Callable[[], dict[str, Any]] = dict
+    """Gives what decides its answers apart from the weights, for `identity`."""
 
     def __init__(
         self,
@@ -74,7 +78,8 @@ class NetworkAgent:
         digest = hashlib.sha256()
         for _, weight in sorted(self.module.state_dict().items()):
             digest.update(weight.float().cpu().numpy().tobytes())
-        return {"name": self.name, "control": self.control, "weights": digest.hexdigest()[:16]}
+        found = {"name": self.name, "control": self.control, "weights": digest.hexdigest()[:16]}
+        return {**found, "temperature": self._temperature, **self.settings()}
 
     @property
     def abilities(self) -> Abilities:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint
+from agents.checksums import checksum
 from agents.network import NetworkAgent, State
 from relay_env import InputError, View
 from relay_env.errors import require_choice
@@ -130,7 +131,7 @@ class Policy(nn.Module):
     def agent(self, name: str | None = None) -> NetworkAgent:
         """The policy as an Agent. They share their weights."""
         core = self.architecture.core
-        return NetworkAgent(
+        agent = NetworkAgent(
             self,
             self.update,
             lambda state: self.head(state["h"]),
@@ -139,6 +140,8 @@ class Policy(nn.Module):
             encode=self._distinct,
             name=name or core,
         )
+        agent.settings = lambda: {"architecture": checksum(asdict(self.architecture))}
+        return agent
 
     def _distinct(self, views: Sequence[View], roles: Sequence[str]) -> tuple[Tensor, Tensor]:
         if (shape := views[0].array.shape) != self.architecture.shape:

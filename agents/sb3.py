@@ -1,6 +1,7 @@
 """A policy of Stable-Baselines3's PPO, or of sb3-contrib's RecurrentPPO, as an Agent with sites."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint
+from agents.checksums import checksum
 from agents.network import NetworkAgent, State
 from relay_env import InputError, View
 from relay_env.features import WIDTH, features
@@ -27,15 +31,30 @@ def from_sb3(
     roles: Collection[str] | None = None,
     temperature: float = 0.0,
     name: str | None = None,
+    normalize: VecNormalize | None = None,
 ) -> NetworkAgent:
-    """`policy` is a PPO or RecurrentPPO model, or its `policy`. The agent picks every action.
+    """A trained policy as an agent that picks every action. The two share their weights.
 
     PPO has one site, `latent`: the input of the action head. RecurrentPPO has its actor's `h` and
-    `c`, or `h.0`, `c.0` and so on with several layers. `encode(views, roles)` makes a batch of
-    observations; by default the policy's space picks pixels, features or the symbolic array.
-    `temperature` is 0 for the likeliest action, and 1 to sample as in training. With `roles`, the
-    agent refuses any other.
+    `c`, or `h.0`, `c.0` and so on with several layers.
+
+    Args:
+        policy: A PPO or RecurrentPPO model, or its `policy`.
+        encode: `encode(views, roles)` makes a batch of observations. By default the policy's
+            space picks pixels, features or the symbolic array.
+        roles: The roles that the agent may play; by default any.
+        temperature: 0 takes the likeliest action, and 1 samples as in training.
+        name: What reports call it.
+        normalize: The `VecNormalize` whose statistics are applied to each batch. By default it
+            is the model's own, unless you pass `encode`.
     """
+    if normalize is None and encode is None and isinstance(policy, BaseAlgorithm):
+        normalize = policy.get_vec_normalize_env()
+        if normalize is None and policy._last_original_obs is not None:
+            raise InputError(
+                "this model was trained behind VecNormalize, whose statistics are not saved with "
+                "it; pass normalize=VecNormalize.load(file, env)"
+            )
     policy = getattr(policy, "policy", policy)
     if not isinstance(policy, ActorCriticPolicy):
         raise InputError(f"from_sb3 takes PPO or RecurrentPPO, not {type(policy).__name__}")
@@ -53,9 +72,9 @@ def from_sb3(
                 f"{name} was trained as {', '.join(roles)} and cannot play {others[0]}; "
                 "give it its role, as in --agent ROLE=FOLDER"
             )
-        batch = encode(views, players)
+        batch: Any = encode(views, players)
         try:
-            return policy.obs_to_tensor(batch)[0]
+            return policy.obs_to_tensor(normalize.normalize_obs(batch) if normalize else batch)[0]
         except ValueError:
             raise InputError(
                 f"{name} takes observations of shape {space.shape}, not {np.shape(batch)[1:]}; "
@@ -65,7 +84,18 @@ def from_sb3(
     parts = _recurrent if isinstance(policy, RecurrentActorCriticPolicy) else _memoryless
     agent = NetworkAgent(policy, **parts(policy), encode=inputs, temperature=temperature, name=name)
     agent.roles = None if roles is None else tuple(roles)
+    agent.settings = partial(_settings, policy, normalize)
     return agent
+
+
+def _settings(policy: ActorCriticPolicy, normalize: Any) -> dict[str, Any]:
+    """The layers' kinds tell apart networks whose weights have the same shapes."""
+    layers = [type(layer).__name__ for layer in policy.modules() if not any(layer.children())]
+    statistics = None
+    if normalize and normalize.norm_obs:
+        running = normalize.obs_rms
+        statistics = checksum([running.mean, running.var, normalize.clip_obs, normalize.epsilon])
+    return {"architecture": checksum([layers, policy.normalize_images]), "normalize": statistics}
 
 
 def _encoder(space: spaces.Box) -> Encoder:
