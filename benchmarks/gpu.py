@@ -1,6 +1,6 @@
 """`python -m benchmarks.gpu`: the whole matrix on a random-weight model of Qwen2-VL-7B's size.
 
-It writes the checkpoint (17 GB), runs `relay check` in float32 and bfloat16, times `relay card`
+It writes the checkpoint (17 GB), runs `relay check` in each dtype, times `relay card`
 from loading to report, and times the closed loop. Nothing is downloaded.
 """
 
@@ -49,6 +49,8 @@ class Options:
     device: str = "auto"
     scratch: Path | None = None
     """Where the checkpoint and the run are kept meanwhile; by default, the temporary folder."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The dtype that is timed."""
     batch_size: int = 128
     episodes: int = 256
 
@@ -95,14 +97,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             clear_device_cache(garbage_collection=True)
             return relay([command, "--agent", str(folder), "--device", options.device, *flags])
 
-        statuses = [run("check", "--dtype", dtype) for dtype in ("float32", "bfloat16")]
+        statuses = [run("check", "--dtype", dtype) for dtype in ("float32", "mixed", "bfloat16")]
         flags = ["--out", str(Path(scratch, "run")), "--batch-size", str(options.batch_size)]
         few = ["--bases", "2", "--probe-seeds", "42", "--frame-size", "56"] if tiny else []
         start = time.perf_counter()
-        statuses.append(run("card", *flags, *few))
+        statuses.append(run("card", "--dtype", options.dtype, *flags, *few))
         minutes = (time.perf_counter() - start) / 60
         clear_device_cache(garbage_collection=True)
-        agent = agents.load(folder, frames=4, device=options.device, frame_size=56 if tiny else 256)
+        agent = agents.load(
+            folder,
+            frames=4,
+            device=options.device,
+            dtype=options.dtype,
+            frame_size=56 if tiny else 256,
+        )
         assert isinstance(agent, VLMAgent)
         print_figures(loop.figures(agent, 2 if tiny else options.episodes, options.batch_size))
     print(f"\nrelay card: {minutes:.1f} min; the aim at full size is under {AIM_MINUTES}")

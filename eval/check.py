@@ -10,15 +10,19 @@ from torch import Tensor
 import agents
 import relay_env
 from agents import Placed, Request, VLMOptions
+from agents.noise import noise_floor
+from agents.protocol import abilities_of
 from agents.sites import Seen
 from agents.vlm.agent import VLMAgent
+from agents.vlm.precision import dtype_name
 from agents.vlm.prompts import Job
 from interventions import Shift
 from relay_env import InputError
 from relay_env.world import expert_actions
+from relay_runs.progress import say
 
 FP32_TOLERANCE = 1e-3
-_HALF_ROUNDINGS = 16  # in 16 bits, how many roundings of the largest logit two paths may differ by
+_ROUNDING_RATIO = 3  # how much further from float32 the fast path may be than the reference path
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,23 @@ class _Gate:
 def check(options: Check) -> list[Finding]:
     agent = agents.load(options.agent, **asdict(options.vlm))
     if not isinstance(agent, VLMAgent):
-        raise InputError(f"{options.agent} is a scripted agent; relay check takes a model")
-    # On a GPU, convolutions would otherwise round their inputs to 10 bits.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        return verify(agent, options.seed)
+        raise InputError(f"{options.agent} is a script or a policy; relay check takes a model")
+    findings = verify(agent, options.seed)
+    if abilities_of(agent).margins:
+        request = _request(agent, relay_env.episodes(1, seed=options.seed)[0])
+        edits = _edits(agent, request, options.seed)
+        floor = noise_floor(agent, [replace(request, edits=(placed,)) for placed in edits])
+        say(
+            f"Noise floor in {dtype_name(agent.model)}, on one prompt with {len(edits)} edits: "
+            f"rounding moves a margin by up to {floor.margin:.1e} logits, and an edit's effect by "
+            f"up to {floor.effect:.1e}."
+        )
+    return findings
 
 
 def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
-    first, second = (_request(agent, one) for one in relay_env.episodes(3, seed=seed)[::2])
+    """The paths are compared in float32 whatever the dtype, since rounding would hide a fault."""
+    first, second = (_request(agent, episode) for episode in relay_env.episodes(3, seed=seed)[::2])
     long, short = (
         Job(agent.prompt(first)),
         Job(agent.prompt(replace(first, memory=first.memory[-1:]))),
@@ -79,36 +92,35 @@ def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
     edited = [replace(long, edits=(placed,)) for placed in _edits(agent, first, seed)]
     jobs = [long, short, other, *edited]
 
-    reference = torch.stack([result.logits for result in agent.reference.run(jobs)])
-    half = agent.model.dtype != torch.float32
-    rounding = torch.finfo(agent.model.dtype).eps * float(reference.abs().max())
-    bound = _HALF_ROUNDINGS * rounding if half else FP32_TOLERANCE
+    def logits(batch: Sequence[Job], path: str, float32: bool = True) -> Tensor:
+        with agent.afresh(float32):
+            engine = None if path == "reference" else agent.engine
+            if engine and path == "blocks":  # as long passes do, and these few jobs would not
+                engine.block = 1
+            return torch.stack([result.logits for result in (engine or agent.reference).run(batch)])
 
-    def fast(batch: Sequence[Job]) -> Tensor:
-        agent.forget()
-        return torch.stack(
-            [result.logits for result in (agent.engine or agent.reference).run(batch)]
-        )
-
+    reference = logits(jobs, "reference")
     together, agreement, batching = reference, None, None
     if agent.engine:
-        together = fast(jobs)
-        # Long passes attend in blocks, which these few jobs would not need.
-        usual, agent.engine.block = agent.engine.block, 1
-        try:
-            in_blocks = fast(jobs)
-        finally:
-            agent.engine.block = usual
-        agreement = _apart(torch.stack([together, in_blocks]), reference)
-        batching = _apart(together, torch.cat([fast([job]) for job in jobs]))
-    floor = rounding if half else bound
-    weakest = min(_apart(together[0], logits) for logits in together[3:])
-    return [
-        Finding("the fast path equals the reference", agreement, bound),
-        Finding("batched equals single", batching, bound),
-        Finding("the image matters", _apart(together[1], together[2]), floor, must_differ=True),
-        Finding("every edit matters", weakest, floor, must_differ=True),
+        together = logits(jobs, "fast")
+        agreement = _apart(torch.stack([together, logits(jobs, "blocks")]), reference)
+        batching = _apart(together, torch.cat([logits([job], "fast") for job in jobs]))
+    image = _apart(together[1], together[2])
+    weakest = min(_apart(together[0], row) for row in together[3:])
+    findings = [
+        Finding("the fast path equals the reference", agreement, FP32_TOLERANCE),
+        Finding("batched equals single", batching, FP32_TOLERANCE),
+        Finding("the image matters", image, FP32_TOLERANCE, must_differ=True),
+        Finding("every edit matters", weakest, FP32_TOLERANCE, must_differ=True),
     ]
+    if agent.engine and (dtype := dtype_name(agent.model)) != "float32":
+        plain, *fast = (
+            _apart(logits(jobs, path, float32=False), reference)
+            for path in ("reference", "fast", "blocks")
+        )
+        claim = f"in {dtype}, it rounds about as the reference does"
+        findings.append(Finding(claim, max(fast), _ROUNDING_RATIO * plain + FP32_TOLERANCE))
+    return findings
 
 
 def _apart(one: Tensor, other: Tensor) -> float:

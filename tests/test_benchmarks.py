@@ -52,6 +52,6 @@ def test_the_gpu_benchmark_runs_at_a_tiny_size(tmp_path, capsys):
     assert gpu.main(["--device", "cpu"]) == 2
     assert gpu.main(["--size", "tiny", "--device", "cpu", "--scratch", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
-    assert printed.count("passed") == 8
+    assert printed.count("passed") == 4 + 5 + 5
     assert "relay card:" in printed
     assert not list(tmp_path.iterdir())
