@@ -15,20 +15,34 @@ from probes import ProbeSet
 from relay_env import InputError
 
 
-def tensors(vectors: Mapping[str, ArrayLike]) -> dict[str, Tensor]:
-    found = {site: np.asarray(vector, np.float32).copy() for site, vector in vectors.items()}
-    for site, vector in found.items():
-        if not np.isfinite(vector).all():
+def tensors(vectors: Mapping[str, ArrayLike | Tensor]) -> dict[str, Tensor]:
+    """Finite float32 copies on the CPU, with no gradients.
+
+    Args:
+        vectors: For each site, a list, an array, or a tensor of any dtype on any device.
+    """
+    found = {}
+    for site, vector in vectors.items():
+        values = vector.detach() if isinstance(vector, Tensor) else np.array(vector, np.float64)
+        found[site] = torch.as_tensor(values).to("cpu", torch.float32, copy=True)
+        if not found[site].isfinite().all():
             raise InputError(f"the edit at {site} is not finite; check its strength")
-    return {site: torch.from_numpy(vector) for site, vector in found.items()}
+    return found
 
 
 class Shift:
-    """Adds a fixed vector at each site: `Shift({"head.3.1": vector})`."""
+    """Adds a fixed vector at each site: `Shift({"head.3.1": vector})`.
+
+    Args:
+        vectors: For each site, a list, an array or a tensor of the site's width. It is copied.
+        fitted: The probe set that the vectors came from. Agents with other weights are refused.
+    """
 
     reads = ()
 
-    def __init__(self, vectors: Mapping[str, ArrayLike], fitted: ProbeSet | None = None) -> None:
+    def __init__(
+        self, vectors: Mapping[str, ArrayLike | Tensor], fitted: ProbeSet | None = None
+    ) -> None:
         self.shifts = tensors(vectors)
         self.writes = tuple(self.shifts)
         self.fitted = fitted
@@ -61,14 +75,25 @@ class _Removal:
 
 
 def add(probes: ProbeSet, alpha: float) -> Shift:
-    """`z += alpha * sigma * u` at the top sites."""
+    """`z += alpha * sigma * u` at the top sites.
+
+    Args:
+        probes: Gives each site's unit direction `u`, and its activations' spread `sigma` along it.
+        alpha: The strength, in units of `sigma`. A negative one pushes the other way.
+    """
     return Shift(
         {site: alpha * probes[site].scale * probes[site].direction for site in probes.top}, probes
     )
 
 
 def remove(probes: ProbeSet, strength: float = 1.0, *, times_sigma: bool = False) -> _Removal:
-    """`z -= strength * (u . z) u` at the top sites. `times_sigma` is the CARD paper's formula."""
+    """`z -= strength * (u . z) u` at the top sites.
+
+    Args:
+        probes: Gives each site's unit direction `u`.
+        strength: 1 removes all of `z` that lies along `u`.
+        times_sigma: Multiply the strength by the site's `sigma`, as the CARD paper does.
+    """
     if not math.isfinite(strength):
         raise InputError(f"the strength of a removal must be finite, not {strength}")
     directions = tensors({site: probes[site].direction for site in probes.top})
@@ -77,7 +102,13 @@ def remove(probes: ProbeSet, strength: float = 1.0, *, times_sigma: bool = False
 
 
 def random_directions(probes: ProbeSet, alpha: float, seed: int = 0) -> Shift:
-    """`add`, with the same sites and the same norm at each, in random directions."""
+    """`add`, with the same sites and the same norm at each, in random directions.
+
+    Args:
+        probes: As for `add`.
+        alpha: As for `add`.
+        seed: Picks the directions.
+    """
     rng = np.random.default_rng([seed, 0])
     vectors = {}
     for site in probes.top:
@@ -92,7 +123,13 @@ def has_other_sites(probes: ProbeSet) -> bool:
 
 
 def random_sites(probes: ProbeSet, alpha: float, seed: int = 0) -> Shift:
-    """`add` at as many sites, drawn from those outside the top, each along its own probe."""
+    """`add` at as many sites, drawn from those outside the top, each along its own probe.
+
+    Args:
+        probes: As for `add`. It needs as many sites outside the top as in it.
+        alpha: As for `add`.
+        seed: Picks the sites.
+    """
     others = [site for site in probes.probes if site not in probes.top]
     if not has_other_sites(probes):
         raise InputError(

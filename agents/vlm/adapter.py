@@ -40,6 +40,13 @@ class Adapter:
     """Serves any family on the reference path. A subclass with `packs` opens the fast path.
 
     `end_of_turn` names tokens that end a reply, in case the checkpoint does not list them.
+    docs/models.md says which methods to override, and when.
+
+    Args:
+        model: The transformers model.
+        processor: Its processor.
+        frame_size: The side of a frame in pixels.
+        video: Pass a prompt's frames as one video. The family must have `takes_video`.
     """
 
     model_types: ClassVar[tuple[str, ...]] = ()
@@ -113,6 +120,19 @@ class Adapter:
         dtype = self.model.dtype
         mask = torch.zeros(allowed.shape, dtype=dtype, device=allowed.device)
         return mask.masked_fill_(~allowed, torch.finfo(dtype).min).view(-1, 1, *allowed.shape[-2:])
+
+    @property
+    def context(self) -> int:
+        """How many tokens a prompt and its reply may have.
+
+        Dynamic scaling is not counted: it would let the longest prompt of a pass change the rest.
+        """
+        stated = self.text_config.max_position_embeddings
+        rope = getattr(self.text_config, "rope_parameters", None) or {}
+        if rope.get("rope_type") not in ("linear", "yarn"):
+            return int(stated)
+        trained = rope.get("original_max_position_embeddings") or stated
+        return int(max(stated, trained * (rope.get("factor") or 1)))
 
     @cached_property
     def layers(self) -> list[Any]:
@@ -234,7 +254,9 @@ class Adapter:
         """Run the vision tower on some frames of one shape."""
         each = [self._process("", [frame], "?") for frame in frames]
         wanted = inspect.signature(self.model.model.get_image_features).parameters
-        batch = {name: torch.cat([one[name] for one in each]) for name in each[0] if name in wanted}
+        batch = {
+            name: torch.cat([inputs[name] for inputs in each]) for name in each[0] if name in wanted
+        }
         with full_products(self.model.device):
             output = self.model.model.get_image_features(**self.placed(batch), return_dict=True)
         return self.split(output)

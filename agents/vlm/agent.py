@@ -144,7 +144,7 @@ class VLMAgent:
         question = request.question
         text = f"{question.text} {replies.instruction(question.options, self.options.readout)}"
         prompt = Prompt(question.briefing, request.memory, text)
-        room = self.adapter.text_config.max_position_embeddings - self._new_tokens
+        room = self.adapter.context - self._new_tokens
         while (length := len(self.adapter.tokens(prompt).ids)) > room:
             if len(prompt.pictures) <= 1 or prompt.pictures[0].view.pinned:
                 raise InputError(

@@ -8,7 +8,7 @@ from accelerate.utils import compute_module_sizes, get_balanced_memory, infer_au
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch import Tensor
 
-from agents.vlm.precision import HALVE, resolve_dtype, weights_dtype
+from agents.vlm.precision import or_halve, resolve_dtype, weights_dtype
 from relay_env.errors import InputError
 
 T = TypeVar("T")
@@ -20,6 +20,13 @@ def choose_devices(names: str) -> list[torch.device]:
     """The devices that a model may use. `auto` offers every GPU."""
     if names == "auto":
         found = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        if found.type == "cpu" and torch.cuda.device_count():  # counted without starting CUDA
+            raise InputError(
+                f"this machine has a GPU, but torch {torch.__version__} cannot start CUDA on it. "
+                f"Most often the driver is too old for CUDA {torch.version.cuda}: install a torch "
+                "built for the CUDA version that nvidia-smi shows, or update the driver. To run "
+                "without the GPU, pass --device cpu"
+            )
         if found.type != "cuda":
             return [found]
         return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
@@ -57,10 +64,9 @@ def share_out(skeleton: Any, free: Mapping[int, int]) -> dict[str, int]:
         placed: dict[str, Any] = infer_auto_device_map(skeleton, limits, **whole)
         if set(placed.values()) <= set(room):
             return placed
-    halve = f", or {HALVE}" if skeleton.dtype == torch.float32 else ""
     raise InputError(
         f"its weights need {needed / 1e9:.1f} GB, and the GPUs have room for "
-        f"{sum(room.values()) / 1e9:.1f} GB; use more GPUs{halve}"
+        f"{sum(room.values()) / 1e9:.1f} GB; use more GPUs{or_halve(skeleton.dtype)}"
     )
 
 

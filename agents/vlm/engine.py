@@ -21,7 +21,7 @@ from agents.vlm.adapter import Adapter, Features
 from agents.vlm.blocks import Grouping, attending, is_fused
 from agents.vlm.devices import if_it_fits, upload
 from agents.vlm.packing import KeysValues, Pack, Segment, Tree
-from agents.vlm.precision import HALVE
+from agents.vlm.precision import or_halve
 from agents.vlm.prefixes import cache_of, taken
 from agents.vlm.prompts import Job, Picture, Result
 from agents.vlm.store import Store
@@ -30,6 +30,7 @@ from agents.vlm.taps import Tap, Taps, follows_reply
 MIB = 2**20
 ACCELERATOR_BUDGET = 8192
 BLOCK = 512
+_PATIENCE = 8  # passes that must fit before a halved limit is doubled
 # cuDNN's kernel is left out. It plans anew for every shape, and no two passes have the same one.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -49,7 +50,8 @@ class Engine:
     """Runs jobs in packed passes. `counts` tallies the frames, tokens and passes paid for.
 
     A pass takes `budget` tokens, which attend in blocks of `block`. The vision tower takes
-    `frames_at_once`. When memory runs out, the one at fault is halved for good.
+    `frames_at_once`. When memory runs out, the caches are emptied. If that is not enough, the one
+    at fault is halved, and grows back after some passes that fit.
     """
 
     def __init__(self, adapter: Adapter, taps: Taps) -> None:
@@ -63,12 +65,14 @@ class Engine:
         self.features: Store[Features] = Store((256 if on_cpu else 2048) * MIB)
         self.prefixes: Store[KeysValues] = Store((192 if on_cpu else 2048) * MIB)
         self.counts: Counter[str] = Counter()
+        self._usual: dict[str, int] = {}  # the limits that were halved, as they were before
+        self._calm, self._patience = 0, _PATIENCE
 
     def emptied(self) -> "Engine":
         """An engine with these settings, and empty caches of its own."""
         twin = copy.copy(self)
         twin.features, twin.prefixes = Store(self.features.budget), Store(self.prefixes.budget)
-        twin.counts = Counter()
+        twin.counts, twin._usual = Counter(), dict(self._usual)
         return twin
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Result]:
@@ -82,23 +86,43 @@ class Engine:
                 waiting.popleft()
             if (results := if_it_fits(partial(self._run, pack))) is not None:
                 emptied = False
+                self._recover()
                 yield from results
                 del results
                 continue
             waiting.extendleft(reversed(pack.jobs))
-            if len(pack.jobs) > 1:
-                self.budget = pack.size // 2
-                _log.warning("Memory ran out; a pass now takes %d tokens", self.budget)
-            elif emptied:
-                halve = f", or {HALVE}" if self._adapter.model.dtype == torch.float32 else ""
+            if not emptied:
+                emptied = True
+                self._empty_caches()
+            elif len(pack.jobs) > 1:
+                self._shrink("budget", pack.size // 2)
+            else:
                 raise MemoryRanOutError(
                     "memory ran out on a single prompt; use fewer or smaller frames, or more "
-                    f"GPUs{halve}"
+                    f"GPUs{or_halve(self._adapter.model.dtype)}"
                 )
-            else:
-                emptied = True
-                self.features.clear()
-                self.prefixes.clear()
+
+    def _empty_caches(self) -> None:
+        self.features.clear()
+        self.prefixes.clear()
+
+    def _shrink(self, limit: str, value: int) -> None:
+        if self._calm >= self._patience:  # it had just grown, so the next try waits longer
+            self._patience *= 2
+        self._calm = 0
+        self._usual.setdefault(limit, getattr(self, limit))
+        setattr(self, limit, value)
+        _log.warning("Memory ran out; the engine's %s is now %d", limit, value)
+
+    def _recover(self) -> None:
+        """Count a pass that fitted. After enough of them, each one doubles the halved limits."""
+        self._calm = self._calm + 1 if self._usual else 0
+        if self._calm >= self._patience:
+            for limit, usual in list(self._usual.items()):
+                if getattr(self, limit) >= usual:
+                    del self._usual[limit]
+                else:
+                    setattr(self, limit, min(usual, 2 * getattr(self, limit)))
 
     @torch.no_grad()
     def _run(self, pack: Pack) -> list[Result]:
@@ -204,6 +228,7 @@ class Engine:
         """The vision tower's output for each picture, from the cache where it is there."""
         found = {p.key: kept for p in pictures if (kept := self.features.get(p.key)) is not None}
         missing = list({p.key: p for p in pictures if p.key not in found}.values())
+        emptied = False
         while missing:
             # Frames of different shapes may be cut into different numbers of tiles, and not stack.
             alike = [one for one in missing if one.pixels.shape == missing[0].pixels.shape]
@@ -211,8 +236,11 @@ class Engine:
             encode = partial(self._adapter.encode, [picture.pixels for picture in batch])
             # A frame that does not fit alone is left to `run`, which can make room.
             if (encoded := if_it_fits(encode) if batch[1:] else encode()) is None:
-                self.frames_at_once = len(batch) // 2
-                _log.warning("Memory ran out; frames now go %d at a time", self.frames_at_once)
+                if emptied:
+                    self._shrink("frames_at_once", len(batch) // 2)
+                else:
+                    emptied = True
+                    self._empty_caches()
                 continue
             for picture, views in zip(batch, encoded, strict=True):
                 found[picture.key] = features = tuple(view.clone() for view in views)

@@ -1,20 +1,27 @@
 """Loading a VLM onto the hardware at hand."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RepositoryNotFoundError
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 from safetensors import SafetensorError
-from transformers.utils import cached_file
 
 from agents.vlm.agent import VLMAgent
-from agents.vlm.devices import choose_devices, choose_dtype, gist, share_out
+from agents.vlm.devices import choose_devices, gist, share_out
+from agents.vlm.families import adapter_for
 from agents.vlm.options import VLMOptions
-from agents.vlm.precision import HALVE, resolve_dtype
+from agents.vlm.precision import or_halve, resolve_dtype, weights_dtype
 from relay_env import InputError
 
 _log = logging.getLogger(__name__)
@@ -22,54 +29,105 @@ _log = logging.getLogger(__name__)
 
 def load_vlm(name: str, options: VLMOptions) -> VLMAgent:
     """Weights come from safetensors only, and no code of the checkpoint's is run."""
+    return VLMAgent(*load_parts(name, options), name)
+
+
+def load_parts(name: str, options: VLMOptions, exact: bool = False) -> tuple[Any, Any, VLMOptions]:
+    """The model, its processor, and the options with their dtype and revision resolved.
+
+    With `exact`, no weight is rounded: a 16-bit dtype yields to the checkpoint's own.
+    """
     devices = choose_devices(options.device)
     options = replace(options, dtype=resolve_dtype(options.dtype, devices))
-    dtype = choose_dtype(options.dtype, devices[0])
-    source = {"revision": options.revision, "trust_remote_code": False}
+    dtype, parts = weights_dtype(options.dtype), None
     try:
-        config = transformers.AutoConfig.from_pretrained(name, **source)
-        if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-            raise InputError(f"it is a {config.model_type} model, not a vision-language model")
-        processor = transformers.AutoProcessor.from_pretrained(name, **source)
-        if not getattr(processor, "chat_template", None):
-            raise InputError("its processor has no chat template; use an instruction-tuned model")
-        model, report = transformers.AutoModelForImageTextToText.from_pretrained(
-            name,
-            dtype=dtype,
-            device_map=_device_map(config, dtype, devices),
-            use_safetensors=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # refused below, with a message that names the weight
-            **source,
-        )
+        # The hub is asked only for what the cache lacks, so a node with no network never waits.
+        if snapshot := _snapshot(name, options.revision):
+            with suppress(OSError, ValueError):
+                parts = _read(str(snapshot), None, dtype, devices, exact)
+        model, processor, report = parts or _read(name, options.revision, dtype, devices, exact)
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise InputError(f"cannot load the model {name!r}: {_remedy(error, name)}") from None
     except torch.OutOfMemoryError:
-        halve = f", or {HALVE}" if dtype == torch.float32 else ""
         raise InputError(
             f"the model {name!r} does not fit on {devices[0]}; use several GPUs, as in "
-            f"--device cuda:0,cuda:1{halve}"
+            f"--device cuda:0,cuda:1{or_halve(dtype)}"
         ) from None
+    _require_whole(name, model, report)
+    if snapshot := _snapshot(name, options.revision):
+        options = replace(options, revision=snapshot.name)
+    if not adapter_for(kind := model.config.model_type).packs:
+        _log.warning("%s models have no adapter, and take the slow reference path", kind)
+    return model.requires_grad_(False), processor, options
+
+
+def _snapshot(name: str, revision: str | None) -> Path | None:
+    """A hub model's folder in the cache. None for a local folder."""
+    if Path(name).is_dir():
+        return None
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def load_processor(name: str, revision: str | None = None) -> Any:
+    """The processor of a folder or hub id. It must have a chat template."""
+    source = {"revision": revision, "trust_remote_code": False}
+    processor = transformers.AutoProcessor.from_pretrained(name, **source)
+    if not getattr(processor, "chat_template", None):
+        raise InputError("its processor has no chat template; use an instruction-tuned model")
+    return processor
+
+
+def _read(
+    name: str, revision: str | None, dtype: torch.dtype, devices: list[torch.device], exact: bool
+) -> tuple[Any, Any, Any]:
+    source = {"revision": revision, "trust_remote_code": False}
+    config = transformers.AutoConfig.from_pretrained(name, **source)
+    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        raise InputError(f"it is a {config.model_type} model, not a vision-language model")
+    if Path(name, "generation_config.json").exists():  # a damaged one would be skipped in silence
+        transformers.GenerationConfig.from_pretrained(name)
+    if exact and dtype != torch.float32:
+        dtype = config.dtype or torch.float32
+    processor = load_processor(name, revision)
+    model, report = transformers.AutoModelForImageTextToText.from_pretrained(
+        name,
+        dtype=dtype,
+        device_map=_device_map(config, dtype, devices),
+        use_safetensors=True,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # refused later, with a message that names the weight
+        **source,
+    )
+    return model, processor, report
+
+
+def _require_whole(name: str, model: Any, report: Any) -> None:
+    """transformers would make up what is missing, and drop what it does not know."""
+    if getattr(model.config, "quantization_config", None) and not hasattr(model, "hf_quantizer"):
+        raise InputError(
+            f"{name!r} is quantized in a way that transformers does not know, so its weights would "
+            "be misread; use the checkpoint that it was made from"
+        )
     if missing := sorted(report["missing_keys"]):
         raise InputError(
             f"the checkpoint {name!r} lacks {len(missing)} weights, such as {missing[0]}"
         )
     if misfits := sorted(key for key, *_ in report["mismatched_keys"]):
         raise InputError(f"in {name!r}, the shape of {misfits[0]} does not match the config")
-    if not Path(name).is_dir():
-        snapshot = Path(cached_file(name, "config.json", revision=options.revision)).parent
-        options = replace(options, revision=snapshot.name)
-    agent = VLMAgent(model.requires_grad_(False), processor, options, name)
-    if not agent.adapter.packs:
-        _log.warning(
-            "%s models have no adapter, and take the slow reference path", config.model_type
+    if unused := sorted(report["unexpected_keys"]):
+        raise InputError(
+            f"the checkpoint {name!r} holds {len(unused)} tensors that the model would not use, "
+            f"such as {unused[0]}. If they are the scales of quantized weights, use the checkpoint "
+            "that it was made from; if they do not matter, load and save it with transformers"
         )
-    return agent
 
 
 def _remedy(error: Exception, name: str) -> str:
     """The hub's own error lies behind that of transformers, which gives advice for Python code."""
     log_in = "log in with `hf auth login` or set HF_TOKEN"
+    if isinstance(error, HFValidationError):
+        return "there is no such folder, and it is no hub id"
     if isinstance(error.__cause__, GatedRepoError):
         return f"it is gated. Ask for access at https://huggingface.co/{name}, then {log_in}"
     if isinstance(error.__cause__, RepositoryNotFoundError):

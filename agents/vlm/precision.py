@@ -13,7 +13,6 @@ from torch.utils._pytree import tree_map_only
 from relay_env.errors import InputError, require_choice
 
 NATIVE_VARIABLE = "RELAY_NATIVE_BFLOAT16"
-HALVE = "--dtype bfloat16, which halves the memory but rounds margins by about 0.05 or more"
 _LARGEST = 1e17  # a norm sums thousands of squares, and float32 ends at 3e38
 
 
@@ -44,6 +43,12 @@ def weights_dtype(name: str) -> torch.dtype:
 def dtype_name(model: Any) -> str:
     """The resolved dtype of a prepared model."""
     return "mixed" if model.tower_in_bfloat16 else str(model.dtype).removeprefix("torch.")
+
+
+def or_halve(dtype: torch.dtype) -> str:
+    """The end of a list of remedies for a lack of memory, given the weights' dtype."""
+    cost = "which halves the memory, but can round margins by more than an edit moves them"
+    return f", or --dtype bfloat16, {cost}" if dtype == torch.float32 else ""
 
 
 def prepare(model: Any, dtype: str) -> None:
@@ -140,7 +145,7 @@ def _widened(weights: Iterable[nn.Parameter]) -> AbstractContextManager[Any]:
         weight.data = weight.data.to(dtype)
 
     with ExitStack() as stack:
-        for weight in filter(Tensor.is_floating_point, weights):
+        for weight in (w for w in weights if w.dtype in (torch.bfloat16, torch.float16)):
             stack.callback(cast, weight, weight.dtype)
             cast(weight, torch.float32)
         return stack.pop_all()

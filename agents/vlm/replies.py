@@ -5,6 +5,12 @@ import re
 from collections.abc import Sequence
 
 _FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
+# The instruction's first form, or forms joined by "or". The reply may end in the middle of them.
+_ECHO = re.compile(
+    rf"(?:JSON only:\s*{_FLAT_OBJECT.pattern}|{_FLAT_OBJECT.pattern}(?=\s+or\s*(?:\{{|$)))"
+    rf"(?:\s+or\s+{_FLAT_OBJECT.pattern})*",
+    re.IGNORECASE,
+)
 
 
 def instruction(options: Sequence[str], readout: str) -> str:
@@ -18,18 +24,23 @@ def instruction(options: Sequence[str], readout: str) -> str:
 def parse(reply: str, options: Sequence[str]) -> int | None:
     """The option that `reply` names, or None.
 
-    A reply names an option if it is that word alone, or if the first whole JSON object in it that
-    has an `answer` gives that word. Case, quotes and closing punctuation do not matter.
+    A reply names an option if it is that word alone, or if all the whole JSON objects in it that
+    have an `answer` give that word. An echo of the instruction's forms does not count. Case,
+    quotes and closing punctuation do not matter.
     """
-    answer: object = reply
-    for found in _FLAT_OBJECT.finditer(reply):
+    answers: list[object] = []
+    for found in _FLAT_OBJECT.finditer(_ECHO.sub("", reply)):
         try:
             fields = {key.lower(): value for key, value in json.loads(found.group()).items()}
         except (ValueError, RecursionError):
             continue
         if "answer" in fields:
-            answer = fields["answer"]
-            break
+            answers.append(fields["answer"])
+    choices = {_choice(answer, options) for answer in answers or [reply]}
+    return choices.pop() if len(choices) == 1 else None
+
+
+def _choice(answer: object, options: Sequence[str]) -> int | None:
     if not isinstance(answer, str):
         return None
     word = answer.strip().strip("\"'`*.! \n").casefold()

@@ -264,7 +264,7 @@ def gemma3():
     return tf.Gemma3ForConditionalGeneration(config), processor
 
 
-def _gemma4(opening, **text):
+def _gemma4(opening, name="Gemma4", vision=None, **text):
     tokenizer = make_tokenizer(
         ["<|turn>", "<turn|>", "<|channel>", "<channel|>", "<|video|>"],
         eos="<eos>",
@@ -278,10 +278,10 @@ def _gemma4(opening, **text):
         audio_token="<|audio|>",
     )
     patches = {"patch_size": 4, "pooling_kernel_size": 2}
-    processor = tf.Gemma4Processor(
-        feature_extractor=tf.Gemma4AudioFeatureExtractor(),
-        image_processor=tf.Gemma4ImageProcessor(**patches),
-        video_processor=tf.Gemma4VideoProcessor(**patches),
+    processor = getattr(tf, f"{name}Processor")(
+        feature_extractor=getattr(tf, f"{name}AudioFeatureExtractor")(),
+        image_processor=getattr(tf, f"{name}ImageProcessor")(**patches),
+        video_processor=getattr(tf, f"{name}VideoProcessor")(**patches),
         tokenizer=tokenizer,
         chat_template=_template(
             "<bos><|turn>user\n",
@@ -291,7 +291,8 @@ def _gemma4(opening, **text):
             text="{{ part.text | trim }}",
         ),
     )
-    config = tf.Gemma4Config(
+    tower = _vision(num_key_value_heads=2, head_dim=8, position_embedding_size=64)
+    config = getattr(tf, f"{name}Config")(
         text_config=_gemma_text(
             tokenizer,
             global_head_dim=32,
@@ -299,15 +300,13 @@ def _gemma4(opening, **text):
             vocab_size_per_layer_input=len(tokenizer),
             **text,
         ),
-        vision_config=_vision(
-            num_key_value_heads=2, head_dim=8, position_embedding_size=64, **patches
-        ),
+        vision_config={**(vision or tower), **patches},
         image_token_id=tokenizer.image_token_id,
         video_token_id=processor.video_token_id,
         audio_token_id=tokenizer.audio_token_id,
         tie_word_embeddings=False,
     )
-    return tf.Gemma4ForConditionalGeneration(config), processor
+    return getattr(tf, f"{name}ForConditionalGeneration")(config), processor
 
 
 def gemma4():
@@ -326,6 +325,12 @@ def gemma4_large():
     )
 
 
+def gemma4_unified():
+    """Like 12B: patches go straight to the decoder, with no tower."""
+    vision = {"mm_embed_dim": 16, "output_proj_dims": 16, "mm_posemb_size": 64}
+    return _gemma4("<|channel>thought\n<channel|>", "Gemma4Unified", vision)
+
+
 _FAST = (
     smolvlm,
     smolvlm2,
@@ -339,6 +344,7 @@ _FAST = (
     gemma3,
     gemma4,
     gemma4_large,
+    gemma4_unified,
 )
 FAST = [builder.__name__ for builder in _FAST]
 BUILDERS = {builder.__name__: builder for builder in (*_FAST, llava, qwen3_5)}

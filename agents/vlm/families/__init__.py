@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from agents.vlm.adapter import Adapter
-from agents.vlm.families.gemma import Gemma3, Gemma4
+from agents.vlm.families.gemma import Gemma3, Gemma4, Gemma4Unified
 from agents.vlm.families.internvl import InternVL
 from agents.vlm.families.llava_next_video import LlavaNextVideo
 from agents.vlm.families.qwen import Qwen2VL, Qwen3VL
@@ -22,11 +22,16 @@ FAMILIES: list[type[Adapter]] = [
     InternVL,
     Gemma3,
     Gemma4,
+    Gemma4Unified,
 ]
 
 
 def register(family: type[A]) -> type[A]:
-    """Use this adapter for its `model_types` from now on, in place of any earlier one."""
+    """Use this adapter for its `model_types` from now on, in place of any earlier one.
+
+    Args:
+        family: A subclass of `Adapter`. It is returned, so `register` serves as a decorator.
+    """
     if not (isinstance(family, type) and issubclass(family, Adapter)):
         raise InputError(f"register takes a subclass of Adapter, not {family!r}")
     if isinstance(family.model_types, str) or not family.model_types:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from transformers.modeling_outputs import BaseModelOutputWithPooling
@@ -30,7 +31,7 @@ class Gemma3(Adapter):
 
 
 class Gemma4(Adapter):
-    model_types = ("gemma4",)
+    model_types: ClassVar[tuple[str, ...]] = ("gemma4",)
     packs = True
     takes_video = True
     end_of_turn = ("<turn|>",)
@@ -58,3 +59,16 @@ class Gemma4(Adapter):
             elif not thinking:
                 spoken.append(token)
         return super().reply(spoken)
+
+
+class Gemma4Unified(Gemma4):
+    """Gemma 4 12B. It has no vision tower, and an image sees all of itself, in any layer."""
+
+    model_types = ("gemma4_unified",)
+
+    def mask(self, reach: Reach) -> Any:
+        if self.text_config.use_bidirectional_attention != "vision":
+            return super().mask(reach)
+        allowed = reach.causal | reach.same_image
+        near = replace(reach, distance=reach.distance.masked_fill(reach.same_image, 0))
+        return self.masks(near, full=allowed, sliding=allowed)

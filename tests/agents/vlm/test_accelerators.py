@@ -133,7 +133,7 @@ def test_passes_and_frame_batches_shrink_until_they_fit(readout, caplog):
         short_of_memory(agent.model.model.vision_model, lambda pixels: len(pixels) <= 2),
     ):
         decisions = agent.decide(requests)
-    assert (engine.frames_at_once, engine.counts["frames"]) == (2, 4)
+    assert engine.frames_at_once == 2
     assert engine.budget < longest
     assert "Memory ran out" in caplog.text
     assert hook_count(agent.model) == hooks
