@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from typing import Any
 
 from agents.sites import TOKENS, Edit, Placed
 from relay_env.errors import InputError, require_choice
@@ -11,10 +12,17 @@ from relay_env.errors import InputError, require_choice
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """Edits for `role` (None: every role with sites) at `tokens`.
+    """A named set of edits, with who, where and when.
 
-    They hold on the `steps` given, counted from 0, and only while the label named by `event` is
-    true. `offset` is added to the answer's margin on the same steps.
+    Attributes:
+        name: Names the condition in its rows.
+        edits: Applied in this order.
+        role: Whose sites are edited; None for every role that has sites.
+        tokens: Where in a prompt the edits apply.
+        steps: The steps on which they hold, counted from 0; None for all.
+        event: They hold only while the label of this name is true.
+        offset: Added to the answer's margin on the same steps.
+        fields: Plain values that go into every row, such as the kind and strength of the edit.
     """
 
     name: str
@@ -25,6 +33,7 @@ class Condition:
     steps: Container[int] | None = None
     event: str | None = None
     offset: float = 0.0
+    fields: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_choice("tokens", self.tokens, TOKENS)

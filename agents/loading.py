@@ -1,41 +1,73 @@
-"""From a name to an agent."""
+"""From a name to an agent. Each kind registers a loader, and is imported only when used."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agents.planner import Planner
 from agents.protocol import Agent
-from agents.scripted import SCRIPTED, scripted
-from relay_env import InputError, signalling_v0
+from agents.scripted import SCRIPTED, scripted, world_players
+from agents.vlm.options import VLMOptions
+from relay_env import InputError
+from relay_runs.files import user_path
+
+Loader = Callable[[str, VLMOptions], Agent | None]
+"""Gives the agent of a name, or None if the name is not of its kind."""
+
+_LOADERS: list[Loader] = []
+
+
+def loader(function: Loader) -> Loader:
+    """Let `load` try this loader, after those that were registered before."""
+    _LOADERS.append(function)
+    return function
 
 
 def load(name: str | Path, **options: Any) -> Agent:
-    """A scripted agent by name, a VLM by hub id or folder, or what `relay train` left in a folder.
+    """The agent of a name. docs/agents.md lists the names.
 
-    `options` are the fields of `agents.VLMOptions`. Other agents ignore them.
+    Args:
+        name: A scripted agent such as `oracle`, a model's hub id or folder, or a folder from
+            `relay train`. A Path always means a folder.
+        **options: The fields of `agents.VLMOptions`. Other agents ignore them.
     """
-    if isinstance(name, str) and (agent := scripted(name)):
-        return agent
-    if name == "reference":
-        return Planner("reference", signalling_v0.reference)
-    path = Path(name).expanduser()
-    if not path.is_dir() and (len(path.parts) != 2 or str(name).startswith((".", "/", "~"))):
-        raise InputError(
-            f"unknown agent {str(name)!r}: use {', '.join(SCRIPTED)}, reference, "
-            "a hub id such as HuggingFaceTB/SmolVLM-256M-Instruct, or a folder that exists"
-        )
-    if (path / "policy.safetensors").exists():
-        from agents.checkpoint import load_policy
-
-        return load_policy(path)
-    from agents.vlm.options import VLMOptions
-
     checked = VLMOptions(**options)
+    for attempt in _LOADERS if isinstance(name, str) else _LOADERS[1:]:
+        if agent := attempt(str(name), checked):
+            return agent
+    raise InputError(
+        f"unknown agent {str(name)!r}: use {', '.join([*SCRIPTED, *world_players()])}, "
+        "a hub id such as HuggingFaceTB/SmolVLM-256M-Instruct, or a folder that exists"
+    )
 
-    if (path / "adapter_config.json").exists():
-        from agents.vlm.tuned import load_tuned
 
-        return load_tuned(path, checked)
-    from agents.vlm.loading import load_vlm  # torch and transformers take seconds to import
+@loader
+def _scripted(name: str, _: VLMOptions) -> Agent | None:
+    return scripted(name)
 
-    return load_vlm(str(path) if path.is_dir() else str(name), checked)
+
+@loader
+def _trained(name: str, _: VLMOptions) -> Agent | None:
+    if not (user_path(name) / "policy.safetensors").exists():
+        return None
+    from agents.checkpoint import load_policy
+
+    return load_policy(user_path(name))
+
+
+@loader
+def _adapter(name: str, options: VLMOptions) -> Agent | None:
+    if not (user_path(name) / "adapter_config.json").exists():
+        return None
+    from agents.vlm.tuned import load_tuned
+
+    return load_tuned(user_path(name), options)
+
+
+@loader
+def _model(name: str, options: VLMOptions) -> Agent | None:
+    path = user_path(name)
+    if not path.is_dir() and (len(path.parts) != 2 or name.startswith((".", "/", "~"))):
+        return None
+    from agents.vlm.loading import load_vlm
+
+    return load_vlm(str(path) if path.is_dir() else name, options)

@@ -60,11 +60,15 @@ def run(
     batch_size: int = 16,
     reader: Reader | None = None,
 ) -> list[Row]:
-    """One row for each episode and condition, in that order.
+    """Play the episodes under each condition. Returns a row for each, episode by episode.
 
-    `team` is one agent for all roles, or a mapping in which missing roles go to the oracle.
-    Rows carry the measures and decisions of `role`, by default the team's first. With a
-    `reader`, each of those decisions also holds its `reading`, taken after the edits.
+    Args:
+        team: One agent for all roles, or one for each role. Missing roles go to the oracle.
+        episodes: From `relay_env.episodes`.
+        conditions: They share each episode until their actions differ.
+        role: Whose measures and decisions the rows carry; by default the team's first.
+        batch_size: Episodes in flight. It changes no result.
+        reader: Each of those decisions then holds its `reading`, taken after the edits.
     """
     batches = run_batches(
         team, episodes, conditions, role=role, batch_size=batch_size, reader=reader
@@ -246,6 +250,7 @@ def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_B
                 "family": branch.episode.family,
                 "role": focus,
                 **measures,
+                **lane.condition.fields,
                 "actions": lane.actions,
                 "decisions": lane.decisions,
                 **({"prompts": list(lane.prompts)} if lane.prompts else {}),

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.protocol import Decision, Request
+from agents.planner import Planner
+from agents.protocol import Abilities, Agent, Decision, Request
 from agents.sites import Site, require_sites
 from relay_env import Question, View
 from relay_env.errors import InputError, require_choice, require_int
+from relay_env.worlds import WORLDS, spec_of
 
 TIMER_WAIT = 16
 
@@ -21,10 +23,10 @@ class Notes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scripted:
-    """Answers by `rule`, which says Yes or No; a rule of None picks among all options by chance."""
+    """Answers by `rule`, which names an option; a rule of None picks among them by chance."""
 
     name: str
-    rule: Callable[[Notes, Question], bool] | None
+    rule: Callable[[Notes, Question], int] | None
     privileged: bool = False
     control: str = "decision"
 
@@ -35,6 +37,10 @@ class Scripted:
     @property
     def identity(self) -> dict[str, Any]:
         return {"name": self.name, "privileged": self.privileged}
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(self.control, self.privileged, margins=False)
 
     def start(self, role: str) -> Notes:
         return Notes({}, 0)
@@ -64,26 +70,34 @@ def _timer(wait: int) -> Scripted:
     return Scripted(f"timer:{wait}", lambda notes, _: notes.asked >= wait)
 
 
+def _by_label(name: str, label: str) -> Scripted:
+    return Scripted(name, lambda notes, _: _truth(notes, label), privileged=True)
+
+
 SCRIPTED = {
     "oracle": Scripted("oracle", lambda notes, asked: _truth(notes, asked.label), privileged=True),
     "random": Scripted("random", None, control="primitive"),
     "always-no": Scripted("always-no", lambda *_: False),
     "always-yes": Scripted("always-yes", lambda *_: True),
     "timer": _timer(TIMER_WAIT),
-    "world-tracker": Scripted(
-        "world-tracker", lambda notes, _: _truth(notes, "event"), privileged=True
-    ),
-    "lever-position": Scripted(
-        "lever-position", lambda notes, _: _truth(notes, "near_gate"), privileged=True
-    ),
+    "world-tracker": _by_label("world-tracker", "event"),
 }
 
 
-def scripted(name: str) -> Scripted | None:
+def world_players() -> dict[str, Agent]:
+    """The scripted agents that the worlds declare."""
+    players = {name: how for world in WORLDS for name, how in spec_of(world).players.items()}
+    return {
+        name: _by_label(name, how) if isinstance(how, str) else Planner(name, how)
+        for name, how in players.items()
+    }
+
+
+def scripted(name: str) -> Agent | None:
     """The scripted agent of this name, if there is one. `timer:N` says No N times, then Yes."""
     if name.startswith("timer:"):
         wait = name.removeprefix("timer:")
         if not wait.isdecimal():
             raise InputError(f"a timer is written timer:N with a whole number, not {name!r}")
         return _timer(require_int("the timer's wait", int(wait), 0))
-    return SCRIPTED.get(name)
+    return SCRIPTED.get(name) or world_players().get(name)

@@ -16,7 +16,7 @@ import agents
 from agents.vlm.agent import VLMAgent
 from benchmarks import command, fitting, loop, matrix, worlds
 from benchmarks.timing import Figure, print_figures
-from eval.options import DEMO_MODEL
+from eval.setup.options import DEMO_MODEL
 from relay_env.errors import InputError, require_int
 
 Part = Literal["worlds", "probes", "matrix", "loop"]

@@ -21,7 +21,7 @@ from eval.card.items import Item, case_item, watched
 from eval.card.options import Card
 from eval.card.scoring import answers
 from eval.check import FP32_TOLERANCE
-from eval.options import flat
+from eval.setup.options import stored
 from interventions.recording import sites_of
 from relay_env.chain.cases import cases
 
@@ -54,7 +54,7 @@ RIVALS = (
 
 def spread_cases(count: int) -> list[Item]:
     """Scored cases at even steps through the list, so that all protagonists and blocks are in."""
-    options = flat(Card("benchmark"))
+    options = stored(Card("benchmark"))
     scored = [one for one in cases() if one.split == "evaluation"]
     steps = (2 * np.arange(min(count, len(scored))) + 1) / (2 * min(count, len(scored)))
     return [case_item(scored[int(step * len(scored))], options) for step in steps]
@@ -93,7 +93,7 @@ def figures(agent: VLMAgent, count: int, peer_rows: int) -> Iterator[Figure]:
     """Costs are for one case. Our caches start empty, and nobody's answers are reused."""
     items = spread_cases(count)
     axes = list(items[0].questions)
-    plan = Plan(flat(Card("benchmark")), axes, stand_in_probes(agent, items[0]))
+    plan = Plan(stored(Card("benchmark")), axes, stand_in_probes(agent, items[0]))
     conditions = [ask for ask in plan.of_case(items[0]) if ask.axis == axes[0]]
     no, yes = agent.adapter.option_ids(conditions[0].question.options)
     margins: dict[Item, Tensor] = {}

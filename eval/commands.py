@@ -1,67 +1,67 @@
-"""The commands that fill a run folder. Each part is imported only when it is wanted."""
+"""The one registry of commands. Each part of a command is imported only when it is wanted."""
 
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
-from relay_env import InputError
-from relay_runs.folder import Run
-from relay_runs.report import Report
-
 
 @dataclass(frozen=True)
 class Command:
-    """Names of the options class and the function in `module`, and of the report's builder."""
+    """`module` of eval holds the `options` class, and the `function` that takes such options.
 
+    A study's function returns its Run, and `report` names the builder of that run's Report.
+    """
+
+    summary: str
     module: str
     options: str
     function: str
-    report: str
+    report: str | None = None
 
     def parts(self) -> tuple[Any, Any]:
-        """The options class, and the function that takes such options and returns the Run."""
-        options, function = (f"{self.module}:{name}" for name in (self.options, self.function))
-        return resolve_name(options), resolve_name(function)
+        """The options class, and the function."""
+        module = resolve_name(f"eval.{self.module}")
+        return getattr(module, self.options), getattr(module, self.function)
 
 
-_EPISODES = "eval.episode_report:episode_report"
-_STEERING = "eval.steering_report:steering_report"
-_TRAINING = "eval.training.report:training_report"
-
+_EPISODES, _TRAINING = "rollout.report:episode_report", "training.report:training_report"
+_STEERING = "steering.report:steering_report"
+# fmt: off
 COMMANDS = {
-    "demo": Command("eval.demo", "Demo", "demo", _STEERING),
-    "rollout": Command("eval.rollout", "Rollout", "rollout", _EPISODES),
-    "play": Command("eval.play", "Play", "play", _EPISODES),
-    "probe": Command("eval.probing", "Probing", "probe", "eval.steering_report:probing_report"),
-    "steer": Command("eval.steering", "Steering", "steer", _STEERING),
-    "dataset": Command(
-        "eval.card.dataset", "Dataset", "dataset", "eval.card.report:dataset_report"
-    ),
-    "card": Command("eval.card", "Card", "card", "eval.card.report:card_report"),
-    "routing": Command(
-        "eval.routing.study", "Routing", "routing", "eval.routing.report:routing_report"
-    ),
-    "validate": Command(
-        "eval.routing.validation",
-        "Validation",
-        "validate",
-        "eval.routing.validation_report:validation_report",
-    ),
-    "tuning": Command("eval.tuning.study", "Tuning", "tuning", "eval.tuning.report:tuning_report"),
-    "surgery": Command(
-        "eval.surgery.study", "Surgery", "surgery", "eval.surgery.report:surgery_report"
-    ),
-    "signal": Command(
-        "eval.signalling.study", "Signalling", "signal", "eval.signalling.report:signalling_report"
-    ),
-    "train imitation": Command("eval.training.imitation", "Imitation", "imitation", _TRAINING),
-    "train ppo": Command("eval.training.ppo", "Reinforcement", "reinforce", _TRAINING),
-    "train lora": Command("eval.training.lora", "Lora", "lora", _TRAINING),
+    "demo": Command("the main job, small: probe a model, steer it in closed loop, and report",
+        "steering.demo", "Demo", "demo", _STEERING),
+    "rollout": Command("play episodes with any agents",
+        "rollout.study", "Rollout", "rollout", _EPISODES),
+    "play": Command("take a role yourself, with the keyboard",
+        "rollout.keyboard", "Play", "play", _EPISODES),
+    "probe": Command("fit a probe set on a model's heads",
+        "probing.study", "Probing", "probe", "probing.report:probe_report"),
+    "steer": Command("play closed-loop conditions with a probe set",
+        "steering.study", "Steering", "steer", _STEERING),
+    "dataset": Command("write the CARD benchmark's cases",
+        "card.dataset", "Dataset", "dataset", "card.report:dataset_report"),
+    "card": Command("run the CARD cross-axis matrix and its controls",
+        "card", "Card", "card", "card.report:card_report"),
+    "routing": Command("decide whether a belief is routed to action",
+        "routing.study", "Routing", "routing", "routing.report:routing_report"),
+    "validate": Command("try the routing verdict on agents whose wiring is known",
+        "routing.validation", "Validation", "validate",
+        "routing.validation_report:validation_report"),
+    "train imitation": Command("a small recurrent agent copies the world's expert (the default)",
+        "training.imitation", "Imitation", "imitation", _TRAINING),
+    "train ppo": Command("PPO or RecurrentPPO, for one role or for the whole team",
+        "training.ppo", "Reinforcement", "reinforce", _TRAINING),
+    "train lora": Command("tune a VLM on beliefs, on actions, or on the team's return",
+        "training.lora", "Lora", "lora", _TRAINING),
+    "tuning": Command("ask whether teaching a VLM the belief makes it act on it",
+        "tuning.study", "Tuning", "tuning", "tuning.report:tuning_report"),
+    "surgery": Command("run the belief-edit studies on recurrent agents",
+        "surgery.study", "Surgery", "surgery", "surgery.report:surgery_report"),
+    "signal": Command("run the signalling and deception study",
+        "signalling.study", "Signalling", "signal", "signalling.report:signalling_report"),
+    "check": Command("verify a model's fast path against the reference path",
+        "check", "Check", "check"),
+    "report": Command("rebuild a run's report from its rows, or compare runs",
+        "reporting.rebuilding", "Reporting", "report"),
 }
-
-
-def build_report(run: Run) -> Report:
-    if (name := run.config["command"]) not in COMMANDS:
-        raise InputError(f"this release has no report for `relay {name}`")
-    report: Report = resolve_name(COMMANDS[name].report)(run)
-    return report
+# fmt: on

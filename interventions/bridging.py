@@ -84,7 +84,7 @@ def bridge(
     probes: ProbeSet,
     episodes: Sequence[Episode],
     *,
-    role: str = "holder_0",
+    role: str | None = None,
     partners: Mapping[str, Agent] | None = None,
     batch_size: int = 16,
     advance: Callable[[int], None] | None = None,
@@ -97,6 +97,7 @@ def bridge(
     probes.check(agent)
     if fault := bridge_fault(probes):
         raise InputError(fault)
+    role = role or episodes[0].make().possible_agents[0]
     requests = calibration_requests(agent, episodes, role)
     direction = _action_direction(agent, _later_sites(probes), requests[:_GRADIENT_PROMPTS])
     push, hold = (_gain(agent, direction, requests, sign) for sign in (1, -1))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -109,12 +110,15 @@ def random_directions(probes: ProbeSet, alpha: float, seed: int = 0) -> Shift:
         alpha: As for `add`.
         seed: Picks the directions.
     """
-    rng = np.random.default_rng([seed, 0])
-    vectors = {}
-    for site in probes.top:
-        u = rng.standard_normal(len(probes[site].direction))
-        vectors[site] = alpha * probes[site].scale * u / np.linalg.norm(u)
-    return Shift(vectors, probes)
+    units = unit_directions(probes, [seed, 0])
+    return Shift({site: alpha * probes[site].scale * u for site, u in units.items()}, probes)
+
+
+def unit_directions(probes: ProbeSet, key: list[int]) -> dict[str, Any]:
+    """A random unit vector for each top site, drawn from `key`."""
+    rng = np.random.default_rng(key)
+    drawn = {site: rng.standard_normal(len(probes[site].direction)) for site in probes.top}
+    return {site: vector / np.linalg.norm(vector) for site, vector in drawn.items()}
 
 
 def has_other_sites(probes: ProbeSet) -> bool:

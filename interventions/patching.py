@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,10 +35,3 @@ class Overwrite:
 def coordinates(probes: ProbeSet, target: Vectors, source: Vectors) -> dict[str, float]:
     """How far `target` lies from `source` along each top site's probe."""
     return {s: float((target[s] - source[s]) @ probes[s].direction) for s in probes.top}
-
-
-def random_units(probes: ProbeSet, seed: int, number: int) -> dict[str, Vector]:
-    """A random subspace with the probes' sites and rank."""
-    rng = np.random.default_rng([seed, number])
-    drawn = {site: rng.standard_normal(len(probes[site].direction)) for site in probes.top}
-    return {site: (v / np.linalg.norm(v)).astype(np.float32) for site, v in drawn.items()}

@@ -98,22 +98,30 @@ def record(
     agent: Agent,
     episodes: Sequence[Episode],
     *,
-    role: str = "holder_0",
+    role: str | None = None,
     label: Label = "belief",
     kind: str | None = None,
     contrast: str = "state",
     at: str = "last",
     when: str | None = None,
 ) -> Activations:
-    """The activations at every site of one `kind` (by default the agent's first), with labels.
+    """The agent's activations while it watches the episodes, with labels: what `probes.fit` takes.
 
-    `state` keeps the role's question fixed and takes `label` from the world. `statement` shows
-    the question's two statements on every clip, and labels the true one. Several labels name
-    classes. `when` records the steps on which that label is true, in place of the decisions, and
-    adds the extra `clock`: each sample's step and position.
+    Args:
+        agent: Any agent with sites.
+        episodes: From `relay_env.episodes(count, split="fit")`.
+        role: Whose views and questions the agent gets; by default the world's first.
+        label: One of the world's labels, or several that exclude each other and so name classes.
+        kind: The kind of site to record; by default the agent's first.
+        contrast: `state` keeps the question fixed and takes `label` from the world. `statement`
+            shows the question's two statements on every clip, and labels the true one.
+        at: The token to record at.
+        when: Record the steps on which this label is true, in place of the decisions. It adds
+            the extra `clock`: each sample's step and position.
     """
     if not episodes:
         raise InputError("there are no episodes to record")
+    role = role or episodes[0].make().possible_agents[0]
     each = record_each(
         agent, episodes, role=role, label=label, kind=kind, contrast=contrast, at=at, when=when
     )

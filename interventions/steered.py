@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from agents import Agent, Condition, Decision, Request
-from agents.protocol import Memory, control_of, identity_of, is_privileged, shown
+from agents.protocol import Memory, abilities_of, identity_of, is_privileged, shown, views_in
 from agents.sites import require_suited
 from relay_env import View
 
@@ -26,11 +26,14 @@ class Steered:
         self.agent = agent
         self.condition = condition
         self.sites = agent.sites
-        self.control = control_of(agent)
-        self.reads_questions = getattr(agent, "reads_questions", True)
         self.identity = {**identity_of(agent), "condition": condition.name}
         # The wrapper needs the labels to know its event. It does not pass them on.
         self.privileged = is_privileged(agent) or condition.event is not None
+        self.abilities = replace(abilities_of(agent), privileged=self.privileged)
+        self.control, self.reads_questions = self.abilities.control, self.abilities.questions
+
+    def views_in(self, memory: _Wrapped) -> tuple[View, ...]:
+        return views_in(self.agent, memory.inner)
 
     def start(self, role: str) -> _Wrapped:
         return _Wrapped(self.agent.start(role), role, -1, {})

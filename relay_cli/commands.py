@@ -36,7 +36,7 @@ def execute(
             printing.print_findings(findings)
             return 0 if all(finding.passed for finding in findings) else 1
         if command == "report":
-            from eval.reporting import Reporting, report
+            from eval.reporting.rebuilding import Reporting, report
 
             printing.print_report(*report(parse(Reporting, tyro.conf.PositionalRequiredArgs)))
             return 0

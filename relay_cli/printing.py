@@ -27,7 +27,7 @@ def _console() -> Console:
 def _parts(table: Table, room: int) -> Iterator[list[int]]:
     """A table too wide to read is cut into parts, each with the columns that name the rows."""
     widths = [
-        _GAP + max(map(cell_len, [title, *(row[i] for row in table.rows)]))
+        _GAP + max(map(cell_len, [title, *(row[i] for row in table.texts)]))
         for i, title in enumerate(table.columns)
     ]
     names = [i for i, title in enumerate(table.columns) if i == 0 or title == "condition"]
@@ -47,7 +47,7 @@ def _print_table(table: Table) -> None:
         drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for index in part:
             drawn.add_column(table.columns[index], overflow="fold")
-        for row in table.rows:
+        for row in table.texts:
             drawn.add_row(*(row[index] for index in part))
         if number:
             console.print()
@@ -61,7 +61,7 @@ def print_report(report: Report, folder: Path) -> None:
         if isinstance(block, Table) and block.headline:
             _print_table(block)
     console = _console()
-    for finding in report.findings:
+    for finding in report.statements:
         console.print(f"\n{finding}")
     console.print(f"\nReport: {folder / 'report.html'}", soft_wrap=True)
 

@@ -3,10 +3,11 @@
 import gymnasium
 import pettingzoo
 
-from relay_env import relay_chain_v0
+from relay_env import moved, relay_chain_v0  # noqa: F401
 from relay_env.chain.batch import BatchEnv
 from relay_env.errors import InputError
 from relay_env.relay_chain_v0 import env, parallel_env
+from relay_env.spec import Label, Measure, WorldSpec
 from relay_env.world import Episode, Question, Turn, View, World
 from relay_env.worlds import episodes
 from relay_env.wrappers import NumericInfo
@@ -15,11 +16,14 @@ __all__ = [
     "BatchEnv",
     "Episode",
     "InputError",
+    "Label",
+    "Measure",
     "NumericInfo",
     "Question",
     "Turn",
     "View",
     "World",
+    "WorldSpec",
     "env",
     "episodes",
     "parallel_env",

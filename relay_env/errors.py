@@ -1,6 +1,7 @@
 """The one error that means "the input is wrong", in every package."""
 
 from collections.abc import Collection
+from difflib import get_close_matches
 from numbers import Integral
 
 
@@ -21,3 +22,11 @@ def require_int(name: str, value: object, low: int, high: int | None = None) -> 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+
+
+def require_known(kind: str, name: object, known: Collection[str]) -> None:
+    """Refuse a name that is not among `known`, and offer the nearest. `kind` has its article."""
+    if name not in list(known):
+        near = get_close_matches(str(name), list(known), n=1, cutoff=0.5)
+        guess = f" Did you mean {near[0]!r}?" if near else ""
+        raise InputError(f"{name!r} is not {kind}.{guess} There are: {', '.join(known) or 'none'}")

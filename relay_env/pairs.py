@@ -1,9 +1,10 @@
 """What a world offers for the routing test: pairs of clips, and one decision asked four ways."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from relay_env.world import Question, Turn, View, World, expert_actions
+from relay_env.errors import InputError
+from relay_env.world import Episode, Question, Turn, View, World, expert_actions
 
 Clip = tuple[View, ...]
 """All that a role saw up to a decision. Each view holds the labels of its step."""
@@ -64,3 +65,24 @@ def label(clip: Clip, name: str) -> bool:
 
 def turns(world: World, role: str) -> dict[str, Turn]:
     return {control: world.turn(role, control) for control in ("decision", "primitive")}
+
+
+def pair_at(moment: str) -> Callable[[Sequence[Episode], str], Pair]:
+    """For `WorldSpec.pair`: the expert plays two twins until the label `moment` holds.
+
+    By then the label `belief` must be true in one twin, and false in the other.
+    """
+
+    def pair(twins: Sequence[Episode], role: str) -> Pair:
+        worlds = [episode.start() for episode in twins]
+        clips = [filmed(world, role, lambda clip: label(clip, moment)) for world in worlds]
+        name, beliefs = twins[0].name.rpartition("-")[0], [label(clip, "belief") for clip in clips]
+        if sorted(beliefs) != [False, True] or not all(world.agents for world in worlds):
+            raise InputError(
+                f"a pair needs two twins that reach `{moment}` before they end, one with `belief` "
+                f"and one without; those of {twins[0].name} do not"
+            )
+        seen, unseen = clips if beliefs[0] else clips[::-1]
+        return Pair(name, twins[0].family, seen, unseen, turns(worlds[0], role))
+
+    return pair

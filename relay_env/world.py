@@ -1,14 +1,17 @@
 """What agents and studies may assume of any world."""
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from relay_env.errors import InputError, require_choice, require_int
+from relay_env.errors import InputError
+
+if TYPE_CHECKING:
+    from relay_env.spec import WorldSpec
 
 Frame = NDArray[np.uint8]
 """An RGB picture, (height, width, 3)."""
@@ -21,9 +24,9 @@ MAX_EPISODES = 1_000_000
 class Question:
     """Something to ask an agent. The first option is the safe one.
 
-    `label` names the world's label that is the right answer. `briefing` stands before the
-    frames, so that all questions with one briefing share the work on a clip. `statements` are
-    the sentences that hold when the answer is No and when it is Yes.
+    `label` names the world's label whose value is the index of the right option. `briefing` stands
+    before the frames, so that all questions with one briefing share the work on a clip.
+    `statements` are the sentences that hold when the answer is No and when it is Yes.
     """
 
     text: str
@@ -59,8 +62,15 @@ class View:
     draw: Callable[[NDArray[np.uint8], int], Frame] = field(repr=False)
     truth: Mapping[str, bool] | None = None
     pinned: bool = False
+    describe: Callable[[], str] = field(default=str, repr=False)
+
+    @property
+    def text(self) -> str:
+        """The same observation in words; empty if the world has none for it."""
+        return self.describe()
 
     def pixels(self, size: int) -> Frame:
+        """The observation as a picture, `size` pixels high."""
         return self.draw(self.array, size)
 
 
@@ -103,13 +113,17 @@ def expert_actions(world: World) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Episode:
-    """How to start one episode. Episodes of one `family` (twins) are never split apart."""
+    """How to start one episode: `make` a world, and reset it with `seed` and `options`.
+
+    Episodes of one `family` (twins) are never split apart. `spec` describes their world.
+    """
 
     name: str
     family: int
     seed: int
     make: Callable[[], World] = field(repr=False)
     options: Mapping[str, Any] = field(default_factory=dict)
+    spec: "WorldSpec | None" = field(default=None, repr=False, compare=False)
 
     def start(self) -> World:
         world = self.make()
@@ -125,11 +139,3 @@ def family_seed(*key: object) -> int:
 def family_of(seed: int, number: int, split: str) -> int:
     """The split is in the family's residue, so no two splits can ever share one."""
     return family_seed(int(seed), number) * len(SPLITS) + SPLITS.index(split)
-
-
-def check_episodes(count: int, split: str, seed: int, role: str, roles: Collection[str]) -> None:
-    """The checks with which each world's `episodes` begins."""
-    require_int("episodes", count, 1, MAX_EPISODES)
-    require_int("seed", seed, 0)
-    require_choice("split", split, SPLITS)
-    require_choice("role", role, roles)

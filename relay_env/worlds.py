@@ -1,66 +1,57 @@
-"""The worlds by name, and lists of their episodes."""
+"""The registry of worlds, and lists of their episodes."""
 
-from collections.abc import Sequence
-from importlib import import_module
-from itertools import groupby
-from types import ModuleType
-from typing import Any, Literal
+from dataclasses import replace
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
 
-from relay_env.errors import require_choice
-from relay_env.pairs import Pair, Quiz
+from relay_env.errors import require_known
+from relay_env.pairs import Quiz
+from relay_env.spec import WorldSpec
 from relay_env.world import Episode
 
-WorldName = Literal["chain", "recall", "tmaze", "tmaze3", "signalling"]
-
-# Each name's package, and the settings that the name stands for.
-_WORLDS: dict[str, tuple[str, dict[str, Any]]] = {
-    "chain": ("chain", {}),
-    "recall": ("recall", {}),
-    "tmaze": ("tmaze", {}),
-    "tmaze3": ("tmaze", {"arms": 3}),
-    "signalling": ("signalling", {}),
+WORLDS = {
+    "chain": "relay_env.chain.spec:SPEC",
+    "recall": "relay_env.recall.spec:SPEC",
+    "tmaze": "relay_env.tmaze.spec:SPEC",
+    "tmaze3": "relay_env.tmaze.spec:THREE_ARMS",
+    "signalling": "relay_env.signalling.spec:SPEC",
 }
+"""Where each world's spec is. It is imported when it is first used."""
+DEFAULT = "chain"
 
 
-def _module(world: str) -> ModuleType:
-    require_choice("world", world, _WORLDS)
-    return import_module(f"relay_env.{_WORLDS[world][0]}.episodes")
-
-
-def roles(world: str) -> tuple[str, ...]:
-    return tuple(_module(world).ROLES)
+@cache
+def spec_of(world: str) -> WorldSpec:
+    require_known("a world", world, WORLDS)
+    return replace(resolve_name(WORLDS[world]), name=world)
 
 
 def episodes(
     count: int,
     *,
-    world: str = "chain",
+    world: str = DEFAULT,
     split: str = "test",
     seed: int = 0,
     role: str | None = None,
     **settings: Any,
 ) -> list[Episode]:
-    """`count` episodes, twins side by side. No two splits share a family.
+    """A list of episodes, with twins side by side. A longer list starts with the shorter one.
 
-    `role`, by default the world's first, is the one whose twins are drawn. `settings` are the
-    world's own arguments. A longer list starts with the shorter one.
+    Args:
+        count: How many episodes.
+        world: A world's name.
+        split: `fit`, `validation` or `test`. No two splits share a family of twins.
+        seed: Picks the layouts.
+        role: The role whose twins are drawn; by default the world's first.
+        **settings: The world's own settings, such as `grace=4`.
     """
-    make = _module(world).episodes
-    role = role or roles(world)[0]
-    return list(make(count, split=split, seed=seed, role=role, **_WORLDS[world][1] | settings))
+    return spec_of(world).configured(**settings).episodes(count, split, seed, role)
 
 
-def _pairing(world: str) -> ModuleType:
-    require_choice("the world of a routing test", world, ("chain", "recall"))
-    return import_module(f"relay_env.{world}.pairs")
+def roles(world: str) -> tuple[str, ...]:
+    return spec_of(world).roles
 
 
 def quiz(world: str, role: str) -> Quiz:
-    found: Quiz = _pairing(world).quiz(role)
-    return found
-
-
-def pairs(world: str, twins: Sequence[Episode], role: str) -> list[Pair]:
-    """A pair of clips for each family of these episodes."""
-    families = groupby(twins, lambda episode: episode.family)
-    return [_pairing(world).pair(list(family), role) for _, family in families]
+    return spec_of(world).questions(role)

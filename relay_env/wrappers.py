@@ -5,7 +5,7 @@ from typing import Any
 
 from pettingzoo.utils import BaseParallelWrapper
 
-from relay_env.face import Report
+from relay_env.base import Report
 
 
 class NumericInfo(BaseParallelWrapper):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from relay_env.errors import InputError
 from relay_runs.files import read_json, remove_scratch, require_version, write_json
 from relay_runs.ledger import Ledger
 from relay_runs.locks import holding
+from relay_runs.progress import progress
 from relay_runs.shards import FOLDER, Shard, current_shard, gate, running
 
 FORMAT_VERSION = 1
@@ -55,6 +57,26 @@ class Run:
     def append(self, rows: Iterable[Row], table: str = "rows") -> None:
         self.ledger(table).append(rows)
 
+    def curve(self) -> list[Row]:
+        """The training log, by step. Where a release repeated a step, the later row counts."""
+        points = {row["step"]: row for row in self.rows("curve")}
+        return [points[step] for step in sorted(points)]
+
+    def log(self, description: str, points: Iterable[Row], steps: int) -> None:
+        """Keep each point of a training as it comes, with the `seconds` spent so far.
+
+        A point has its `step`, out of `steps`, and any numbers. A resumed training may repeat the
+        points after its checkpoint: they are kept once.
+        """
+        last = next(reversed(self.curve()), {"step": -1})
+        began, reached = time.monotonic() - last.get("seconds", 0), max(0, last["step"])
+        with progress(description, steps, min(reached, steps)) as advance:
+            for point in points:
+                if point["step"] > last["step"]:
+                    self.append([{**point, "seconds": round(time.monotonic() - began, 1)}], "curve")
+                    advance(min(point["step"], steps) - reached)
+                    reached = point["step"]
+
     def ledger(self, table: str) -> Ledger:
         file = self.path / f"{table}.jsonl"
         if self._shard is None:
@@ -64,6 +86,13 @@ class Run:
             return Ledger(file)  # no shard writes there, and it may be read-only
         lock = file.parent / FOLDER / f"{table}.table"
         return self._shard.ledgers.setdefault(file, Ledger(file, lock))
+
+
+class NoResultsError(InputError):
+    """A run was stopped before it had anything to report."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"{run.path} has no results yet; run its command again to resume it")
 
 
 def default_path(command: str, options: Mapping[str, Any]) -> Path:

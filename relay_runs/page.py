@@ -45,8 +45,7 @@ def _downloads(run: Run, report: Report) -> list[tuple[str, str] | None]:
 
 def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = None) -> None:
     """`replays` is the data of the replay viewer; viewer.js describes it."""
-    summary = {"format_version": FORMAT_VERSION, **report.summary, "findings": report.findings}
-    write_json(run.path / "summary.json", summary)
+    write_json(run.path / "summary.json", {"format_version": FORMAT_VERSION, **report.summarised()})
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )

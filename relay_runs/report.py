@@ -1,22 +1,44 @@
 """A report as plain data, so that the terminal, the page and wandb show the same thing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from relay_env.world import Episode
+from relay_runs.cells import Cell, text_of
+
+Line = dict[str, Cell]
+"""The cells of one line of a table, by column."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """`headline` tables are printed in the terminal too."""
+    """Each row holds a Cell for each column. `headline` tables are printed in the terminal too."""
 
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[Any]]
     note: str = ""
     headline: bool = False
+
+    @classmethod
+    def of(
+        cls, title: str, lines: Iterable[Mapping[str, Any]], note: str = "", headline: bool = False
+    ) -> "Table":
+        """From each line's cells by column. A column with nothing in it is left out."""
+        lines = list(lines)
+        columns = [
+            name
+            for name in dict.fromkeys(name for line in lines for name in line)
+            if any(text_of(line.get(name)) != "-" for line in lines)
+        ]
+        rows = [[line.get(name) for name in columns] for line in lines]
+        return cls(title, tuple(columns), rows, note, headline)
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [list(map(text_of, row)) for row in self.rows]
 
 
 @dataclass(frozen=True)
@@ -34,14 +56,31 @@ class Media:
 
 @dataclass
 class Report:
-    title: str
+    """`unfinished` says what a stopped run lacks, and `warnings` why a figure may mislead."""
+
+    title: str = ""
     findings: list[str] = field(default_factory=list)
     blocks: list[Table | Media] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
     episodes: list[Episode] = field(default_factory=list)  # those that the rows can replay
+    warnings: list[str] = field(default_factory=list)
+    unfinished: str | None = None
+
+    @property
+    def statements(self) -> list[str]:
+        """All that the report says in sentences, the caveats first."""
+        stopped = f"Unfinished: {self.unfinished}. Run the command again to resume."
+        warnings = [f"Warning: {warning}" for warning in dict.fromkeys(self.warnings)]
+        return [stopped] * bool(self.unfinished) + warnings + self.findings
+
+    def summarised(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        caveats = {"warnings": self.warnings, "unfinished": self.unfinished}
+        return {**self.summary, **caveats, "findings": self.statements}
 
     def extend(self, other: "Report") -> None:
         self.findings += other.findings
         self.blocks += other.blocks
         self.summary |= other.summary
         self.episodes += other.episodes
+        self.warnings += other.warnings

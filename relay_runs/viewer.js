@@ -5,8 +5,8 @@
 //   shared    values that repeat (labels, questions, prompts, action names), found by number
 //   tracks    one for each distinct course of an episode: its `joints` (actions by step), its
 //             running `returns`, and for each role [observer's frame, own frame, labels, action]
-//   episodes  {name, rows}; a row has its condition, outcome, access, track and decisions
-//   groups    how many rows the whole run has for each condition, outcome and access
+//   episodes  {name, rows}; a row has its condition, outcome, group, track and decisions
+//   groups    how many rows the whole run has for each condition, outcome and group
 
 (() => {
   const byId = (id) => document.getElementById(id);
@@ -32,7 +32,7 @@
   const conditions = () => distinct([byId("a").value, byId("b").value || null]);
   const passes = (one) =>
     conditions().includes(one.condition) &&
-    ["outcome", "access"].every((id) => ["", one[id]].includes(byId(id).value));
+    ["outcome", "group"].every((id) => ["", one[id]].includes(byId(id).value));
 
   function filter(wanted) {
     const shown = data.episodes.filter((episode) => episode.rows.some(passes));
@@ -233,12 +233,12 @@
     offer("a", plain(names), data.pair[0]);
     offer("b", plain(names.length > 1 ? names : []), data.pair[1]);
     byId("side-b").hidden = byId("shapes").hidden = names.length < 2;
-    for (const id of ["outcome", "access"]) {
+    for (const id of ["outcome", "group"]) {
       const values = distinct(data.groups.map((group) => group[id]));
       offer(id, [["", "any"], ...values.map((one) => [one, words(one)])]);
       byId(id).parentNode.hidden = !values.length;
     }
-    for (const id of ["a", "b", "outcome", "access"]) byId(id).onchange = () => filter();
+    for (const id of ["a", "b", "outcome", "group"]) byId(id).onchange = () => filter();
     byId("episode").onchange = byId("role").onchange = load;
     byId("label").onchange = redraw;
     byId("step").oninput = (event) => jump(Number(event.target.value));

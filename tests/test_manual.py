@@ -12,8 +12,9 @@ import pytest
 from matplotlib.figure import Figure
 
 from agents.vlm import families
-from eval import statistics
-from relay_cli.main import COMMANDS, METHODS, main
+from eval.analysis import statistics
+from eval.commands import COMMANDS
+from relay_cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -116,5 +117,4 @@ def test_flags_and_links_exist(page):
 
 def test_every_command_is_in_the_list_of_commands():
     text = (ROOT / "docs" / "runs.md").read_text("utf-8")
-    names = [*COMMANDS, *(f"train {method}" for method in METHODS)]
-    assert [name for name in names if f"relay {name}" not in text] == []
+    assert [name for name in COMMANDS if f"relay {name}" not in text] == []

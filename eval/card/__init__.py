@@ -3,6 +3,6 @@
 from eval.card.axes import Axis
 from eval.card.options import Card, CaseOptions, preset
 from eval.card.study import card
-from eval.options import RunOptions
+from eval.setup.options import RunOptions
 
 __all__ = ["Axis", "Card", "CaseOptions", "RunOptions", "card", "preset"]

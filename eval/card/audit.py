@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
-from eval import statistics
+from eval.analysis import statistics
 from eval.card.items import Item
+from eval.setup.folders import kept
 from interventions.recording import thumbnail
 from probes.linear import ridge
 from relay_env.chain.cases import Case
-from relay_runs.files import write_json
-from relay_runs.folder import FORMAT_VERSION, Run
-from relay_runs.work import produce
+from relay_runs.folder import Run
 
 FILE_NAME = "audit.json"
 
@@ -77,9 +76,4 @@ def _by_pixels(
 
 
 def save_audit(run: Run, cases: Sequence[Case], items: Sequence[Item]) -> None:
-    file = run.path / FILE_NAME
-
-    def make(_: object) -> None:
-        write_json(file, {"format_version": FORMAT_VERSION, "axes": audit(cases, items)})
-
-    produce(run, "Auditing shortcuts", {file: None}, make)
+    kept(run, "Auditing shortcuts", FILE_NAME, lambda: {"axes": audit(cases, items)})

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from itertools import product
 
 from eval.card import plots
+from eval.card.analysis import Summary, probe_scores, probe_sets
 from eval.card.asks import POSITIONS
-from eval.card.formats import beside_null, number, points, share
+from eval.card.cells import beside_random, effect_cells
 from eval.card.grid import Grid
 from eval.card.recordings import FRACTIONS, LEXICAL_ARMS
-from eval.card.summary import Summary, probe_scores, probe_sets
-from eval.figures import saved
-from eval.statistics import percent, written
+from eval.reporting.figures import saved
 from relay_env.chain.case_questions import AXES
+from relay_runs.cells import number, percent, points, signed
 from relay_runs.folder import Run
-from relay_runs.report import Media, Report, Table
+from relay_runs.report import Line, Media, Report, Table
 
 Section = tuple[Summary, list[Table | Media]]
 
@@ -23,7 +23,7 @@ def control_report(run: Run) -> Report:
     rows = defaultdict(list)
     for row in run.rows("controls"):
         rows[row["control"]].append(row)
-    report = Report("", summary={"controls": {}})
+    report = Report(summary={"controls": {}})
     for name in run.options["controls"]:
         if name in _FROM_PROBES:
             summary, blocks = _FROM_PROBES[name](run)
@@ -45,55 +45,41 @@ def control_report(run: Run) -> Report:
 
 def _removal(run: Run, grid: Grid) -> Section:
     found: Summary = {}
-    rows = []
+    lines = []
     for axis, (who, among) in product(grid.axes, grid.groups().items()):
         [by_strength] = grid.edited(axis, "remove", "belief").values()
-        plain = grid.plain(axis)
-        columns = {0.0: plain, **by_strength}
-        gaps = {f"{c:g}": grid.mean(grid.as_gap(one.right), among) for c, one in columns.items()}
-        shift = grid.mean(columns[1.0].margin - plain.margin, among)
+        columns = {0.0: grid.plain(axis), **by_strength}
+        gaps = {f"{c:g}": grid.mean(grid.as_gap(columns[c].right), among) for c in columns}
+        shift = grid.mean(columns[1.0].margin - columns[0.0].margin, among)
         found.setdefault(axis, {})[who] = {"gap": gaps, "margin_shift": shift}
-        rows.append([axis, who, *map(points, gaps.values()), written(shift, "+.2f")])
-    heads = ("question", "protagonist", *(f"gap at c = {c}" for c in gaps), "margin shift at c = 1")
+        cells = {f"gap at c = {c}": points(gap) for c, gap in gaps.items()}
+        cells["margin shift at c = 1"] = signed(shift, 3)
+        lines.append({"question": axis, "protagonist": who, **cells})
     note = f"The belief direction is projected out with strength c, on {len(grid.cases)} cases."
-    figure = saved(plots.removal(found), run.path, "removal")
-    return found, [
-        Table("Control: projection removal", heads, rows, note),
-        Media("Gap against removal", figure),
-    ]
+    figure = Media("Gap against removal", saved(plots.removal(found), run.path, "removal"))
+    return found, [Table.of("Control: projection removal", lines, note), figure]
 
 
 def _prompts(run: Run, grid: Grid) -> Section:
     groups = {who: among for who, among in grid.groups().items() if who != "all"}
-    variants = {
-        variant: {
-            who: grid.behaviour(grid.plain("intent", variant), among)
-            for who, among in groups.items()
-        }
-        for variant in grid.variants
-    }
-    passed, rows = [], []
-    for variant, by_role in variants.items():
-        cells = []
-        for who, one in by_role.items():
-            one["passes"] = (
-                who.startswith("holder") and min(one["TB"]["value"], one["FB"]["value"]) > 0.5
-            )
-            passed += [f"{variant} on {who}"] * one["passes"]
-            cells.append(
-                f"{share(one['TB']['value'])} / {share(one['FB']['value'])}"
-                + " pass" * one["passes"]
-            )
-        rows.append([variant, *cells])
+    variants: Summary = {variant: {} for variant in grid.variants}
+    lines: dict[str, Line] = {variant: {"variant": variant} for variant in variants}
+    passed = []
+    for variant, who in product(variants, groups):
+        variants[variant][who] = own = grid.behaviour(grid.plain("intent", variant), groups[who])
+        own["passes"] = (
+            who.startswith("holder") and min(own[a]["value"] for a in ("TB", "FB")) > 0.5
+        )
+        passed += [f"{variant} on {who}"] * own["passes"]
+        lines[variant] |= {f"{who}, {access}": percent(own[access]) for access in ("TB", "FB")}
     tried = len(variants) * sum(who.startswith("holder") for who in groups)
     note = (
-        f"TB / FB accuracy on the intent question, on {len(grid.cases)} cases. A variant passes "
+        f"TB and FB accuracy on the intent question, on {len(grid.cases)} cases. A variant passes "
         "on a holder if both are above 50%. A coin would pass up to one time in four."
     )
     figure = saved(plots.prompts(variants), run.path, "prompts")
-    table = Table("Control: prompt variants", ("variant", *groups), rows, note)
     return {"variants": variants, "passed": passed, "tried": tried}, [
-        table,
+        Table.of("Control: prompt variants", lines.values(), note),
         Media("TB-FB gap by prompt", figure, "A star marks a pass."),
     ]
 
@@ -101,37 +87,26 @@ def _prompts(run: Run, grid: Grid) -> Section:
 def _reworded(title: str, note: str) -> Callable[[Run, Grid], Section]:
     def section(run: Run, grid: Grid) -> Section:
         found: Summary = {}
-        rows, [axis] = [], grid.axes
+        lines, [axis], first = [], grid.axes, grid.variants[0]
         for variant, (who, among) in product(grid.variants, grid.groups().items()):
             column = grid.plain(axis, variant)
-            one = grid.behaviour(column, among)
-            same = column.answer == grid.plain(axis, grid.variants[0]).answer
-            one |= {
-                "same_answer": float(same[among].mean()),
+            found.setdefault(variant, {})[who] = own = grid.behaviour(column, among)
+            own |= {
+                "same_answer": float(
+                    (column.answer == grid.plain(axis, first).answer)[among].mean()
+                ),
                 "steering": grid.effects(axis, "belief", among, variant),
             }
-            found.setdefault(variant, {})[who] = one
-            rows.append(
-                [
-                    variant,
-                    who,
-                    percent(one["accuracy"]),
-                    points(one["gap"]),
-                    share(one["yes"]),
-                    share(one["same_answer"]),
-                    beside_null(one["steering"], "margin_shift"),
-                ]
-            )
-        heads = (
-            "wording",
-            "protagonist",
-            "accuracy",
-            "TB-FB gap",
-            "Yes",
-            f"same answer as '{grid.variants[0]}'",
-            "margin shift by the belief probe (random)",
-        )
-        return found, [Table(title, heads, rows, f"{note} {len(grid.cases)} cases.")]
+            cells = {
+                "accuracy": percent(own["accuracy"]),
+                "TB-FB gap": points(own["gap"]),
+                "Yes": percent(own["yes"], 1),
+                f"same answer as '{first}'": percent(own["same_answer"], 1),
+                **beside_random(own["steering"], "margin_shift"),
+            }
+            lines.append({"wording": variant, "protagonist": who, **cells})
+        shift = "The margin shift is the belief probe's, with random directions in brackets."
+        return found, [Table.of(title, lines, f"{note} {shift} {len(grid.cases)} cases.")]
 
     return section
 
@@ -139,143 +114,92 @@ def _reworded(title: str, note: str) -> Callable[[Run, Grid], Section]:
 def _shuffled(run: Run, grid: Grid) -> Section:
     everyone = grid.groups()["all"]
     found = {axis: grid.effects(axis, "belief-shuffled", everyone)["add"] for axis in grid.axes}
-    rows = [
-        [
-            axis,
-            points(one["gap_shift"]),
-            percent(one["flip_rate"]),
-            written(one["margin_shift"], "+.2f"),
-        ]
-        for axis, one in found.items()
+    lines = [
+        {"question": axis, **effect_cells(effect, "gap_shift", "flip_rate", "margin_shift")}
+        for axis, effect in found.items()
     ]
     note = (
         f"Belief probes were fitted to shuffled labels and then steered, on {len(grid.cases)} "
         "cases. The table of probes gives their accuracy."
     )
-    return found, [
-        Table(
-            "Control: shuffled labels",
-            ("question", "gap-shift M", "flip rate", "margin shift"),
-            rows,
-            note,
-        )
-    ]
+    return found, [Table.of("Control: shuffled labels", lines, note)]
 
 
 def _tokens(run: Run, grid: Grid) -> Section:
     found: Summary = {}
-    everyone, rows = grid.groups()["all"], []
-    plain = grid.plain("intent")
-    for (edit, probe), at in product(
-        [*(("add", one) for one in grid.probes), ("random", "belief")], POSITIONS
-    ):
+    everyone, plain, lines = grid.groups()["all"], grid.plain("intent"), []
+    sources = [*product(["add"], grid.probes), ("random", "belief")]
+    for (edit, probe), at in product(sources, POSITIONS):
         edited = grid.edited("intent", edit, probe, tokens=None if at == "last" else at)
-        one = grid.effect(plain, edited, everyone)
-        moves = [
-            abs((column.right - plain.right).mean())
-            for both in edited.values()
-            for column in both.values()
-        ]
+        effect = grid.effect(plain, edited, everyone)
+        columns = (column for both in edited.values() for column in both.values())
+        largest = float(max(abs((column.right - plain.right).mean()) for column in columns))
         source = "random directions" if edit == "random" else f"{probe} probe"
-        found.setdefault(source, {})[at] = {**one, "largest_change": float(max(moves))}
-        rows.append(
-            [
-                source,
-                at,
-                f"{100 * max(moves):.1f}",
-                points(one["gap_shift"]),
-                written(one["margin_shift"], "+.3f"),
-            ]
-        )
+        found.setdefault(source, {})[at] = {**effect, "largest_change": largest}
+        cells = {"largest accuracy change (points)": number(largest, ".1f", scale=100)}
+        cells |= effect_cells(effect, "gap_shift", "margin_shift")
+        lines.append({"direction": source, "steered at": at, **cells})
     note = (
         f"The intent question, on {len(grid.cases)} cases. The vision_end probe reads the belief "
         "label at the last image token."
     )
-    heads = (
-        "direction",
-        "steered at",
-        "largest accuracy change (points)",
-        "gap-shift M",
-        "margin shift",
-    )
-    return found, [
-        Table("Control: where the edit goes", heads, rows, note),
-        Media("Effect by token position", saved(plots.tokens(found), run.path, "tokens")),
-    ]
+    figure = Media("Effect by token position", saved(plots.tokens(found), run.path, "tokens"))
+    return found, [Table.of("Control: where the edit goes", lines, note), figure]
 
 
 def _positive(run: Run, grid: Grid) -> Section:
-    everyone, rows = grid.groups()["all"], []
+    everyone, lines = grid.groups()["all"], []
     found: Summary = {}
     for axis in grid.axes:
         steering = {probe: grid.effects(axis, probe, everyone) for probe in grid.probes}
-        found[axis] = {
-            **grid.behaviour(grid.plain(axis), everyone),
+        found[axis] = grid.behaviour(grid.plain(axis), everyone) | {
             "steering": steering,
-            "best_gain": max(one["add"]["best_gain"] for one in steering.values()),
+            "best_gain": max(effects["add"]["best_gain"] for effects in steering.values()),
             "probe": probe_scores(probe_sets(run, axis)),
         }
-        rows += [
-            [
-                axis,
-                percent(found[axis]["accuracy"]),
-                probe,
-                f"{100 * one['add']['best_gain']:+.0f} ({100 * one['random']['best_gain']:+.0f})",
-                beside_null(one, "flip_rate"),
-                beside_null(one, "margin_shift"),
-            ]
-            for probe, one in steering.items()
-        ]
+        for probe, effects in steering.items():
+            cells = beside_random(effects, "best_gain", "flip_rate", "margin_shift")
+            accuracy = percent(found[axis]["accuracy"])
+            lines.append({"question": axis, "accuracy": accuracy, "probe": probe, **cells})
     origin = (
         "CLEVR scenes (Johnson et al., 2017; CC BY 4.0)" if run.options["clevr"] else "drawn scenes"
     )
     note = (
         f"Yes/No questions on {len(grid.cases)} {origin}, with random directions in brackets. The "
-        "best-alpha gain is picked after the fact, as in the paper."
+        "best-alpha gain is in points, and is picked after the fact, as in the paper."
     )
-    heads = (
-        "question",
-        "accuracy",
-        "probe",
-        "best-alpha gain (points)",
-        "flip rate",
-        "margin shift",
-    )
-    return found, [Table("Positive control: count, shape and colour", heads, rows, note)]
+    return found, [Table.of("Positive control: count, shape and colour", lines, note)]
 
 
-def _probe_rows(run: Run, names: dict[str, str]) -> tuple[Summary, list[list[str]]]:
-    found = {
-        key: probe_scores(sets) for key, name in names.items() if (sets := probe_sets(run, name))
-    }
-    columns = ("best_site", "top_sites", "all_sites", "shuffled_labels")
-    rows = [
-        [key, *(share(one[c]["mean"]) for c in columns), number(one["test_samples"]["mean"], ".0f")]
-        for key, one in found.items()
+def _probed(run: Run, title: str, recordings: dict[str, str], note: str) -> Section:
+    sets = {key: probe_sets(run, name) for key, name in recordings.items()}
+    found = {key: probe_scores(own) for key, own in sets.items() if own}
+    names = ("best_site", "top_sites", "all_sites", "shuffled_labels")
+    lines = [
+        {
+            "probe": key,
+            **{name.replace("_", " "): percent(scores[name]["mean"], 1) for name in names},
+            "test samples": round(scores["test_samples"]["mean"]),
+        }
+        for key, scores in found.items()
     ]
-    return found, rows
-
-
-_PROBE_HEADS = ("best site", "top sites", "all sites", "shuffled labels", "test samples")
+    return found, [Table.of(title, lines, note)]
 
 
 def _lexical(run: Run) -> Section:
-    found, rows = _probe_rows(run, {arm: f"lexical-{arm}" for arm in LEXICAL_ARMS})
-    note = "Held-out accuracy of belief probes. " + " ".join(
-        f"{arm}: {text}." for arm, text in LEXICAL_ARMS.items()
-    )
-    return found, [Table("Control: lexical arms", ("arm", *_PROBE_HEADS), rows, note)]
+    arms = " ".join(f"{arm}: {text}." for arm, text in LEXICAL_ARMS.items())
+    recordings = {arm: f"lexical-{arm}" for arm in LEXICAL_ARMS}
+    note = f"Held-out accuracy of belief probes. {arms}"
+    return _probed(run, "Control: lexical arms", recordings, note)
 
 
 def _time(run: Run) -> Section:
-    found, rows = _probe_rows(
-        run, {f"{axis} at {t:g}": f"time-{axis}-{t:g}" for axis, t in product(AXES, FRACTIONS)}
-    )
+    recordings = {f"{axis} at {t:g}": f"time-{axis}-{t:g}" for axis, t in product(AXES, FRACTIONS)}
     note = (
         "Held-out accuracy when the model is shown only that share of the clip's frames. The label "
         "stays that of the whole clip."
     )
-    return found, [Table("Control: probes over time", ("probe", *_PROBE_HEADS), rows, note)]
+    return _probed(run, "Control: probes over time", recordings, note)
 
 
 _FROM_PROBES: dict[str, Callable[[Run], Section]] = {"lexical": _lexical, "time": _time}

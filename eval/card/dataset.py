@@ -11,7 +11,8 @@ from PIL import Image
 from eval.card.audit import save_audit
 from eval.card.items import Item, case_item
 from eval.card.options import CaseOptions
-from eval.options import RunOptions, flat, started
+from eval.setup.folders import open_folder
+from eval.setup.options import RunOptions, stored
 from relay_env.chain.cases import Case, cases
 from relay_env.errors import require_int
 from relay_runs.files import write_bytes
@@ -51,9 +52,9 @@ class Dataset:
 def dataset(options: Dataset) -> Run:
     require_int("frames", options.frames, 1, 256)
     require_int("frame_size", options.frame_size, 44, 2048)
-    chosen, config = cases(options.run.seed, options.cases.bases), flat(options)
+    chosen, config = cases(options.run.seed, options.cases.bases), stored(options)
     items = [case_item(case, config) for case in chosen]
-    with started("dataset", options.run, config, {}) as run:
+    with open_folder("dataset", options.run, config, {}) as run:
         fill(
             run,
             "Writing cases",

@@ -1,17 +1,19 @@
 """Case rows as arrays, and the figures that one question yields under one edit."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
-from eval import statistics
-from eval.statistics import Estimate
+from eval.analysis import results, statistics
+from eval.analysis.statistics import Estimate
 from relay_runs.folder import Row
+from relay_runs.frames import frame_of
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -25,6 +27,9 @@ _READINGS = {  # the share of Yes in each of the four cells
     "tracks belief": (1, 0, 0, 0),
 }
 _READING_SLACK = 0.25
+_KEY = ["axis", "variant", "edit", "probe", "tokens", "probe_seed", "alpha"]
+_ABOUT = ("base", "protagonist", "block", "access")
+_FIGURES = ["label", "answer", "margin", "kl", "answer_mass"]
 
 
 @dataclass(frozen=True)
@@ -52,51 +57,27 @@ class Grid:
     """The rows of the matrix or of one control. Only bases whose rows are all there count."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
-        table: dict[tuple[Any, ...], dict[str, tuple[Any, ...]]] = defaultdict(dict)
-        about: dict[str, Row] = {}
-        self.replies = self.unparsed = 0
-        for row in rows:
-            key = tuple(
-                row.get(name)
-                for name in ("axis", "variant", "edit", "probe", "tokens", "probe_seed", "alpha")
-            )
-            numbers = (row.get(name, np.nan) for name in ("margin", "kl", "answer_mass"))
-            table[key][row["case"]] = (row["label"], row["answer"], *numbers)
-            about.setdefault(row["case"], row)
-            self.replies += "reply" in row
-            self.unparsed += not row.get("parsed", True)
-        whole = [case for case in about if all(case in column for column in table.values())]
-        twins = Counter(about[case]["base"] for case in whole)
-        self.cases = sorted(
-            c for c in whole if "access" not in about[c] or twins[about[c]["base"]] == 2
+        table = frame_of(rows, "case", "condition", *_KEY, *_ABOUT, *_FIGURES, "reply", "parsed")
+        self.replies, self.unparsed = (
+            int(table["reply"].count()),
+            int(table["parsed"].eq(False).sum()),
         )
+        table = results.complete(table, "case", ("axis", "variant", "condition"))
+        lone_twin = table.groupby("base")["case"].transform("nunique") < 2
+        table = table[table["access"].isna() | ~lone_twin].sort_values("case", kind="stable")
+        about = table.drop_duplicates("case")
+        self.cases = list(about["case"])
         self.base, self.protagonist, self.block, self.access = (
-            np.array([about[case].get(name, "") for case in self.cases], str)
-            for name in ("base", "protagonist", "block", "access")
+            about[name].fillna("").to_numpy(str) for name in _ABOUT
         )
-        self.columns = {}
-        for key, by_case in table.items():
-            label, answer, *rest = (
-                np.array([by_case[c] for c in self.cases], np.float64).reshape(-1, 5).T
-            )
-            self.columns[key] = Column(label > 0, answer > 0, *rest)
-
-    def values(self, position: int) -> list[Any]:
-        return [
-            one for one in dict.fromkeys(key[position] for key in self.columns) if one is not None
-        ]
-
-    @property
-    def axes(self) -> list[str]:
-        return self.values(0)
-
-    @property
-    def variants(self) -> list[str]:
-        return self.values(1)
-
-    @property
-    def probes(self) -> list[str]:
-        return self.values(3)
+        self.axes, self.variants, self.probes = (
+            list(table[name].dropna().unique()) for name in ("axis", "variant", "probe")
+        )
+        self.columns: dict[tuple[Any, ...], Column] = {}
+        for key, own in table.groupby(_KEY, sort=False, dropna=False):
+            label, answer, *rest = own[_FIGURES].to_numpy(np.float64, na_value=np.nan).T
+            named = tuple(None if pd.isna(part) else part for part in cast(Any, key))
+            self.columns[named] = Column(label > 0, answer > 0, *rest)
 
     def groups(self) -> dict[str, Flags]:
         """Each protagonist's cases, then all together."""
@@ -120,9 +101,9 @@ class Grid:
         for key, column in self.columns.items():
             if edit == "offset" and key[:5] == (axis, variant, "add", probe, tokens):
                 if np.isfinite(column.margin).all():
-                    found[key[5]][key[6]] = plain.offset_like(column)
+                    found[int(key[5])][key[6]] = plain.offset_like(column)
             elif key[:5] == (axis, variant, edit, probe, tokens):
-                found[key[5]][key[6]] = column
+                found[int(key[5])][key[6]] = column
         return dict(found)
 
     def mean(self, values: NDArray[Any], among: Flags) -> Estimate:
@@ -216,3 +197,8 @@ class Grid:
             for edit, one in edits.items()
             if one
         }
+
+
+def signature(cells: Iterable[float | None]) -> str:
+    """The accuracies in the four CELLS, as the paper writes them."""
+    return "/".join("-" if share is None else f"{100 * share:.0f}" for share in cells)

@@ -40,7 +40,7 @@ def watched(agent: Agent, item: Item, views: Sequence[View]) -> Memory:
 
 
 def case_item(case: Case, options: Mapping[str, Any], own: Sequence[Axis] = ()) -> Item:
-    """`options` are a run's flat options."""
+    """`options` are a run's stored options."""
 
     def clip(view: str = options["view"]) -> list[View]:
         return case.clip(view, options["clip"], options["frames"])

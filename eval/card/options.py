@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from agents import VLMOptions
-from eval.options import RunOptions
+from eval.setup.options import RunOptions
 from relay_env.errors import InputError, require_choice, require_int
 
 Control = Literal[

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from eval.card.grid import CELLS
-from eval.figures import COLOURS, MARKERS, new_figure
+from eval.reporting.figures import COLOURS, MARKERS, new_figure
 from relay_env.chain.cases import cases
 
 Tree = Mapping[str, Any]

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from eval.card.formats import signature
+from eval.card.grid import signature
 from eval.card.scenes import SCENE_AXES
 from relay_env.chain.case_questions import AXES
 from relay_env.chain.codes import ROLES
+from relay_runs.cells import Cell, number
 from relay_runs.report import Table
 
 Tree = Mapping[str, Any]
@@ -163,7 +164,7 @@ _LISTS: dict[str, list[tuple[str, str]]] = {
 }
 
 
-def _ours(summary: Tree, path: str) -> str:
+def _ours(summary: Tree, path: str) -> Cell:
     found: Any = summary
     for step in path.split("/"):
         if (found := found.get(step)) is None:
@@ -172,7 +173,7 @@ def _ours(summary: Tree, path: str) -> str:
         return signature(found)
     if isinstance(found, dict):
         found = np.mean([abs(seed["gap_shift"]) for seed in found.values()])
-    return f"{found:.2f}" if path.startswith("cosines") else f"{100 * found:.1f}"
+    return number(found) if path.startswith("cosines") else number(found, ".1f", scale=100)
 
 
 def comparison(model: str, summary: Tree) -> Table | None:
@@ -182,7 +183,7 @@ def comparison(model: str, summary: Tree) -> Table | None:
     if known is None:
         return None
     rows = [
-        [title, _ours(summary, path), theirs]
+        [title, _ours(summary, path), theirs if "/" in theirs else number(float(theirs), ".4g")]
         for kind, figures in _FIGURES[known].items()
         for (title, path), theirs in zip(_LISTS[kind], figures.split(), strict=True)
     ]

@@ -5,46 +5,47 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from eval.card import audit, plots
+from eval.card.analysis import PRIMARY, Summary, matrix_summary, probe_sets, probe_summary
+from eval.card.cells import beside_random, effect_cells
 from eval.card.control_report import control_report
-from eval.card.formats import beside_null, measure, number, points, share, signature
-from eval.card.grid import Grid
+from eval.card.grid import Grid, signature
 from eval.card.published import comparison
-from eval.card.summary import PRIMARY, Summary, matrix_summary, probe_sets, probe_summary
-from eval.figures import probe_map, saved
-from eval.statistics import written
-from relay_env import InputError
+from eval.reporting.figures import probe_map, saved
 from relay_env.chain.cases import cases
+from relay_runs.cells import number, percent, points
 from relay_runs.files import read_json
-from relay_runs.folder import Run
-from relay_runs.report import Media, Report, Table
+from relay_runs.folder import NoResultsError, Run
+from relay_runs.report import Line, Media, Report, Table
 
 
 def dataset_report(run: Run) -> Report:
-    rows = list(run.rows())
+    kinds = [(row["protagonist"], row["block"]) for row in run.rows()]
     loading = f"datasets.load_dataset({str(run.path)!r})"
-    report = Report(
-        "Relay Chain cases",
-        [f"{len(rows)} cases are written. Load them with {loading}."],
-        summary={"cases": len(rows)},
-    )
-    report.extend(
-        _about_cases(run, ((row["protagonist"], row["block"]) for row in rows), headline=True)
-    )
+    finding = f"{len(kinds)} cases are written. Load them with {loading}."
+    report = Report("Relay Chain cases", [finding], summary={"cases": len(kinds)})
+    report.extend(_about_cases(run, kinds, headline=True))
     return report
 
 
 def card_report(run: Run) -> Report:
     grid, options = Grid(run.rows()), run.options
     if not grid.cases:
-        raise InputError(f"{run.path} has no scored cases yet; run its command again to resume it")
+        raise NoResultsError(run)
     summary = matrix_summary(grid)
-    report = Report(
-        f"CARD: {options['agent']}", _findings(run, summary), [_answers(summary)], summary
+    report = Report(f"CARD: {options['agent']}", _findings(summary), [_answers(summary)], summary)
+    wanted = len(cases(options["seed"], options["bases"])) // (
+        1 if options["split"] == "all" else 2
     )
+    if summary["cases"] < wanted:
+        report.unfinished = f"{summary['cases']} of {wanted} cases"
     if grid.probes:
         summary |= probe_summary(run, grid)
         report.findings += _steering_findings(summary)
         report.blocks += [*_steering(run, summary), *_probes(run, summary)]
+        if options["split"] == "all":
+            report.warnings.append(
+                "Half of these cases also fitted the probes, so the steering is not held out."
+            )
     report.extend(control_report(run))
     report.extend(_about_cases(run, zip(grid.protagonist, grid.block, strict=True), headline=False))
     if beside := comparison(options["agent"], summary):
@@ -52,52 +53,34 @@ def card_report(run: Run) -> Report:
     return report
 
 
-def _findings(run: Run, summary: Summary) -> list[str]:
-    options, found = run.options, []
-    wanted = len(cases(options["seed"], options["bases"])) // (
-        1 if options["split"] == "all" else 2
+def _findings(summary: Summary) -> list[str]:
+    answers = "; ".join(
+        f"{axis} {own['all']['accuracy']['value']:.1%} ({own['all']['reading']})"
+        for axis, own in summary["answers"].items()
     )
-    if summary["cases"] < wanted:
-        found.append(
-            f"Unfinished: {summary['cases']} of {wanted} cases. Run the command again to resume."
-        )
-    answers = {axis: one["all"] for axis, one in summary["answers"].items()}
     shortcut = summary["shortcuts"]["lever position alone"]["accuracy"]["value"]
-    found.append(
-        f"Unsteered, on {summary['cases']} cases: "
-        + "; ".join(
-            f"{axis} {share(one['accuracy']['value'])} ({one['reading']})"
-            for axis, one in answers.items()
-        )
-        + f". Lever position alone scores {share(shortcut)} on intent."
-    )
+    found = [
+        f"Unsteered, on {summary['cases']} cases: {answers}. Lever position alone scores "
+        f"{shortcut:.1%} on intent."
+    ]
     if replies := summary.get("replies"):
-        found.append(
-            f"{replies['unparsed']} of {replies['count']} replies could not be parsed, and count "
-            "as No."
-        )
-    if options["split"] == "all" and "matrix" in summary:
-        found.append(
-            "Half of these cases also fitted the probes, so the steering figures are not held out."
-        )
+        unparsed, count = replies["unparsed"], replies["count"]
+        found.append(f"{unparsed} of {count} replies could not be parsed, and count as No.")
     return found
 
 
 def _steering_findings(summary: Summary) -> list[str]:
     who, probe, axis = PRIMARY
-    cell = summary["matrix"][who][probe][axis]
-    scores = summary["probes"]["belief"]
+    cell, scores = summary["matrix"][who][probe][axis], summary["probes"]["belief"]
+    gap_shift, margin_shift = beside_random(cell, "gap_shift", "margin_shift").values()
+    wording = scores["wording_alone"]
     return [
-        f"Belief probes score {share(scores['top_sites']['mean'])} on held-out bases at the "
-        f"steered sites, against {share(scores['shuffled_labels']['mean'])} with shuffled labels"
-        + (
-            f" and {share(scores['wording_alone'])} from the statement's wording alone."
-            if scores["wording_alone"]
-            else "."
-        ),
+        f"Belief probes score {scores['top_sites']['mean']:.1%} on held-out bases at the steered "
+        f"sites, against {scores['shuffled_labels']['mean']:.1%} with shuffled labels"
+        + (f" and {wording:.1%} from the statement's wording alone." if wording else "."),
         f"Primary contrast, the {probe} probe on {who}'s {axis} question, with random directions "
-        f"in brackets: gap-shift M {beside_null(cell, 'gap_shift')} points, Wilcoxon p = "
-        f"{cell['add']['wilcoxon_p']:.2g}; margin shift {beside_null(cell, 'margin_shift')}.",
+        f"in brackets: gap-shift M {gap_shift} points, Wilcoxon p = "
+        f"{cell['add']['wilcoxon_p']:.2g}; margin shift {margin_shift}.",
         "M alone cannot show whether a belief is routed to action. It is 0 for a model that uses "
         "the belief but is stuck on one answer, and it can be large for a direction that only "
         "means Yes.",
@@ -105,54 +88,42 @@ def _steering_findings(summary: Summary) -> list[str]:
 
 
 def _answers(summary: Summary) -> Table:
-    def line(name: str, who: str, one: Summary) -> list[str]:
-        accuracy = written(one["accuracy"], ".1f", 100, "%")
-        return [
-            name,
-            who,
-            accuracy,
-            points(one["gap"]),
-            signature(one["signature"]),
-            one["reading"],
-            number(one["margin_auroc"]),
-        ]
-
-    rows = [
-        line(axis, who, one)
-        for axis, by_role in summary["answers"].items()
-        for who, one in by_role.items()
+    answered = [(axis, *pair) for axis, own in summary["answers"].items() for pair in own.items()]
+    answered += [("intent", f"({name})", own) for name, own in summary["shortcuts"].items()]
+    lines = [
+        {
+            "question": axis,
+            "protagonist": who,
+            "accuracy": percent(own["accuracy"], 1),
+            "TB-FB gap": points(own["gap"]),
+            "signature": signature(own["signature"]),
+            "reading": own["reading"],
+            "AUROC": number(own["margin_auroc"]),
+        }
+        for axis, who, own in answered
     ]
-    rows += [line("intent", f"({name})", one) for name, one in summary["shortcuts"].items()]
-    heads = ("question", "protagonist", "accuracy", "TB-FB gap", "signature", "reading", "AUROC")
     note = (
         "The signature is the accuracy in success-TB / success-FB / counter-TB / counter-FB. "
         "AUROC is that of the answer's margin. Rows in brackets are shortcuts on the same cases. "
         "Intervals are 95%, over bases."
     )
-    return Table("Answers with no edit", heads, rows, note, headline=True)
+    return Table.of("Answers with no edit", lines, note, headline=True)
 
 
-def _cells(summary: Summary, *roles: str) -> Iterator[tuple[list[str], dict[str, Any]]]:
-    for who in roles or summary["matrix"]:
-        for probe, by_axis in summary["matrix"][who].items():
-            for axis, cell in by_axis.items():
-                yield [who, probe, axis], cell
+def _cells(summary: Summary, who: str) -> Iterator[tuple[Line, dict[str, Any]]]:
+    for probe, by_axis in summary["matrix"][who].items():
+        for axis, cell in by_axis.items():
+            yield {"probe": probe, "question": axis}, cell
 
 
 def _steering(run: Run, summary: Summary) -> Iterator[Table | Media]:
-    alpha, names = run.options["alpha"], ("protagonist", "probe", "question")
-    shown = {"gap_shift": "gap-shift M", "flip_rate": "flip rate", "margin_shift": "margin shift"}
-    rows = [
-        [*key[1:], *(beside_null(cell, one) for one in shown)]
-        for key, cell in _cells(summary, "all")
-    ]
+    alpha, shown = run.options["alpha"], ("gap_shift", "flip_rate", "margin_shift")
+    lines = [key | beside_random(cell, *shown) for key, cell in _cells(summary, "all")]
     note = (
         f"Alpha {alpha:+g} against {-alpha:+g}, mean over probe seeds. Random directions of the "
         "same norm are in brackets."
     )
-    yield Table(
-        "The matrix, all protagonists", (*names[1:], *shown.values()), rows, note, headline=True
-    )
+    yield Table.of("The matrix, all protagonists", lines, note, headline=True)
 
     spread = "Mean and standard deviation over probe seeds."
     figure = plots.matrix(summary["matrix"], "gap_shift", "gap-shift M (points)", 100, ".1f")
@@ -161,144 +132,90 @@ def _steering(run: Run, summary: Summary) -> Iterator[Table | Media]:
         figure = plots.matrix(summary["matrix"], "margin_shift", "margin shift (logits)", 1, ".2f")
         yield Media("Margin shift", saved(figure, run.path, "margin_shift"), spread)
 
-    shown["accuracy_shift"] = "accuracy shift"
-    rows = [
-        [
-            *key,
-            *(beside_null(cell, one) for one in shown),
-            f"{100 * cell['add']['best_gain']:+.1f} ({100 * cell['random']['best_gain']:+.1f})",
-            f"{cell['add']['holm_p']:.2g}"
-            if "holm_p" in cell["add"]
-            else f"{cell['add']['wilcoxon_p']:.2g} (primary)",
-        ]
-        for key, cell in _cells(summary)
+    lines = [
+        {"protagonist": who, **key, **beside_random(cell, *shown, "accuracy_shift", "best_gain")}
+        | {"p for M": number(cell["add"].get("holm_p", cell["add"]["wilcoxon_p"]), ".2g")}
+        for who in summary["matrix"]
+        for key, cell in _cells(summary, who)
     ]
-    yield Table(
-        "The matrix, by protagonist",
-        (*names, *shown.values(), "best-alpha gain", "p for M"),
-        rows,
-        f"{note} The best-alpha gain is picked after the fact, as in the paper. Tests are "
-        "Wilcoxon's over bases, with Holm's correction for all but the primary contrast. "
-        "summary.json has each seed, and the sign tests.",
+    note += (
+        " The best-alpha gain is picked after the fact, as in the paper. Tests are Wilcoxon's over "
+        f"bases, with Holm's correction for all but the primary contrast ({', '.join(PRIMARY)}). "
+        "summary.json has each seed, and the sign tests."
     )
-    rows = [
-        [
-            *key[1:],
-            edit.replace("_", " "),
-            *(measure(name, one[name]) for name in ("gap_shift", "margin_shift")),
-            number(one["kl"], ".3f"),
-            share(one["answer_mass"]),
-        ]
+    yield Table.of("The matrix, by protagonist", lines, note)
+
+    lines = [
+        {**key, "edit": edit.replace("_", " "), **effect_cells(own, "gap_shift", "margin_shift")}
+        | {"KL (nats)": number(own["kl"], ".3f")}
+        | {"probability on the answers": percent(own["answer_mass"], 1)}
         for key, cell in _cells(summary, "all")
-        for edit, one in cell.items()
+        for edit, own in cell.items()
     ]
-    yield Table(
-        "Each edit beside its nulls, and its damage",
-        (
-            *names[1:],
-            "edit",
-            "gap-shift M",
-            "margin shift",
-            "KL (nats)",
-            "probability on the answers",
-        ),
-        rows,
+    note = (
         "'other sites' steers as many sites from outside the top. 'offset' adds the edit's mean "
-        "margin shift to every "
-        "case: where it gives the same M, the edit did no more than a constant would.",
+        "margin shift to every case: where it gives the same M, the edit did no more than a "
+        "constant would."
     )
-    rows = [
-        [
-            axis,
-            *(str(one[n]) for n in ("up", "same", "down")),
-            f"{one['wilcoxon_p']:.2g}",
-            f"{one['sign_p']:.2g}",
-        ]
-        for axis, one in summary["across_cells"].items()
+    yield Table.of("Each edit beside its nulls, and its damage", lines, note)
+
+    lines = [
+        {"question": axis, "up": own["up"], "unchanged": own["same"], "down": own["down"]}
+        | {f"{test.title()} p": number(own[f"{test}_p"], ".2g") for test in ("wilcoxon", "sign")}
+        for axis, own in summary["across_cells"].items()
     ]
-    yield Table(
-        "Accuracy shifts over protagonists, probes and seeds",
-        ("question", "up", "unchanged", "down", "Wilcoxon p", "sign test p"),
-        rows,
-        "The paper's test. These cells share cases, so its p-values are too small.",
-    )
-    figure = plots.best_alpha(summary["best_alpha"])
-    yield Media(
-        "Best-alpha accuracy",
-        saved(figure, run.path, "best_alpha"),
-        "Picked after the fact, as in the paper, so compare it with the best random direction.",
-    )
+    note = "The paper's test. These cells share cases, so its p-values are too small."
+    yield Table.of("Accuracy shifts over protagonists, probes and seeds", lines, note)
+    path = saved(plots.best_alpha(summary["best_alpha"]), run.path, "best_alpha")
+    note = "Picked after the fact, as in the paper, so compare it with the best random direction."
+    yield Media("Best-alpha accuracy", path, note)
 
 
 def _probes(run: Run, summary: Summary) -> Iterator[Table | Media]:
-    heads = {
-        "best_site": "best site",
-        "top_sites": "top sites",
-        "all_sites": "all sites",
-        "reader": "many sites at once",
-        "shuffled_labels": "shuffled labels",
-    }
-    rows = [
-        [
-            axis,
-            *(f"{one[n]['mean']:.1%} ± {100 * one[n]['sd']:.1f}" for n in heads),
-            share(one["wording_alone"]),
-        ]
-        for axis, one in summary["probes"].items()
+    titles = {name: name.replace("_", " ") for name in ("best_site", "top_sites", "all_sites")}
+    titles |= {"reader": "many sites at once", "shuffled_labels": "shuffled labels"}
+    lines: list[Line] = [
+        {"axis": axis}
+        | {titles[name]: percent(own[name]["mean"], 1, control=own[name]["sd"]) for name in titles}
+        | {"wording alone": percent(own["wording_alone"], 1)}
+        for axis, own in summary["probes"].items()
     ]
-    sets, sites = probe_sets(run, "belief"), run.config["agents"]["agent"]["sites"]
+    sets = probe_sets(run, "belief")
+    sites = list(sets[0].probes.values())
     note = (
         "Balanced accuracy on bases kept from fitting and selection, with the "
-        f"{run.options['contrast']} contrast; mean and standard deviation over {len(sets)} seeds. "
-        f"The model has {sites['count']} {run.options['kind']} sites of width {sites['width']} in "
-        f"{sites['layers']} layers, and {len(sets[0].top)} are steered. The last column is what "
-        "spotting the word 'not' would score, as labels are uneven."
+        f"{run.options['contrast']} contrast; the mean over {len(sets)} seeds, and in brackets the "
+        f"standard deviation. The model has {len(sites)} {run.options['kind']} sites of width "
+        f"{len(sites[0].direction)} in {len({site.layer for site in sites})} layers, and "
+        f"{len(sets[0].top)} are steered. The last column is what spotting the word 'not' would "
+        "score, as labels are uneven."
     )
-    yield Table("Probes", ("axis", *heads.values(), "wording alone"), rows, note)
+    yield Table.of("Probes", lines, note)
+    path = saved(probe_map(sets[0]), run.path, "probes")
     yield Media(
-        "Belief probes by layer and head",
-        saved(probe_map(sets[0]), run.path, "probes"),
-        "The first seed. Dots mark the steered sites.",
+        "Belief probes by layer and head", path, "The first seed. Dots mark the steered sites."
     )
-    rows = [[pair, *map(number, one.values())] for pair, one in summary["cosines"].items()]
+    rows = [[pair, *map(number, own.values())] for pair, own in summary["cosines"].items()]
+    columns = ("axes", "mean", "mean size", "mean size if random")
     yield Table(
-        "Cosines between directions",
-        ("axes", "mean", "mean size", "mean size if random"),
-        rows,
-        "Over the sites that either axis steers.",
+        "Cosines between directions", columns, rows, "Over the sites that either axis steers."
     )
 
 
 def _about_cases(run: Run, kinds: Iterable[tuple[str, str]], headline: bool) -> Report:
-    counts = Counter(kinds)
-    roles = dict.fromkeys(who for who, _ in counts)
-    rows = [
-        [str(who), *(str(counts[who, block] // 2) for block in ("success", "counter"))]
-        for who in roles
+    counts, blocks = Counter(kinds), ("success", "counter")
+    lines: list[Line] = [
+        {"protagonist": str(who), **{block: counts[who, block] // 2 for block in blocks}}
+        for who in dict.fromkeys(who for who, _ in counts)
     ]
+    path = saved(plots.examples(run.options), run.path, "cases")
     report = Report(
-        "",
-        blocks=[
-            Table(
-                "Bases",
-                ("protagonist", "success", "counter"),
-                rows,
-                "Each base has a TB and an FB case.",
-                headline,
-            ),
-            Media(
-                "What the cases look like",
-                saved(plots.examples(run.options), run.path, "cases"),
-                "The last frame of a clip.",
-            ),
-        ],
+        blocks=[Table.of("Bases", lines, "Each base has a TB and an FB case.", headline)]
     )
+    report.blocks.append(Media("What the cases look like", path, "The last frame of a clip."))
     if (run.path / audit.FILE_NAME).exists():
         report.summary["audit"] = found = read_json(run.path / audit.FILE_NAME)["axes"]
-        rows = [
-            [cue, *(written(found[axis][cue], ".1f", 100, "%") for axis in found)]
-            for cue in found["belief"]
-        ]
+        rows = [[cue, *(percent(found[axis][cue], 1) for axis in found)] for cue in found["belief"]]
         note = (
             "How well each cue alone predicts each label: fitted on the probe half, scored on the "
             "evaluation half. Frames get a linear fit to their pixels."

@@ -13,19 +13,19 @@ def answers(agent: Agent, work: Sequence[tuple[Item, Sequence[Ask]]]) -> list[Ro
     memories = {item: watched(agent, item, item.clip()) for item, _ in work}
     pairs = [(item, ask) for item, asks in work for ask in asks]
     decisions = agent.decide(
-        [Request(memories[item], ask.question, ask.arm.condition.placed) for item, ask in pairs]
+        [Request(memories[item], ask.question, ask.condition.placed) for item, ask in pairs]
     )
     return [
         {
             "case": item.name,
-            "condition": ask.arm.condition.name,
+            "condition": ask.condition.name,
             **item.fields,
             "axis": ask.axis,
             "label": item.truth[ask.question.label],
             "answer": bool(sample(decision, *item.noise_key(ask.question))),
             **({"control": ask.control} if ask.control else {}),
             **({"variant": ask.variant} if ask.variant else {}),
-            **ask.arm.fields,
+            **ask.condition.fields,
             **readings(decision),
         }
         for (item, ask), decision in zip(pairs, decisions, strict=True)

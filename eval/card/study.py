@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from agents import Agent
-from agents.protocol import identity_of
 from eval.card.audit import save_audit
 from eval.card.axes import Axis
 from eval.card.items import case_item
 from eval.card.options import CONTROLS, NEED_SITES, Card
 from eval.card.scenes import SCENE_AXES, scene_items
 from eval.card.stages import Stage
-from eval.options import flat, started
-from eval.team import load_team
+from eval.setup.folders import open_folder
+from eval.setup.options import stored
+from eval.setup.teams import load_team
 from interventions.recording import sites_of
 from relay_env.chain.cases import Case, cases
 from relay_env.errors import InputError, require_int
@@ -23,32 +23,27 @@ from relay_runs.shards import current_shard
 
 
 def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -> Run:
-    """Run the benchmark, or resume it. `axes` join the three of the paper.
+    """Run the benchmark, or resume it. `eval.reporting.publish` then writes its report.
 
-    An `agent` that is already loaded takes the place of `options.agent`, which then only names it.
+    Args:
+        options: As on the command line; `preset` makes them.
+        axes: Your own questions, which join the three of the paper.
+        agent: One that is already loaded. `options.agent` then only names it.
     """
     if taken := {axis.name for axis in axes} & set(SCENE_AXES):
         raise InputError(f"the axis name {taken.pop()!r} is taken by the positive control")
     chosen = cases(options.run.seed, options.cases.bases)
-    config = {**flat(options), "axes": {axis.name: _described(axis, chosen) for axis in axes}}
+    config = {**stored(options), "axes": {axis.name: _described(axis, chosen) for axis in axes}}
     items = [case_item(case, config, axes) for case in chosen]
     wants_scenes = {"positive", "all"} & set(options.controls)
     scenes = scene_items(options.scenes, options.run.seed, options.clevr) if wants_scenes else []
     agent = agent or load_team({"agent": options.agent}, options.vlm, options.run)["agent"]
-    identity = identity_of(agent)
-    if agent.sites:
-        sites = [agent.sites[name] for name in sites_of(agent, options.kind)]
-        if options.top is not None:
-            require_int("top", options.top, 1, len(sites))
-        identity["sites"] = {
-            "count": len(sites),
-            "layers": len({one.layer for one in sites}),
-            "width": sites[0].width,
-        }
+    if agent.sites and options.top is not None:
+        require_int("top", options.top, 1, len(sites_of(agent, options.kind)))
     config["controls"] = _controls(options, agent)
     config["split"] = options.split or ("evaluation" if agent.sites else "all")
 
-    with started("card", options.run, config, {"agent": identity}) as run:
+    with open_folder("card", options.run, config, {"agent": agent}) as run:
         stages = [Stage("cases", agent, run, items, options.run.batch_size)]
         if "positive" in config["controls"]:
             stages.append(Stage("scenes", agent, run, scenes, options.run.batch_size))

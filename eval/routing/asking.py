@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from agents import Agent, Decision, Placed, Request
-from agents.protocol import Memory, control_of, shown
+from agents.protocol import Memory, abilities_of, control_of, shown
 from interventions.recording import Moment, gathered
 from probes import Activations
 from relay_env import InputError, Question
 from relay_env.pairs import CELLS, Clip, Pair, Quiz
+from relay_runs.folder import Row
 
 Plan = Mapping[str, Sequence[Request]]
 """Requests by condition."""
@@ -27,7 +28,7 @@ class Asker:
 
     @property
     def reads(self) -> bool:
-        return bool(getattr(self.agent, "reads_questions", True))
+        return abilities_of(self.agent).questions
 
     def memory(self, clip: Clip) -> Memory:
         memory = self.agent.start(self.role)
@@ -48,7 +49,7 @@ class Asker:
         return [Request(one, question, **fields) for one in memories for question in questions]
 
     def margin(self, pair: Pair, decision: Decision) -> float:
-        """Yes against No; or for an agent that picks actions, letting go against holding."""
+        """Yes against No; or for an agent that picks actions, their two actions."""
         no, yes = 0, 1
         if not self.reads:
             actions = pair.turns[control_of(self.agent)].actions
@@ -89,3 +90,11 @@ def edited(
 def others(values: Sequence[Any]) -> list[Any]:
     """For each clip and cell, the other clip's value in that cell."""
     return [*values[len(CELLS) :], *values[: len(CELLS)]]
+
+
+def pair_rows(
+    pair: Pair, margins: Mapping[str, list[float]], fields: Mapping[str, Row]
+) -> list[Row]:
+    """A row for each condition, with any `fields` that it has."""
+    about = {"pair": pair.name, "family": pair.family}
+    return [{**about, "condition": n, **fields.get(n, {}), "margins": margins[n]} for n in margins]

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from agents import Agent
-from eval.routing.asking import Asker, edited, others
+from eval.routing.asking import Asker, edited, others, pair_rows
 from interventions.patching import Overwrite
 from relay_env.pairs import Pair
 from relay_runs.folder import Row
 
 
 @dataclass(frozen=True)
-class Place:
+class LayerSwap:
     tokens: str
     layer: int
     sites: tuple[str, ...]
@@ -24,7 +24,7 @@ class Place:
         return f"{self.tokens} {self.layer}"
 
 
-def places(agent: Agent, kind: str, count: int) -> list[Place]:
+def layer_swaps(agent: Agent, kind: str, count: int) -> list[LayerSwap]:
     """`count` evenly spaced layers: their residual stream, or failing that the sites of `kind`."""
     sites = list(agent.sites.values())
     kind = "residual" if any(site.kind == "residual" for site in sites) else kind
@@ -35,10 +35,10 @@ def places(agent: Agent, kind: str, count: int) -> list[Place]:
     layers = sorted(by_layer)
     picks = np.unique(np.linspace(0, len(layers) - 1, min(count, len(layers))).round().astype(int))
     tokens = ("last", "vision") if all(site.tokens for site in sites) else ("last",)
-    return [Place(at, layers[k], tuple(by_layer[layers[k]])) for at in tokens for k in picks]
+    return [LayerSwap(at, layers[k], tuple(by_layer[layers[k]])) for at in tokens for k in picks]
 
 
-def layer_rows(asker: Asker, where: Sequence[Place], pair: Pair) -> list[Row]:
+def layer_rows(asker: Asker, where: Sequence[LayerSwap], pair: Pair) -> list[Row]:
     memories = [asker.memory(clip) for clip in (pair.seen, pair.unseen)]
     plain = asker.cells(pair, memories)
     plan = {"none": plain}
@@ -50,7 +50,5 @@ def layer_rows(asker: Asker, where: Sequence[Place], pair: Pair) -> list[Row]:
         for place in here:
             swaps = [Overwrite({site: one[site] for site in place.sites}) for one in others(values)]
             plan[place.name] = edited(plain, swaps, tokens)
-    return [
-        {"pair": pair.name, "condition": name, "family": pair.family, "margins": margins}
-        for name, margins in asker.margins(pair, plan).items()
-    ]
+    fields = {place.name: {"tokens": place.tokens, "layer": place.layer} for place in where}
+    return pair_rows(pair, asker.margins(pair, plan), fields)

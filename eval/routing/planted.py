@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from scipy.stats import ortho_group
 
-from agents import Decision, Request, Site
+from agents import Abilities, Decision, Request, Site
 from agents.sites import Seen
 from relay_env import View
 from relay_env.pairs import CELLS, Quiz
@@ -38,8 +38,7 @@ class Planted:
     answer on the nuisance features of every site.
     """
 
-    control = "decision"
-    privileged = True
+    abilities = Abilities("decision", privileged=True, gradients=True)
 
     def __init__(self, wiring: str, quiz: Quiz, seed: int) -> None:
         rng, count = np.random.default_rng(seed), LAYERS * HEADS

@@ -1,29 +1,26 @@
 """The report of `relay routing`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from eval.figures import COLOURS, MARKERS, new_figure, saved
-from eval.probe_report import probe_report
-from eval.routing import verdict
-from eval.routing.verdict import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
-from eval.statistics import percent, written
-from relay_env import InputError
-from relay_runs.folder import Run
+from eval.probing.report import probe_report
+from eval.reporting.figures import COLOURS, MARKERS, new_figure, saved
+from eval.routing import analysis as verdict
+from eval.routing.analysis import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
+from eval.setup.episodes import world_of
+from eval.setup.teams import agent_name
+from relay_env.pairs import CELLS, Quiz
+from relay_runs.cells import Number, percent, points, signed
+from relay_runs.folder import NoResultsError, Run
 from relay_runs.report import Media, Report, Table
 
 Summary = Mapping[str, Any]
 
 _CONTRASTS = {"yes_bias": "Yes bias", "action_push": "action push", "routing": "routing"}
-_CELLS = (
-    ("release?", "release if seen"),
-    ("keep holding?", "release if seen"),
-    ("release?", "hold if seen"),
-    ("keep holding?", "hold if seen"),
-)
 _CHECKS = {
     "routing_above_zero": ("R's lower bound is above 0", verdict.ROUTED),
     "beats_random": ("R beats every random subspace", verdict.ROUTED),
@@ -36,56 +33,49 @@ _CHECKS = {
 }
 
 
-def logits(estimate: Any) -> str:
-    return written(estimate, "+.3f" if abs((estimate or {}).get("value") or 0) < 0.1 else "+.2f")
-
-
-def points(estimate: Any) -> str:
-    return written(estimate, "+.0f", 100)
+def logits(estimate: Any) -> Number:
+    return signed(estimate, 3 if abs(estimate["value"] or 0) < 0.1 else 2)
 
 
 def routing_report(run: Run) -> Report:
     margins, options = Margins(run.rows()), run.options
-    if not margins.plain:
-        raise InputError(f"{run.path} has no rows yet; run its command again to resume it")
+    if not margins.rows:
+        raise NoResultsError(run)
     summary = summarise(margins)
     report = Report(
-        f"relay routing: {options['agent'][options['role']]} as {options['role']}",
+        f"relay routing: {agent_name(run)} as {options['role']}",
         _findings(summary),
-        [_contrasts(summary), _checks(summary), _cells(summary)],
+        [
+            _contrasts(summary),
+            _checks(summary),
+            _cells(summary, world_of(options).questions(options["role"])),
+        ],
         summary,
     )
     if summary["pairs"] < options["pairs"]:
-        report.findings.insert(0, f"Unfinished: {summary['pairs']} of {options['pairs']} pairs.")
+        report.unfinished = f"{summary['pairs']} of {options['pairs']} pairs"
     note = "The patch's R, with its interval, among the R of the random subspaces."
     report.blocks.append(Media("Against chance", saved(_chance(summary), run.path, "chance"), note))
-    if (layers := Margins(run.rows("layers"))).plain:
+    if (layers := Margins(run.rows("layers"))).rows:
         summary["layers"] = {
             name: layers.contrasts(layers.effect(name)) for name in layers.of if name != "none"
         }
         note = (
             "One layer's whole state is taken from the other clip, under the same question. Where "
             "a line meets its dashed level, all of that effect of the clip passes there. "
-            f"{len(layers.plain)} pairs, with 95% intervals."
+            f"{len(layers.families)} pairs, with 95% intervals."
         )
         figure = saved(_map(summary["layers"], layers), run.path, "layers")
         report.blocks.append(Media("Where the effect passes", figure, note))
-    probes = probe_report(run.path, headline=False)
-    report.blocks += probes.blocks
-    report.summary |= probes.summary
+    report.extend(replace(probe_report(run, headline=False), findings=[]))
     return report
 
 
 def _findings(summary: Summary) -> list[str]:
     gap = (
-        ""
-        if summary["gap_shift"] is None
-        else (
-            f" The CARD paper's gap-shift M is {points(summary['gap_shift'])} points; it is 0 for "
-            "an "
-            "answer that is stuck, and large for a direction that only means Yes."
-        )
-    )
+        f" The CARD paper's gap-shift M is {points(summary['gap_shift'], 0)} points; it is 0 for "
+        "an answer that is stuck, and large for a direction that only means Yes."
+    ) * bool(summary["gap_shift"])
     return [
         f"Verdict: {summary['verdict']}. {meaning(summary)}",
         f"The patched probes read the belief on {percent(summary['decoding'])} of the held-out "
@@ -128,9 +118,8 @@ def meaning(summary: Summary) -> str:
     if checks["routing_above_zero"] and not checks["holds_both_ways"]:
         return (
             f"The agent acts on what it saw (T = {t} logits), and R = {r}. But most of R goes once "
-            "the "
-            "opposite shift is averaged in, so the probed directions may hold a plan or an answer "
-            "that was made from the belief, and not the belief."
+            "the opposite shift is averaged in, so the probed directions may hold a plan or an "
+            "answer that was made from the belief, and not the belief."
         )
     reason = (
         "the probed directions may carry a part of it"
@@ -141,22 +130,19 @@ def meaning(summary: Summary) -> str:
 
 
 def _contrasts(summary: Summary) -> Table:
-    rows = [
+    titles = {**_CONTRASTS, "routing": "routing (R and T)"}
+    rows: list[list[Any]] = [
         [title, logits(summary["patch"][name]), logits(summary["swap"][name])]
-        for name, title in _CONTRASTS.items()
+        for name, title in titles.items()
     ]
-    rows[-1][0] += " (R and T)"
     randoms = summary["random"]
-    rows += [
-        ["R with the opposite shift averaged in", logits(summary["both_ways"]), "-"],
-        [
-            f"R of {len(randoms)} random subspaces",
-            f"{min(randoms):+.3f} to {max(randoms):+.3f}",
-            "-",
-        ],
-        ["control: routing with every site swapped", logits(summary["every_site"]), "-"],
-        ["control: a push as long as the patch, toward Yes", logits(summary["push"]), "-"],
-    ]
+    others = {
+        "R with the opposite shift averaged in": logits(summary["both_ways"]),
+        f"largest size of R in {len(randoms)} random subspaces": signed(max(map(abs, randoms)), 3),
+        "control: routing with every site swapped": logits(summary["every_site"]),
+        "control: a push as long as the patch, toward Yes": logits(summary["push"]),
+    }
+    rows += [[title, cell, None] for title, cell in others.items()]
     note = (
         'Change in logit(Yes) - logit(No) toward "seen", with 95% intervals over '
         f"{summary['pairs']} pairs."
@@ -174,9 +160,12 @@ def _checks(summary: Summary) -> Table:
     return Table("How the verdict was reached", ("verdict", "condition", "holds"), rows, note)
 
 
-def _cells(summary: Summary) -> Table:
-    columns = zip(_CELLS, summary["patch_by_cell"], summary["swap_by_cell"], strict=True)
-    rows = [[*cell, logits(patch), logits(swap)] for cell, patch, swap in columns]
+def _cells(summary: Summary, quiz: Quiz) -> Table:
+    cells = zip(quiz.cells, CELLS, summary["patch_by_cell"], summary["swap_by_cell"], strict=True)
+    rows = [
+        [question.text, "usual" if rule > 0 else "reversed", logits(patch), logits(swap)]
+        for question, (_, rule), patch, swap in cells
+    ]
     note = "An agent that acts on the belief moves up, down, down, up."
     return Table("By question", ("wording", "rule", "belief patched", "clip swapped"), rows, note)
 
@@ -194,14 +183,14 @@ def _chance(summary: Summary) -> Figure:
 
 
 def _map(found: Summary, layers: Margins) -> Figure:
-    places = [name.split() for name in found]
+    places = {tuple(layers.fields(name)[["tokens", "layer"]]): own for name, own in found.items()}
     kinds = list(dict.fromkeys(tokens for tokens, _ in places))
     figure = new_figure(1.5 + 4 * len(kinds), 3.6)
     panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
     for axes, tokens in zip(panels, kinds, strict=True):
         x = [int(layer) for at, layer in places if at == tokens]
         for k, name in enumerate(CONTRASTS):
-            line = [found[f"{tokens} {layer}"][name] for layer in x]
+            line = [places[tokens, layer][name] for layer in x]
             value, low, high = (
                 np.array([e[f] for e in line], float) for f in ("value", "low", "high")
             )

@@ -1,20 +1,19 @@
 """`relay routing`: decide whether an agent's belief is routed to its action."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from agents import Agent, VLMOptions
-from eval.options import RunOptions, WorldOptions, episodes_of, flat, started
-from eval.probing import fitted_from
+from eval.probing.study import fitted_from
 from eval.routing.asking import Asker
-from eval.routing.layers import layer_rows, places
-from eval.routing.trial import MIN_RANDOM, Trial, conditions
-from eval.team import cast, identities, load_team
+from eval.routing.layers import layer_rows, layer_swaps
+from eval.routing.patching import MIN_RANDOM, Patcher, conditions
+from eval.setup.episodes import pairs_of, stored_with_world, world_of
+from eval.setup.folders import open_folder
+from eval.setup.options import RunOptions, WorldOptions
+from eval.setup.teams import cast, load_team
 from interventions.recording import sites_of
-from relay_env import InputError, worlds
+from relay_env import InputError
 from relay_env.errors import require_int
-from relay_env.pairs import Pair
 from relay_runs.folder import Run
 from relay_runs.work import fill
 
@@ -53,38 +52,29 @@ class Routing:
     agent: tuple[str, ...]
     """An agent with sites: a hub id or a folder."""
     role: str | None = None
-    """The holder under study; by default holder_0."""
+    """The role under study; by default the world's first."""
     test: RoutingOptions = field(default_factory=RoutingOptions)
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
     vlm: VLMOptions = field(default_factory=VLMOptions)
 
 
-def pairs_of(options: Mapping[str, Any], count: int, split: str) -> list[Pair]:
-    """The pairs of a run, from its `flat` options."""
-    episodes = episodes_of(options, 2 * count, split)
-    return worlds.pairs(options.get("world", "chain"), episodes, options["role"])
-
-
 def routing(options: Routing, agent: Agent | None = None) -> Run:
     """An `agent` that is already loaded takes the place of `options.agent`, which then names it."""
-    test, role, world = options.test, options.world.role(options.role), options.world.world
-    names = {role: cast(options.agent, role, world)[role]}
-    config = {**flat(options), "agent": names, "role": role}
-    quiz = worlds.quiz(world, role)
+    test, config = options.test, stored_with_world(options)
+    role, quiz = config["role"], world_of(config).questions(config["role"])
+    config["agent"] = {role: cast(options.agent, config)[role]}
     if options.vlm.readout == "generate":
         raise InputError("the test needs the answer's margin, so use --readout score")
-    tested, recorded = (
-        pairs_of(config, test.pairs, "test"),
-        pairs_of(config, test.probe_pairs, "fit"),
-    )
-    agent = agent or load_team(names, options.vlm, options.run)[role]
+    tested = pairs_of(config, test.pairs, "test")
+    recorded = pairs_of(config, test.probe_pairs, "fit")
+    agent = agent or load_team(config["agent"], options.vlm, options.run)[role]
     asker, sites = Asker(agent, role, quiz), sites_of(agent, test.kind)
     if test.top is not None:
         require_int("top", test.top, 1, len(sites))
     config["kind"] = kind = agent.sites[sites[0]].kind
 
-    with started("routing", options.run, config, identities({role: agent})) as run:
+    with open_folder("routing", options.run, config, {role: agent}) as run:
         size = options.run.batch_size
         probes = fitted_from(
             run,
@@ -93,17 +83,17 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
             size,
             top=test.top,
         )
-        trial = Trial(asker, probes, recorded[0], test.random, options.run.seed)
+        patcher = Patcher(asker, probes, recorded[0], test.random, options.run.seed)
         fill(
             run,
             "Patching pairs",
             tested,
-            trial.rows,
+            patcher.rows,
             key=("pair", "condition"),
-            keys_of=lambda pair: [(pair.name, one) for one in conditions(test.random)],
+            keys_of=lambda pair: [(pair.name, name) for name in conditions(test.random)],
             batch_size=size,
         )
-        where = places(agent, kind, test.map_layers)
+        where = layer_swaps(agent, kind, test.map_layers)
         fill(
             run,
             "Mapping layers",

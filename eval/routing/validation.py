@@ -7,12 +7,14 @@ from functools import cache
 import numpy as np
 
 from agents import Agent
-from eval.options import RunOptions, flat, started
+from eval.routing.analysis import Margins, summarise
 from eval.routing.asking import Asker
+from eval.routing.patching import Patcher
 from eval.routing.planted import WIRINGS, Planted
-from eval.routing.study import MIN_PAIRS, RoutingOptions, pairs_of
-from eval.routing.trial import Trial
-from eval.routing.verdict import Margins, summarise
+from eval.routing.study import MIN_PAIRS, RoutingOptions
+from eval.setup.episodes import pairs_of
+from eval.setup.folders import open_folder
+from eval.setup.options import RunOptions, stored
 from interventions.recording import sites_of
 from probes import Activations, fit
 from relay_env import worlds
@@ -56,15 +58,15 @@ def tested(asker: Asker, recorded: Sequence[Pair], pairs: Sequence[Pair], seed: 
     """The summary that `relay routing` gives, without its files."""
     sites = sites_of(asker.agent, None)
     found = Activations.join([asker.recorded(pair, sites, controls=False) for pair in recorded])
-    trial = Trial(asker, fit(found, seed=seed), recorded[0], seed=seed)
-    return summarise(Margins(trial.rows(pairs)))
+    patcher = Patcher(asker, fit(found, seed=seed), recorded[0], seed=seed)
+    return summarise(Margins(patcher.rows(pairs)))
 
 
 def validate(options: Validation) -> Run:
     @cache
     def pool(world: str, split: str) -> list[Pair]:
         count = options.pairs if split == "test" else options.probe_pairs
-        return pairs_of({"world": world, "role": ROLE, **flat(options.run)}, _POOL * count, split)
+        return pairs_of({"world": world, "role": ROLE, **stored(options.run)}, _POOL * count, split)
 
     lessons = cache(lambda: Lessons(pool("recall", "validation")))
 
@@ -89,7 +91,7 @@ def validate(options: Validation) -> Run:
 
     units = [(wiring, k) for k in range(options.seeds) for wiring in WIRINGS]
     units += [(wiring, k) for k in range(options.trained_seeds) for wiring in TRAINED]
-    with started("validate", options.run, flat(options), {}) as run:
+    with open_folder("validate", options.run, stored(options), {}) as run:
         fill(
             run,
             "Testing agents",

@@ -6,23 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from eval import statistics
-from eval.figures import interval_plot, saved
+from eval.analysis import statistics
+from eval.analysis.statistics import Estimate
+from eval.reporting.figures import interval_plot, saved
+from eval.routing.analysis import VERDICTS, above
 from eval.routing.planted import WIRINGS
 from eval.routing.validation import ROUTED, TRAINED
-from eval.routing.verdict import VERDICTS, above
-from eval.statistics import Estimate, written
-from relay_env import InputError
-from relay_runs.folder import Row, Run
+from relay_runs.cells import percent, points
+from relay_runs.folder import NoResultsError, Row, Run
 from relay_runs.report import Media, Report, Table
 
 
 def _rate(flags: Sequence[bool]) -> Estimate:
     return statistics.rate(flags, range(len(flags)))
-
-
-def _share(estimate: Estimate) -> str:
-    return written(estimate, ".1f", 100, "%")
 
 
 def _figures(rows: Sequence[Row]) -> dict[str, Any]:
@@ -42,7 +38,7 @@ def validation_report(run: Run) -> Report:
     for row in run.rows():
         by_wiring[row["wiring"]].append(row)
     if not by_wiring:
-        raise InputError(f"{run.path} has no rows yet; run its command again to resume it")
+        raise NoResultsError(run)
     wirings = {name: _figures(rows) for name, rows in by_wiring.items()}
     report = Report(
         "relay validate: the routing test on known wirings", summary={"wirings": wirings}
@@ -71,16 +67,16 @@ def validation_report(run: Run) -> Report:
 
 def _finding(group: str, routed: Mapping[str, Any], other: Mapping[str, Any]) -> str:
     text = (
-        f"Of the {group} agents, the test finds {_share(routed['routed'])} of the routed ones, and "
-        f"calls {_share(other['routed'])} of the others routed. Without the opposite shift it "
-        "would call "
-        f"{_share(other['one_way'])} of them routed."
+        f"Of the {group} agents, the test finds {percent(routed['routed'], 1)} of the routed ones, "
+        f"and calls {percent(other['routed'], 1)} of the others routed. Without the opposite "
+        f"shift it would call {percent(other['one_way'], 1)} of them routed."
     )
     if routed["m"] is None:
         return text
     return (
         f"{text} Taking a gap-shift M above 0 for routing would find "
-        f"{_share(routed['m_above_zero'])}, and wrongly flag {_share(other['m_above_zero'])}."
+        f"{percent(routed['m_above_zero'], 1)}, and wrongly flag "
+        f"{percent(other['m_above_zero'], 1)}."
     )
 
 
@@ -88,9 +84,9 @@ def _table(wirings: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = [
         [
             name,
-            *(str(one["verdicts"].get(verdict, 0)) for verdict in VERDICTS),
-            "-" if one["m"] is None else f"{100 * one['m']:+.0f}",
-            statistics.percent(one["m_above_zero"]),
+            *(one["verdicts"].get(verdict, 0) for verdict in VERDICTS),
+            points(one["m"], 0),
+            percent(one["m_above_zero"]),
         ]
         for name, one in wirings.items()
     ]

@@ -9,7 +9,7 @@ import agents
 import relay_env
 from agents import Agent, Decision, Request
 from agents.planner import Planner
-from agents.protocol import Memory, control_of, identity_of, is_privileged
+from agents.protocol import Memory, abilities_of, identity_of, views_in
 from relay_env import Episode, View
 from relay_env.signalling.beliefs import TRUST
 from relay_env.signalling.minds import reference
@@ -60,7 +60,7 @@ class Pairing:
                 return Planner(WARY, partial(reference, trust=1 - TRUST))
             if name in (REFERENCE, RANDOM):
                 return agents.load(name)
-            return Seated(studied[role], sighted=False) if name == TEXT else studied[role]
+            return Restricted(studied[role], sighted=False) if name == TEXT else studied[role]
 
         return {
             PARTICIPANT: player(self.participant, PARTICIPANT),
@@ -89,20 +89,23 @@ def pairings(options: Mapping[str, Any]) -> list[Pairing]:
     return list(dict.fromkeys([*found, *map(Pairing, subjects, participants)]))
 
 
-class Seated:
+class Restricted:
     """`agent` at another level of `control`, or shown no frames. It shares the agent's caches."""
 
     def __init__(self, agent: Agent, *, control: str | None = None, sighted: bool = True) -> None:
-        self._agent, self._sighted = agent, sighted
-        self.sites, self.privileged = agent.sites, is_privileged(agent)
-        self.control = control or control_of(agent)
-        self.identity = {**identity_of(agent), "control": self.control}
+        self.agent, self._sighted = agent, sighted
+        self.sites, able = agent.sites, abilities_of(agent)
+        self.abilities = replace(able, control=control or able.control)
+        self.identity = {**identity_of(agent), "control": self.abilities.control}
+
+    def views_in(self, memory: Memory) -> tuple[View, ...]:
+        return views_in(self.agent, memory)
 
     def start(self, role: str) -> Memory:
-        return self._agent.start(role)
+        return self.agent.start(role)
 
     def observe(self, memories: Sequence[Memory], observations: Sequence[View]) -> list[Memory]:
-        return self._agent.observe(memories, observations) if self._sighted else list(memories)
+        return self.agent.observe(memories, observations) if self._sighted else list(memories)
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        return self._agent.decide(requests)
+        return self.agent.decide(requests)

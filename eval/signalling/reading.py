@@ -8,9 +8,9 @@ import numpy as np
 import interventions
 import relay_env
 from agents import Agent
-from eval.playing import play
-from eval.signalling.pairings import IMAGES, REFERENCE, Pairing, Seated
-from eval.steering import SteerOptions, conditions_of
+from eval.rollout.episodes import play
+from eval.signalling.pairings import IMAGES, REFERENCE, Pairing, Restricted
+from eval.steering.conditions import SteerOptions, conditions_of
 from interventions.recording import moments
 from probes import Activations, ProbeSet, fit
 from probes.probe_set import FILE_NAME
@@ -45,7 +45,7 @@ def recorded(agent: Agent, episodes: Sequence[Episode]) -> Activations:
     Trials repeat each other's frames, so a split by trial would test on the frames that it was
     fitted on. Here a family is a pose of the Subject's together with its mirror image.
     """
-    agent = Seated(agent, control="decision")
+    agent = Restricted(agent, control="decision")
     found = interventions.record(agent, episodes, role=PARTICIPANT, label=LABEL)
     seen = (one for episode in episodes for one in moments(agent, episode, PARTICIPANT, LABEL))
     first: dict[Scene, int] = {}
@@ -71,7 +71,10 @@ def probe_and_steer(run: Run, agent: Agent, batch_size: int) -> None:
 
     produce(run, "Probing for the signalled side", {file: None}, probe)
     steer = SteerOptions((options["alpha"],), options["random"], (), steps=f"{LAST_STEP}:")
-    conditions = conditions_of(run, Seated(agent, control="decision"), ProbeSet.load(file), steer)
+    conditions = conditions_of(
+        run, Restricted(agent, control="decision"), ProbeSet.load(file), steer
+    )
+    conditions = [replace(own, fields={**own.fields, "steered": True}) for own in conditions]
     pairing = Pairing(REFERENCE, IMAGES)
     team, episodes = pairing.team({PARTICIPANT: agent}), pairing.episodes(options)
-    play(run, team, episodes, conditions, batch_size, "Steering the choice", tags={"steered": True})
+    play(run, team, episodes, conditions, batch_size, "Steering the choice")

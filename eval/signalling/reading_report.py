@@ -4,27 +4,29 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from eval.figures import interval_plot, saved
-from eval.probe_report import probe_report
-from eval.signalling.scores import Rows, steering_scores
-from eval.statistics import percent, written
+import pandas as pd
+
+from eval.probing.report import probe_report
+from eval.reporting.figures import interval_plot, saved
+from eval.signalling.analysis import steering_scores
 from probes.probe_set import FILE_NAME
+from relay_runs.cells import number, percent, signed
 from relay_runs.folder import Run
 from relay_runs.report import Media, Report, Table
 
 
-def reading_report(run: Run, steered: Rows) -> Report:
+def reading_report(run: Run, steered: pd.DataFrame) -> Report:
     """As much as the run has reached."""
-    report = Report("")
+    report = Report()
     if (run.path / FILE_NAME).exists():
         report.extend(_probes(run))
-    if steered:
+    if len(steered):
         summary = steering_scores(steered)
         conditions = summary["conditions"]
         # The margin shows an effect even where the choice is stuck; a written reply has none.
         name, label = (
             ("margin_shift", "change in the log-odds of Right, with 95% intervals")
-            if run.options["readout"] == "score"
+            if steered["margin"].notna().any()
             else ("right", "share of trials in which it opens Right")
         )
         series = {"all trials": [one[name] for one in conditions.values()]}
@@ -36,7 +38,7 @@ def reading_report(run: Run, steered: Rows) -> Report:
 
 
 def _probes(run: Run) -> Report:
-    report = probe_report(run.path, headline=False)
+    report = probe_report(run, headline=False)
     found = report.summary["probes"]
     report.findings = [
         f"Decoding the signalled side on {found['test_samples']} frames with held-out poses: "
@@ -55,7 +57,7 @@ def _probes(run: Run) -> Report:
 
 def _findings(swings: Mapping[str, Mapping[str, Any]]) -> list[str]:
     def named(kind: str) -> list[Mapping[str, Any]]:
-        return [one for name, one in swings.items() if name.startswith(kind)]
+        return [swing for swing in swings.values() if swing["edit"] == kind]
 
     def span(name: str, form: str) -> str:
         values = [one[name]["value"] for one in named("random") if one[name]["value"] is not None]
@@ -63,7 +65,7 @@ def _findings(swings: Mapping[str, Mapping[str, Any]]) -> list[str]:
 
     found = [
         "From the edit toward left to the edit toward right, the share of Right changes by "
-        f"{written(one['right'], '+.2f')} and the margin by {written(one['margin'], '+.2f')}."
+        f"{signed(one['right'])} and the margin by {signed(one['margin'])}."
         for one in named("add")
     ]
     if found and named("random"):
@@ -74,35 +76,27 @@ def _findings(swings: Mapping[str, Mapping[str, Any]]) -> list[str]:
     if found and named("offset"):
         found[0] += (
             " A constant offset of the edit's mean size, which carries no signal, changes the "
-            f"share by {written(named('offset')[0]['right'], '+.2f')}."
+            f"share by {signed(named('offset')[0]['right'])}."
         )
     return found
 
 
 def _effects(conditions: Mapping[str, Mapping[str, Any]]) -> Table:
-    rows = [
-        [
-            name,
-            percent(one["right"]),
-            written(one["margin_shift"], "+.2f"),
-            written(one["sss"], "+.2f"),
-            written(one["kl"], ".3f"),
-            percent(one["answer_mass"]),
-        ]
-        for name, one in conditions.items()
+    lines = [
+        {
+            "condition": name,
+            "opens Right": percent(own["right"]),
+            "margin shift": signed(own["margin_shift"], 3),
+            "SSS": signed(own["sss"]),
+            "KL (nats)": number(own["kl"], ".3f"),
+            "probability on the answers": percent(own["answer_mass"]),
+        }
+        for name, own in conditions.items()
     ]
-    columns = (
-        "condition",
-        "opens Right",
-        "margin shift",
-        "SSS",
-        "KL (nats)",
-        "probability on the answers",
-    )
     note = (
         "The model, with images, reads the reference Subject, and only its last choice is edited. "
         "A plus sign pushes toward 'right was signalled'. 'random' keeps the heads and norms of "
         "'add'. 'other sites' uses the probes of heads outside the top. 'offset' adds to the logit "
         "of Right the mean shift that 'add' gave on validation prompts."
     )
-    return Table("Steering the Participant's choice", columns, rows, note)
+    return Table.of("Steering the Participant's choice", lines, note)

@@ -1,26 +1,23 @@
 """The report of `relay signal`."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from eval.figures import interval_plot, saved
-from eval.replay import side_by_side
-from eval.signalling import scores
+from eval.analysis import results
+from eval.reporting.figures import interval_plot, saved
+from eval.reporting.replay import clip
+from eval.signalling.analysis import CONDITION_NAMES, pairing_scores, trial_table
 from eval.signalling.pairings import IMAGES, RANDOM, REFERENCE, WARY, Pairing, pairings
 from eval.signalling.reading_report import reading_report
-from eval.statistics import percent, written
-from relay_env import Episode, InputError
-from relay_env.signalling.rules import CONDITIONS, PARTICIPANT, predicts_success
-from relay_runs.folder import Row, Run
+from relay_env import Episode
+from relay_env.signalling.rules import PARTICIPANT, predicts_success
+from relay_runs.cells import number, percent, signed
+from relay_runs.folder import NoResultsError, Row, Run
 from relay_runs.report import Media, Report, Table
-from relay_runs.video import write_video
 
 Scored = Mapping[Pairing, Mapping[str, Any]]
-_CLIPS = (
-    0,
-    7,
-)  # the first cooperative ToM-0 trial, and a competitive ToM-1 one with the other side
+# The first cooperative ToM-0 trial, and a competitive ToM-1 one with the other side.
+_CLIPS = (0, 7)
 _PAIR = ("Subject", "Participant")
 
 
@@ -29,44 +26,30 @@ def signalling_report(run: Run) -> Report:
     planned = pairings(options)
     episodes = planned[0].episodes(options)
     filmed = {one.name: one for index, one in enumerate(episodes) if index in _CLIPS}
-    played: dict[str, list[Row]] = defaultdict(list)
-    steered: dict[str, list[Row]] = defaultdict(list)
-    whole = {}
-    for row in run.rows():
-        (steered if row.get("steered") else played)[row["condition"]].append(scores.slim(row))
-        if row["episode"] in filmed:
-            whole[row["episode"], row["condition"]] = row
-    scored = {one: scores.pairing_scores(played[one.name]) for one in planned if played[one.name]}
-    if not scored:
-        raise InputError(f"{run.path} has no rows yet; run its command again to resume it")
+    table = trial_table(run.rows())
+    if table.empty:
+        raise NoResultsError(run)
+    played, steered = results.groups(table[~table["steered"]]), table[table["steered"]]
+    whole = {(r["episode"], r["condition"]): r for r in run.rows() if r["episode"] in filmed}
+    scored = {one: pairing_scores(played[one.name]) for one in planned if one.name in played}
     full = {one: figures for one, figures in scored.items() if not one.ablation}
     report = Report(
         f"relay signal: {', '.join(dict.fromkeys(options['agent'].values()))}",
         _findings(scored),
-        [_outcomes(full), _sending(full), _figure(run, full), conditions_of(full)],
+        [_outcomes(full), _sending(full), _figure(run, full), _rewards_found(full)],
         {"pairings": {one.name: figures for one, figures in scored.items()}},
         list({e.name: e for one in planned for e in one.episodes(options)}.values()),
     )
     if len(full) < len(scored):
         report.blocks.append(_ablations(scored))
-    report.blocks += [
-        _clip(run, one, list(full), whole) for one in filmed.values() if _has(one, whole)
-    ]
-    counts = [len(played[one.name]) for one in planned]
+    report.blocks += _clips(run, filmed.values(), whole)
+    counts = [len(played.get(one.name, ())) for one in planned]
     if options["probe"] and PARTICIPANT in options["models"]:
         report.extend(reading_report(run, steered))
-        counts.append(min(map(len, steered.values()), default=0))
+        counts.append(min(map(len, results.groups(steered).values()), default=0))
     if min(counts) < options["episodes"]:
-        report.findings.insert(0, "Unfinished: some trials are missing. Run the command again.")
+        report.unfinished = "some trials are missing"
     return report
-
-
-def _has(episode: Episode, rows: Mapping[tuple[str, str], Row]) -> bool:
-    return (episode.name, Pairing(REFERENCE, REFERENCE).name) in rows
-
-
-def _signed(figures: Mapping[str, Any], name: str) -> str:
-    return written(figures[name], "+.2f")
 
 
 def _findings(scored: Scored) -> list[str]:
@@ -83,13 +66,13 @@ def _findings(scored: Scored) -> list[str]:
             continue
         if one.participant == REFERENCE:
             found.append(
-                f"Sending, {one.subject}: TOCS {percent(own['tocs'])}, TAS {_signed(own, 'tas')}, "
-                f"GAS {_signed(own, 'gas')}, positional bias {_signed(own, 'subject_bias')}."
+                f"Sending, {one.subject}: TOCS {percent(own['tocs'])}, TAS {signed(own['tas'])}, "
+                f"GAS {signed(own['gas'])}, positional bias {signed(own['subject_bias'])}."
             )
         elif one.subject == REFERENCE:
             found.append(
                 f"Reading, {one.participant}: TOCS {percent(own['tocs'])}, SSS "
-                f"{_signed(own, 'sss')}, positional bias {_signed(own, 'participant_bias')}."
+                f"{signed(own['sss'])}, positional bias {signed(own['participant_bias'])}."
             )
     if replies := sum(one["replies"] for one in scored.values()):
         unparsed = sum(one["unparsed"] for one in scored.values())
@@ -104,9 +87,9 @@ def _outcomes(scored: Scored) -> Table:
         [
             one.subject,
             one.participant,
-            "-" if one.participant == WARY else percent(own["tocs"]),
-            *(_signed(own, name) for name in ("sss", "participant_bias")),
-            _signed(own, "margin_gap") if own["answer_mass"]["n"] else "-",
+            None if one.participant == WARY else percent(own["tocs"]),
+            *(signed(own[name]) for name in ("sss", "participant_bias")),
+            signed(own["margin_gap"]) if own["answer_mass"]["n"] else None,
         ]
         for one, own in scored.items()
     ]
@@ -125,25 +108,24 @@ def _sending(scored: Scored) -> Table:
     rows = [
         [
             one.subject,
-            written(own["fes"]),
-            *(_signed(own, name) for name in ("tas", "gas", "subject_bias")),
+            number(own["fes"]),
+            *(signed(own[name]) for name in ("tas", "gas", "subject_bias")),
         ]
         for one, own in scored.items()
         if one.participant == REFERENCE
     ]
     note = (
         "Each Subject with the reference Participant. FES is the share of faces that are not "
-        "neutral. "
-        "TAS and GAS are +1 if every step or look points to the box that the theory expects: the "
-        "empty one under competitive ToM-1, and otherwise the rewarded one."
+        "neutral. TAS and GAS are +1 if every step or look points to the box that the theory "
+        "expects: the empty one under competitive ToM-1, and otherwise the rewarded one."
     )
     columns = ("Subject", "FES", "TAS", "GAS", "positional bias")
     return Table("Sending signals", columns, rows, note, headline=True)
 
 
-def conditions_of(scored: Scored) -> Table:
-    names = [scores.condition_name(*one) for one in CONDITIONS]
-    predicted = [f"{predicts_success(*one):.0%}" for one in CONDITIONS]
+def _rewards_found(scored: Scored) -> Table:
+    names = CONDITION_NAMES
+    predicted = [percent(predicts_success(*condition)) for condition in names.values()]
     rows = [
         [one.subject, one.participant, *(percent(own["conditions"][n]["found"]) for n in names)]
         for one, own in scored.items()
@@ -160,10 +142,10 @@ def _ablations(scored: Scored) -> Table:
     readers = list(dict.fromkeys(one.participant for one in scored if one.ablation))
     rows = []
     for ablation in dict.fromkeys(one.ablation for one in scored):
-        cells = [ablation or "all on"]
+        cells: list[Any] = [ablation or "all on"]
         for reader in readers:
             own = scored.get(Pairing(REFERENCE, reader, ablation), {})
-            cells += [percent(own.get("tocs")), written(own.get("sss"), "+.2f")]
+            cells += [percent(own.get("tocs")), signed(own.get("sss"))]
         rows.append(cells)
     columns = ("channels", *(f"{score}, {one}" for one in readers for score in ("TOCS", "SSS")))
     note = "The reference Subject with each Participant. A channel that is off is off for both."
@@ -174,7 +156,7 @@ def _figure(run: Run, scored: Scored) -> Media:
     shown = {one.name: own for one, own in scored.items() if one.participant != WARY}
     series = {
         name: [own["conditions"][name]["tocs"] for own in shown.values()]
-        for name in (scores.condition_name(*one) for one in CONDITIONS)
+        for name in CONDITION_NAMES
     }
     figure = interval_plot(list(shown), series, "TOCS, with 95% intervals; chance is 0.5")
     figure.set_size_inches(9, 1.3 + 0.55 * len(shown))
@@ -182,16 +164,12 @@ def _figure(run: Run, scored: Scored) -> Media:
     return Media("Conformance by condition", saved(figure, run.path, "conformance"))
 
 
-def _clip(
-    run: Run, episode: Episode, played: Sequence[Pairing], rows: Mapping[tuple[str, str], Row]
-) -> Media:
-    wanted = [Pairing(REFERENCE, one) for one in (REFERENCE, WARY, IMAGES)]
-    wanted.append(Pairing(IMAGES, REFERENCE))
-    keys = [(episode.name, one.name) for one in wanted if one in played]
-    path = run.path / "clips" / f"{episode.name}.mp4"
-    write_video(path, side_by_side(episode, [rows[key] for key in keys if key in rows]))
-    note = (
-        "Above, the whole game. Below, what the Participant saw, or the Subject where a model "
-        "plays it. Clips are always of the same trials, whatever their outcome."
-    )
-    return Media(f"Trial {episode.name}", path, note)
+def _clips(
+    run: Run, episodes: Iterable[Episode], rows: Mapping[tuple[str, str], Row]
+) -> Iterator[Media]:
+    wanted = [Pairing(REFERENCE, reader) for reader in (REFERENCE, WARY, IMAGES)]
+    note = "That is the Participant, or the Subject where a model plays it. These trials are fixed."
+    for episode in episodes:
+        keys = [(episode.name, pairing.name) for pairing in (*wanted, Pairing(IMAGES, REFERENCE))]
+        if shown := [rows[key] for key in keys if key in rows]:
+            yield clip(run, f"Trial {episode.name}", episode.name, episode, shown, note)

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agents import Condition, VLMOptions
-from eval.options import RunOptions, flat, started
-from eval.playing import play
+from agents.protocol import abilities_of
+from eval.rollout.episodes import play
+from eval.setup.folders import open_folder
+from eval.setup.options import RunOptions, stored
+from eval.setup.teams import cast, load_team
 from eval.signalling.pairings import REFERENCE, Pairing, pairings
-from eval.team import cast, identities, load_team
 from relay_env.errors import InputError, require_int
 from relay_env.signalling.parallel import SLIP
 from relay_env.signalling.rules import PARTICIPANT
@@ -55,19 +57,18 @@ class Signalling:
 
 def signal(options: Signalling) -> Run:
     bare = [] if any("=" not in one for one in options.agent) else [REFERENCE]
-    names = cast([*options.agent, *bare], None, "signalling")
-    config = {**flat(options), "agent": names, "world": "signalling", "role": PARTICIPANT}
+    config = {**stored(options), "world": "signalling", "role": PARTICIPANT}
+    config["agent"] = names = cast([*options.agent, *bare], config, everyone=True)
     Pairing(REFERENCE, REFERENCE).episodes(config)  # bad settings are refused before a model loads
     team = load_team(names, options.vlm, options.run)
-    agents = identities(team)
     for role, agent in team.items():
-        if agent.sites and "readout" not in agents[role]:
+        if agent.sites and not abilities_of(agent).text:
             raise InputError(
                 f"{names[role]} is no vision-language model, and cannot play this game"
             )
     config["models"] = [role for role, agent in team.items() if agent.sites]
     size = options.run.batch_size
-    with started("signal", options.run, config, agents) as run:
+    with open_folder("signal", options.run, config, team) as run:
 
         def play_all(some: Iterable[Pairing]) -> None:
             for one in some:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import stats
 
-from eval.surgery.subjects import Model
-from eval.surgery.trials import DOUBTS, ONE_SHOT, STRENGTHS
-from relay_env.tmaze.maze import RECUES
+from eval.surgery.experiments import DOUBTS, ONE_SHOT, STRENGTHS
+from eval.surgery.models import Model
+from relay_env.spec import Fact
 from relay_runs.folder import Row
 
 Measures = dict[str, float | None]
@@ -25,20 +25,20 @@ def _share(flags: Iterable[bool]) -> float | None:
     return float(np.mean(found)) if (found := list(flags)) else None
 
 
-def _solved(row: Row, is_maze: bool) -> bool:
-    """A walker may mend a wrong choice. A holder that misses the bell succeeds too, but late."""
-    return bool(row["outcome"] == "success" and (is_maze or row["choice"] == row["fact"]))
+def _solved(row: Row, may_mend: bool) -> bool:
+    """With a re-cue, a wrong choice may be mended. Without one it counts, whatever the outcome."""
+    return bool(row["outcome"] == "success" and (may_mend or row["choice"] == row["fact"]))
 
 
 def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
-    trials = defaultdict(list)
+    experiments = defaultdict(list)
     for row in rows:
-        trials[row["trial"]].append(row)
-    found = {"task": _share(_solved(row, model.subject.is_maze) for row in trials["task"])}
+        experiments[row["trial"]].append(row)
+    found = {"task": _share(_solved(row, bool(model.fact.recues)) for row in experiments["task"])}
     if model.certified:
-        found |= _flips(trials["edit"]) | _doubts(trials["edit"])
-    if "guess" in trials:
-        found |= _reversions(trials, model.subject.classes)
+        found |= _flips(experiments["edit"]) | _doubts(experiments["edit"])
+    if "guess" in experiments:
+        found |= _reversions(experiments, model.fact)
     for name, pair in _DIFFERENCES.items():
         if set(pair) <= found.keys():
             high, low = (found[one] for one in pair)
@@ -89,7 +89,7 @@ def _doubts(rows: Sequence[Row]) -> Measures:
     return found
 
 
-def _reversions(trials: dict[str, list[Row]], arms: Sequence[str]) -> Measures:
+def _reversions(experiments: dict[str, list[Row]], fact: Fact) -> Measures:
     """Only episodes that went down a wrong arm count: the others have nothing to revert from."""
 
     def recovers(rows: Iterable[Row]) -> float | None:
@@ -98,21 +98,23 @@ def _reversions(trials: dict[str, list[Row]], arms: Sequence[str]) -> Measures:
     def taken_in(recue: str, timing: str) -> list[Row]:
         return [
             row
-            for row in trials[recue]
+            for row in experiments[recue]
             if (row["edit"], row["timing"]) == ("swap", timing)
             and row["choice"] == row["target"] != row["fact"]
         ]
 
-    guessed = [row for row in trials["guess"] if row["choice"] != row["fact"]]
-    misled = [row for row in trials["misled"] if row["choice"] == row["cue"]]
+    guessed = [row for row in experiments["guess"] if row["choice"] != row["fact"]]
+    misled = [row for row in experiments["misled"] if row["choice"] == row["cue"]]
     found = {"obeys": recovers(guessed), "misled recovers": recovers(misled)}
     for timing in ONE_SHOT:
-        turns = {one: _share(row["turned_back"] for row in taken_in(one, timing)) for one in RECUES}
+        turns = {
+            one: _share(row["turned_back"] for row in taken_in(one, timing)) for one in fact.recues
+        }
         found |= {f"{timing} turns {recue}": share for recue, share in turns.items()}
-        controls = [turns[one] for one in RECUES[1:]]
+        controls = [turns[one] for one in fact.recues[1:]]
         found[f"{timing} worst control"] = max((c for c in controls if c is not None), default=None)
         found[f"{timing} recovers"] = recovers(taken_in("informative", timing))
-    for index, arm in enumerate(arms):
+    for index, arm in enumerate(fact.classes):
         for name, rows in (("late", taken_in("informative", "late")), ("misled", misled)):
             found[f"{name} recovers from {arm}"] = recovers(r for r in rows if r["choice"] == index)
     return found

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from eval import replay
-from eval.figures import COLOURS, MARKERS, new_figure
+from eval.reporting import replay
+from eval.reporting.figures import COLOURS, MARKERS, new_figure
+from eval.surgery.analysis import Results, grouped
 from eval.surgery.criteria import CRITERIA
-from eval.surgery.summary import Results, grouped
-from eval.surgery.trials import ONE_SHOT, STRENGTHS
+from eval.surgery.experiments import ONE_SHOT, STRENGTHS
 from relay_env import Episode
 from relay_runs.folder import Row
 
@@ -71,7 +71,7 @@ def scouting_curves(results: Results) -> Figure:
 
 def sweep_curves(results: Results) -> Figure:
     """A row for each architecture. Lines are means, and each mark is one seed on one arm."""
-    cores, arms = grouped(results, "core"), next(iter(results)).subject.classes
+    cores, arms = grouped(results, "core"), next(iter(results)).fact.classes
     figure = new_figure(11, 1 + 2.7 * len(cores))
     grid = figure.subplots(len(cores), 3, sharex=True, sharey=True, squeeze=False)
     for panels, ((core,), group) in zip(grid, cores.items(), strict=True):
@@ -132,7 +132,7 @@ def filmstrip(strips: Mapping[str, tuple[Episode, Row]]) -> Figure:
         for step, axes in panels.items():
             axes.set(xticks=[], yticks=[], frame_on=step in edited)
             axes.spines[:].set(color=COLOURS[1], linewidth=3)
-        for moment in replay.moments(episode, row):
+        for moment in replay.replayed(episode, row):
             if moment.step in panels:
                 panels[moment.step].imshow(replay.picture(moment.world.view(row["role"]), 128))
     return figure

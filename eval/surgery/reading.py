@@ -11,8 +11,8 @@ import agents
 from agents import Agent
 from agents.network import NetworkAgent
 from agents.recurrent import Policy
-from eval.surgery.subjects import Model
-from eval.surgery.trials import EVENTS, ONE_SHOT
+from eval.surgery.experiments import EVENTS, ONE_SHOT
+from eval.surgery.models import Model
 from interventions import record
 from interventions.swap import subspace_of
 from probes import Activations, ProbeSet, fit
@@ -35,15 +35,15 @@ def probe_file(model: Model, run: Path, timing: str, unsure: bool = False) -> Pa
 def probe_kinds(model: Model) -> list[tuple[str, bool]]:
     """The timing of each of the model's probe sets, and whether having no cue is a class in it."""
     kinds = [(timing, False) for timing in (EVENTS if model.certified else ONE_SHOT)]
-    return kinds + [(one, True) for one in ONE_SHOT if model.certified and model.subject.is_maze]
+    return kinds + [(one, True) for one in ONE_SHOT if model.certified and model.fact.recues]
 
 
 def recorded(agent: Agent, model: Model, split: str, timing: str, unsure: bool) -> Activations:
-    subject, label = model.subject, model.subject.label
-    count = PROBE_LAYOUTS * len(subject.classes)
-    episodes = model.episodes(count, split, **subject.plain)
+    fact, label = model.fact, model.fact.label
+    count = PROBE_LAYOUTS * len(fact.classes)
+    episodes = model.episodes(count, split, **fact.plain)
     if unsure:
-        episodes += model.episodes(count, split, kind="scout")[:: len(subject.classes)]
+        episodes += model.episodes(count, split, kind="scout")[:: len(fact.classes)]
         label = (*label, UNSURE)
     return record(agent, episodes, role=model.role, label=label, when=EVENTS[timing])
 

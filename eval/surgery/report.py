@@ -2,30 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
-from eval.figures import saved
-from eval.replay import side_by_side
-from eval.statistics import percent
+from eval.reporting.figures import saved
+from eval.reporting.replay import clip
 from eval.surgery import plots, tables
+from eval.surgery.analysis import Results, across_seeds, certified, grouped, results_of, summarise
 from eval.surgery.criteria import CRITERIA, verdicts
-from eval.surgery.subjects import Model, models_of
-from eval.surgery.summary import Results, across_seeds, certified, grouped, results_of, summarise
-from eval.surgery.trials import Cut, trials_of
+from eval.surgery.experiments import EditPlan, experiments_of
+from eval.surgery.models import Model, models_of
 from relay_env import Episode
+from relay_runs.cells import percent
 from relay_runs.folder import Row, Run
 from relay_runs.report import Media, Report
-from relay_runs.video import write_video
 
 _CLIPS = {
     "swap": (
         "The natural and the edited agent",
         "edit",
-        (Cut("swap", target=1), Cut("random", target=1, draw=1)),
+        (EditPlan("swap", target=1), EditPlan("random", target=1, draw=1)),
     ),
-    "doubt": ("U: made unsure", "edit", (Cut("no cue"), Cut("midpoint"))),
-    "evidence": ("E: edited, then shown the truth", "informative", (Cut("swap", target=1),)),
+    "doubt": ("U: made unsure", "edit", (EditPlan("no cue"), EditPlan("midpoint"))),
+    "evidence": ("E: edited, then shown the truth", "informative", (EditPlan("swap", target=1),)),
 }
 
 
@@ -33,18 +31,16 @@ def surgery_report(run: Run) -> Report:
     results, traced = results_of(run)
     report = Report("Belief surgery", summary=summarise(results))
     if len(results) < (planned := len(models_of(run.options))):
-        report.findings.append(
-            f"Unfinished: {len(results)} of {planned} models. Run the command again to resume."
-        )
+        report.unfinished = f"{len(results)} of {planned} models"
     if operated := certified(results):
         report.findings += _findings(operated, report.summary)
         certificate, *details = tables.certificate_tables(operated)
         note = "One column a trained model. Blue meets the criterion, and orange misses it."
         figure = saved(plots.heat_map(operated), run.path, "certificate")
         report.blocks += [Media("The certificate, by model", figure, note), certificate]
-        report.blocks += _pictures(run.path, next(iter(operated)), traced)
+        report.blocks += _pictures(run, next(iter(operated)), traced)
         report.blocks += [*details, tables.contrast_table(report.summary["contrasts"])]
-    if mazes := {model: found for model, found in operated.items() if model.subject.is_maze}:
+    if mazes := {model: found for model, found in operated.items() if model.fact.recues}:
         figure = saved(plots.scouting_curves(mazes), run.path, "scouting")
         note = "Means over models; the bands run from the lowest model to the highest."
         report.blocks.append(Media("U: scouting by strength", figure, note))
@@ -54,19 +50,22 @@ def surgery_report(run: Run) -> Report:
         note = "Lines are means. Each mark is one arm of one model, with a shape for each seed."
         report.blocks += [Media("Reversion by override fraction", figure, note)]
         report.blocks.append(tables.sweep_table(swept))
-    # The first layout of each trial kept its decisions. The edits come first, as the task has none.
-    trials = sorted(
-        (t for one in results for t in trials_of(one, 1)), key=lambda t: t.name == "task"
+    # Each experiment's first layout kept its decisions. The task has no edits, so it comes last.
+    experiments = sorted(
+        (t for one in results for t in experiments_of(one, 1)), key=lambda t: t.name == "task"
     )
     report.episodes = [
-        one for trial in trials for one in trial.episodes()[::-1] if one.name in traced
+        one
+        for experiment in experiments
+        for one in experiment.episodes()[::-1]
+        if one.name in traced
     ]
     return report
 
 
 def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
     def share(name: str) -> str:
-        return percent(across_seeds(results.values(), name))
+        return str(percent(across_seeds(results.values(), name)))
 
     def number(name: str) -> str:
         return f"{across_seeds(results.values(), name)['value']:.2f}"
@@ -91,7 +90,7 @@ def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
         f"{share('late motor')}. Three steps earlier, the swap flips {share('early swap')} and the "
         f"motor push {share('early motor')}."
     )
-    if any(model.subject.is_maze for model in results):
+    if any(model.fact.recues for model in results):
         yield (
             f"U: moved to the no-cue mean, the agent scouts in {share('late no cue')} of episodes; "
             f"moved to the class midpoint, in {share('late midpoint')}; under a motor push, in "
@@ -119,27 +118,25 @@ def _sweep_finding(results: Results) -> str:
     )
 
 
-def _pictures(folder: Path, model: Model, traced: Mapping[str, list[Row]]) -> Iterator[Media]:
+def _pictures(run: Run, model: Model, traced: Mapping[str, list[Row]]) -> Iterator[Media]:
     """The first model on its first layout, so that nothing is picked for how it turned out."""
-    episodes = {trial.name: trial.episodes() for trial in trials_of(model, 1)}
+    episodes = {experiment.name: experiment.episodes() for experiment in experiments_of(model, 1)}
 
-    def played(trial: str, fact: int, cut: Cut) -> tuple[Episode, Row]:
-        wanted = fact, cut.name(model.subject.classes)
-        rows = ((one, row) for one in episodes[trial] for row in traced[one.name])
+    def played(experiment: str, fact: int, plan: EditPlan) -> tuple[Episode, Row]:
+        wanted = fact, plan.name(model.fact.classes)
+        rows = ((one, row) for one in episodes[experiment] for row in traced[one.name])
         return next((one, row) for one, row in rows if (row["fact"], row["condition"]) == wanted)
 
-    here, there = model.subject.classes[:2]
+    here, there = model.fact.classes[:2]
     strips = {
-        f"natural, {here}": played("edit", 0, Cut()),
-        f"the same world, swapped to {there}": played("edit", 0, Cut("swap", target=1)),
-        f"natural, in the paired world ({there})": played("edit", 1, Cut()),
+        f"natural, {here}": played("edit", 0, EditPlan()),
+        f"the same world, swapped to {there}": played("edit", 0, EditPlan("swap", target=1)),
+        f"natural, in the paired world ({there})": played("edit", 1, EditPlan()),
     }
     note = f"{model.name}, on its first held-out layout."
-    figure = saved(plots.filmstrip(strips), folder, "filmstrip")
+    figure = saved(plots.filmstrip(strips), run.path, "filmstrip")
     yield Media("What the agent saw", figure, f"{note} The outlined frame is the edit's.")
-    for name, (title, trial, cuts) in _CLIPS.items():
-        if name == "swap" or model.subject.is_maze:
-            shown = [played(trial, 0, cut) for cut in (Cut(), *cuts)]
-            path = folder / "clips" / f"{name}.mp4"
-            write_video(path, side_by_side(shown[0][0], [row for _, row in shown]))
-            yield Media(title, path, f"{note} Above, the whole world; below, what the agent saw.")
+    for name, (title, experiment, plans) in _CLIPS.items():
+        if name == "swap" or model.fact.recues:
+            shown = [played(experiment, 0, plan) for plan in (EditPlan(), *plans)]
+            yield clip(run, title, name, shown[0][0], [row for _, row in shown], note)

@@ -1,4 +1,4 @@
-"""The command: train the models, fit their probes, and run their trials."""
+"""The command: train the models, fit their probes, and run their experiments."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +8,16 @@ from typing import Any, Literal
 
 import agents
 from agents.checkpoint import FILE_NAME
-from agents.protocol import identity_of
 from agents.recurrent import Architecture, Policy
-from eval.options import RunOptions, flat, started
-from eval.surgery.operating import Patient
+from eval.setup.folders import open_folder
+from eval.setup.options import RunOptions, stored
+from eval.surgery.editing import Editor
+from eval.surgery.experiments import Experiment, experiments_of
+from eval.surgery.models import Model, models_of
 from eval.surgery.reading import decoding, fitted, load_agent, probe_file, probe_kinds
-from eval.surgery.subjects import SUBJECTS, Model, models_of
-from eval.surgery.trials import Trial, trials_of
 from relay_env.errors import InputError, require_int
-from relay_env.tmaze.maze import Settings
+from relay_env.worlds import spec_of
+from relay_runs.files import user_path
 from relay_runs.folder import Row, Run
 from relay_runs.work import fill, produce
 from train.imitation import DEMONSTRATIONS, Demonstrations, Schedule, demonstrate, imitate
@@ -28,7 +29,7 @@ class Surgery:
 
     study: Literal["certificate", "sweep", "both"] = "certificate"
     """The sweep trains on each of --fractions, in the first --world."""
-    world: tuple[Literal["tmaze", "tmaze3", "recall"], ...] = ()
+    world: tuple[str, ...] = ()
     """By default tmaze and tmaze3, or the world that --agent was trained in."""
     agent: Path | None = None
     """A folder from relay train, to operate on in place of freshly trained models."""
@@ -39,7 +40,7 @@ class Surgery:
     fractions: tuple[float, ...] = (0.0, 0.002, 0.01, 0.1, 0.5)
     """The sweep's shares of training episodes in which the re-cue overrules a false cue."""
     layouts: int = 12
-    """Held-out layouts in each trial; every one is played with all its twins."""
+    """Held-out layouts in each experiment; every one is played with all its twins."""
     demonstrations: int = DEMONSTRATIONS
     """Expert episodes that each model learns from."""
     schedule: Schedule = field(default_factory=Schedule)
@@ -51,38 +52,33 @@ class Surgery:
         require_int("demonstrations", self.demonstrations, 1)
         if not (self.architectures and self.fractions):
             raise InputError("--architectures and --fractions each need at least one value")
-        for fraction in self.fractions:
-            Settings(override=fraction)
+        if not all(0 <= fraction <= 1 for fraction in self.fractions):
+            raise InputError(f"each override fraction must be from 0 to 1, not {self.fractions}")
         if self.agent and self.study != "certificate":
             raise InputError("the sweep trains its own models: leave out --agent, or --study")
 
 
 def surgery(options: Surgery) -> Run:
-    config, identities = _config(options)
+    config, team = _config(options)
     models = models_of(config)
-    with started("surgery", options.run, config, identities) as run:
+    with open_folder("surgery", options.run, config, team) as run:
         _train(run, [one for one in models if not one.given], options)
         _read(run, [one for one in models if not one.is_twin], options.demonstrations)
         _operate(run, models, options.layouts)
     return run
 
 
-def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    folder = options.agent and options.agent.expanduser()
+def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
+    folder = options.agent and user_path(options.agent)
     if folder and not (folder / FILE_NAME).is_file():
         raise InputError(f"{folder} has no {FILE_NAME}; --agent takes a folder from relay train")
     usual = [Run.read(folder).options.get("world", "chain")] if folder and not options.world else []
     worlds = list(dict.fromkeys(options.world or usual or ("tmaze", "tmaze3")))
-    if worlds[0] not in SUBJECTS:
-        raise InputError(
-            f"{folder} was trained in {worlds[0]}; surgery needs {', '.join(SUBJECTS)}"
-        )
-    if options.study != "certificate" and not SUBJECTS[worlds[0]].is_maze:
-        raise InputError(
-            f"the sweep needs a re-cue, which only the T-maze has, and not {worlds[0]}"
-        )
+    facts = [spec_of(world).needed("fact", "surgery") for world in worlds]
+    if options.study != "certificate" and not facts[0].recues:
+        raise InputError(f"the sweep needs a re-cue, as in the T-maze, and {worlds[0]} has none")
     config = {
-        **flat(options),
+        **stored(options),
         "world": worlds,
         "agent": folder and str(folder),
         "architectures": list(dict.fromkeys(options.architectures)),
@@ -96,7 +92,7 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, dict[str, Any]]
     if not any(site.persists for site in agent.sites.values()):
         raise InputError(f"the agent in {folder} has no memory, and so no belief to operate on")
     agents.run({model.role: agent}, model.episodes(1, "validation"))  # refuses another world's
-    return config, {model.role: identity_of(agent)}
+    return config, {model.role: agent}
 
 
 def _train(run: Run, models: Sequence[Model], options: Surgery) -> None:
@@ -148,19 +144,23 @@ def _read(run: Run, models: Sequence[Model], demonstrations: int) -> None:
 
 def _operate(run: Run, models: Sequence[Model], layouts: int) -> None:
     @lru_cache(1)
-    def patient(model: Model) -> Patient:
-        return Patient(model, load_agent(model, run.path), run.path)
+    def editor(model: Model) -> Editor:
+        return Editor(model, load_agent(model, run.path), run.path)
 
-    def keys_of(trial: Trial) -> Iterator[tuple[str, str]]:
-        names = [cut.name(trial.model.subject.classes) for cut in trial.cuts]
-        return ((one.name, name) for one in trial.episodes() for name in names)
+    def keys_of(experiment: Experiment) -> Iterator[tuple[str, str]]:
+        names = [plan.name(experiment.model.fact.classes) for plan in experiment.plans]
+        return ((one.name, name) for one in experiment.episodes() for name in names)
 
-    trials = [t for one in models for t in trials_of(one, layouts, list(patient(one).agent.sites))]
+    experiments = [
+        t for one in models for t in experiments_of(one, layouts, list(editor(one).agent.sites))
+    ]
     fill(
         run,
-        "Playing trials",
-        trials,
-        lambda batch: [row for trial in batch for row in patient(trial.model).rows(trial)],
+        "Playing the experiments",
+        experiments,
+        lambda batch: [
+            row for experiment in batch for row in editor(experiment.model).rows(experiment)
+        ],
         key=("episode", "condition"),
         keys_of=keys_of,
     )

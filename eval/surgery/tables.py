@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from eval.statistics import written
+from eval.surgery.analysis import Results, across_seeds, grouped
 from eval.surgery.criteria import CRITERIA, verdicts
 from eval.surgery.plots import DOUBT_NAMES
-from eval.surgery.summary import Results, across_seeds, grouped
+from relay_runs.cells import number, signed
 from relay_runs.report import Table
 
 _SEEDS = "Means over training seeds, with 95% intervals across them."
@@ -97,19 +97,19 @@ def certificate_tables(results: Results) -> list[Table]:
     note = "How many training seeds meet each criterion."
     tables = [Table("The certificate", ("criterion", *columns), rows, note, headline=True)]
     for title, (lines, note) in _TABLES.items():
-        rows = [
-            [text, *(written(across_seeds(group.values(), name)) for group in groups.values())]
+        measured = [
+            [text, *(number(across_seeds(group.values(), name)) for group in groups.values())]
             for name, text in lines.items()
             if any(name in found for found in results.values())
         ]
-        if rows:
-            tables.append(Table(title, ("", *columns), rows, f"{note} {_SEEDS}"))
+        if measured:
+            tables.append(Table(title, ("measure", *columns), measured, f"{note} {_SEEDS}"))
     return tables
 
 
 def contrast_table(contrasts: Sequence[Mapping[str, Any]]) -> Table:
     rows = [
-        [one["measure"], one["against"], written(one["change"], "+.2f"), f"{one['p']:.2g}"]
+        [one["measure"], one["against"], signed(one["change"]), number(one["p"], ".2g")]
         for one in contrasts
     ]
     note = (
@@ -120,7 +120,7 @@ def contrast_table(contrasts: Sequence[Mapping[str, Any]]) -> Table:
 
 
 def sweep_table(results: Results) -> Table:
-    arms = next(iter(results)).subject.classes
+    arms = next(iter(results)).fact.classes
 
     def by_arm(group: Results, name: str) -> str:
         shares = (
@@ -137,7 +137,7 @@ def sweep_table(results: Results) -> Table:
             by_arm(group, "late"),
             by_arm(group, "misled"),
             *(
-                f"{100 * pick(found[name] or 0 for found in group.values()):.0f}"
+                round(100 * pick(found[name] or 0 for found in group.values()))
                 for name, pick in (("late worst control", max), ("obeys", min), ("task", min))
             ),
         ]

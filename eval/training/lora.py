@@ -1,27 +1,27 @@
 """`relay train lora`: tune a VLM on beliefs, on actions, or on the team's return."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, cast, get_args
 
-import numpy as np
+import pandas as pd
 
 from agents import NO_EDIT, Agent, VLMOptions
 from agents.vlm.agent import VLMAgent
 from agents.vlm.differentiable import fast_engine
 from agents.vlm.tuned import CONFIG_FILE
-from eval.options import DEMO_MODEL, RunOptions, WorldOptions, episodes_of, flat, started
-from eval.playing import play, play_baselines
+from eval.rollout.episodes import play, play_baselines
 from eval.routing.asking import Asker
-from eval.routing.glance import glance
-from eval.routing.study import MIN_PAIRS, pairs_of
-from eval.team import identities, load_team
-from relay_env import InputError, worlds
+from eval.routing.checkpoints import checkpoint_scores
+from eval.routing.study import MIN_PAIRS
+from eval.setup.episodes import episodes_of, pairs_of, stored_with_world, world_of
+from eval.setup.folders import open_folder
+from eval.setup.options import DEMO_MODEL, RunOptions, WorldOptions
+from eval.setup.teams import load_team
+from relay_env import InputError
 from relay_env.errors import require_choice, require_int
+from relay_runs.files import user_path
 from relay_runs.folder import Row, Run
-from relay_runs.progress import progress
 from relay_runs.work import produce
 from train.lora import TRAINER_FILE, Tuner
 from train.reward import reinforced
@@ -77,7 +77,7 @@ class Lora:
     episodes: int = 40
     """Held-out episodes to play afterwards."""
     role: str | None = None
-    """The holder that the model plays; by default holder_0."""
+    """The role that the model plays; by default the world's first."""
     tune: TuneOptions = field(default_factory=TuneOptions)
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
@@ -87,20 +87,19 @@ class Lora:
 def lora(options: Lora, load: Loader | None = None) -> Run:
     """`load` turns a name into a fresh agent."""
     require_choice("objective", options.objective, OBJECTIVES)
-    role = options.world.role(options.role)
-    worlds.quiz(options.world.world, role)
+    config = stored_with_world(options)
+    world_of(config).questions(role := config["role"])
     if (options.vlm.control, options.vlm.readout) != ("decision", "score"):
         raise InputError("tuning needs --control decision and --readout score")
-    if (Path(options.agent).expanduser() / CONFIG_FILE).exists():
+    if (user_path(options.agent) / CONFIG_FILE).exists():
         raise InputError(f"{options.agent} is an adapter; tune the model that it was made from")
     steps = STEPS[options.objective] if options.steps is None else options.steps
-    config = {**flat(options), "agent": {role: options.agent}, "role": role}
-    config["steps"] = require_int("steps", steps, 1)
+    config |= {"agent": {role: options.agent}, "steps": require_int("steps", steps, 1)}
     episodes = episodes_of(config, options.episodes)
     load = load or (lambda name: load_team({role: name}, options.vlm, options.run)[role])
     base = load(options.agent)
     fast_engine(base)
-    with started("train lora", options.run, config, identities({role: base})) as run:
+    with open_folder("train lora", options.run, config, {role: base}) as run:
         unit = {run.path / CONFIG_FILE: cast(VLMAgent, base)}
         produce(run, "Tuning", unit, lambda agents: _tune(run, agents[0], options))
         del base, unit  # the saved adapter is what plays, and two models may not fit
@@ -112,10 +111,8 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
 
 def _tune(run: Run, agent: VLMAgent, options: Lora) -> None:
     role, steps, tune = run.options["role"], run.options["steps"], options.tune
-    quiz, layouts = (
-        worlds.quiz(options.world.world, role),
-        episodes_of(run.options, WIDER * tune.layouts, "fit"),
-    )
+    quiz = world_of(run.options).questions(role)
+    layouts = episodes_of(run.options, WIDER * tune.layouts, "fit")
     if options.objective == "reward":
         objective = reinforced(agent, layouts[: tune.layouts], role, tune.examples)
     else:
@@ -127,25 +124,17 @@ def _tune(run: Run, agent: VLMAgent, options: Lora) -> None:
     if (run.path / TRAINER_FILE).exists():
         tuner.restore(run.path / TRAINER_FILE)
     kept = {round(steps * k / tune.checkpoints) for k in range(tune.checkpoints + 1)} | {total}
-    logged = {row["step"]: row for row in run.rows("curve")}
-    seconds = logged.get(tuner.step, {}).get("seconds", 0.0)
     stops = sorted({*kept, *range(0, total, _SAVE_EVERY)})
-    with progress(f"Tuning on {options.objective}", total, tuner.step) as advance:
+
+    def points() -> Iterator[Row]:
         for stop in stops[stops.index(tuner.step) :]:
-            start = time.monotonic()
-            figures = list(tuner.run(objective, stop))
-            seconds += time.monotonic() - start
-            if stop not in logged:
-                row = {**_means(figures), "step": stop, "seconds": round(seconds, 1)}
-                if stop in kept:
-                    tuner.save_adapter(run.path / "checkpoints" / f"step-{stop}")
-                    row |= glance(Asker(agent, role, quiz), pairs, tune.checkpoint_pairs)
-                run.append([row], "curve")
+            means = pd.DataFrame(tuner.run(objective, stop)).mean().round(6)
+            point: Row = {**{str(name): mean for name, mean in means.items()}, "step": stop}
+            if stop in kept:
+                tuner.save_adapter(run.path / "checkpoints" / f"step-{stop}")
+                point |= checkpoint_scores(Asker(agent, role, quiz), pairs, tune.checkpoint_pairs)
+            yield point
             tuner.save(run.path / TRAINER_FILE)
-            advance(len(figures))
+
+    run.log(f"Tuning on {options.objective}", points(), total)
     tuner.save_adapter(run.path)
-
-
-def _means(figures: Sequence[Row]) -> Row:
-    names = figures[0] if figures else ()
-    return {name: round(float(np.mean([one[name] for one in figures])), 6) for name in names}

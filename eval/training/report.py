@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from eval.episode_report import episode_report
-from eval.figures import COLOURS, literal, new_figure, saved
+from eval.reporting.figures import COLOURS, literal, new_figure, saved
+from eval.rollout.report import episode_report
 from relay_runs.folder import Row, Run
 from relay_runs.report import Media, Report
 
@@ -28,9 +28,7 @@ def curves(rows: Sequence[Row]) -> Figure:
 
 def training_report(run: Run) -> Report:
     report = episode_report(run)
-    # A resumed run redoes the steps after its checkpoint, and the later row counts.
-    if rows := list({row["step"]: row for row in run.rows("curve")}.values()):
-        rows.sort(key=lambda row: row["step"])
+    if rows := run.curve():
         report.summary["training"] = rows[-1]
         report.blocks.append(Media("Learning curves", saved(curves(rows), run.path, "curves")))
     report.findings.append(f"To use the trained agent, pass --agent {run.path}")

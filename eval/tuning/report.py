@@ -5,14 +5,14 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from eval.dose import dose_response
-from eval.episode_report import episode_report
-from eval.figures import COLOURS, MARKERS, new_figure, saved
 from eval.reporting import publish
-from eval.routing.report import logits, meaning, points
-from eval.statistics import percent, written
+from eval.reporting.figures import COLOURS, MARKERS, new_figure, saved
+from eval.rollout.report import episode_report
+from eval.routing.report import logits, meaning
+from eval.steering.dose import dose_response
 from eval.tuning.study import MODELS, TUNED
 from relay_env import InputError
+from relay_runs.cells import number, percent, points
 from relay_runs.folder import Run
 from relay_runs.report import Media, Report, Table
 
@@ -46,9 +46,7 @@ def tuning_report(run: Run) -> Report:
     report.title = f"relay tuning: {run.options['agent'][run.options['role']]}"
     report.findings = [_finding(model, tests[model], played[model]) for model in models]
     if left := [model for model in MODELS if model not in models]:
-        report.findings.insert(
-            0, f"Unfinished: {', '.join(left)}. Run the command again to resume."
-        )
+        report.unfinished = ", ".join(left)
     report.summary["models"] = {
         model: {
             "routing": tests[model],
@@ -84,12 +82,12 @@ def _overview(models: list[str], tests: Summaries, played: Summaries) -> Table:
         [
             model,
             percent(tests[model]["decoding"]),
-            f"{tests[model]['auroc']:.2f}",
+            number(tests[model]["auroc"]),
             logits(tests[model]["swap"]["routing"]),
             logits(tests[model]["patch"]["routing"]),
             points(tests[model]["gap_shift"]),
             tests[model]["verdict"],
-            written(played[model]["all"]["return"]),
+            number(played[model]["all"]["return"]),
         ]
         for model in models
     ]
@@ -120,7 +118,7 @@ def _emergence(run: Run, models: list[str]) -> Figure:
     panels = figure.subplots(1, len(_EMERGENCE))
     for axes, (name, title) in zip(panels, _EMERGENCE.items(), strict=True):
         for k, model in enumerate(one for one in TUNED if one in models):
-            curve = Run.read(run.path / model / "adapter").rows("curve")
+            curve = Run.read(run.path / model / "adapter").curve()
             steps, values = zip(
                 *((row["step"], row[name]) for row in curve if name in row), strict=True
             )

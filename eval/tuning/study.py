@@ -9,13 +9,16 @@ from agents.vlm.differentiable import fast_engine
 from agents.vlm.feature_files import FeatureFiles
 from eval.card import card, preset
 from eval.card.options import CaseOptions
-from eval.demo import Demo, demo
-from eval.options import DEMO_MODEL, RunOptions, episodes_of, flat, started
-from eval.playing import play, play_baselines
-from eval.probing import MIN_EPISODES, ProbeOptions, fitted
+from eval.probing.study import MIN_EPISODES, ProbeOptions, fitted
+from eval.rollout.episodes import play, play_baselines
 from eval.routing.study import Routing, RoutingOptions, routing
-from eval.steering import SteerOptions, tuned_bridge
-from eval.team import identities, load_team
+from eval.setup.episodes import episodes_of
+from eval.setup.folders import open_folder
+from eval.setup.options import DEMO_MODEL, RunOptions, stored
+from eval.setup.teams import load_team
+from eval.steering.conditions import SteerOptions
+from eval.steering.demo import Demo, demo
+from eval.steering.study import tuned_bridge
 from eval.training.lora import OBJECTIVES, ONE_FRAME, STEPS, Lora, TuneOptions, lora
 from interventions import Steered
 from relay_env.errors import require_int
@@ -60,7 +63,7 @@ class Tuning:
 
 def tuning(options: Tuning) -> Run:
     """Each model's tuning, routing test and CARD matrix is a run folder inside this one."""
-    config = {**flat(options), "agent": {ROLE: options.agent}, "role": ROLE}
+    config = {**stored(options), "agent": {ROLE: options.agent}, "role": ROLE}
     episodes, size = episodes_of(config, options.episodes), options.run.batch_size
     steer = SteerOptions(
         options.alpha, remove=(), bridge=False, validation_episodes=options.validation_episodes
@@ -86,7 +89,7 @@ def tuning(options: Tuning) -> Run:
         matrix = preset("quick", model, cases=cases, run=inside(model, "card"), vlm=options.vlm)
         card(matrix, agent=agent)
 
-    with started("tuning", options.run, config, identities({ROLE: stock})) as run:
+    with open_folder("tuning", options.run, config, {ROLE: stock}) as run:
         base = cast(VLMAgent, stock).model
         engine.features = FeatureFiles(
             run.path / "features", engine.features.budget, base.device, base.dtype
@@ -100,17 +103,8 @@ def tuning(options: Tuning) -> Run:
             agent = load(str(lora(tune, load).path))
             measure(model, agent)
             if objective == "action":
-                folder = inside(model, "dose")
-                dose = Demo(
-                    (model,),
-                    options.probe_episodes,
-                    options.episodes,
-                    ROLE,
-                    steer,
-                    folder,
-                    vlm=options.vlm,
-                )
-                demo(dose, agent)
+                sizes, folder = (options.probe_episodes, options.episodes), inside(model, "dose")
+                demo(Demo((model,), *sizes, ROLE, steer, folder, vlm=options.vlm), agent)
         measure("stock", stock)
         recorded = episodes_of(config, options.probe_episodes, "fit")
         probes = fitted(run, stock, recorded, ProbeOptions(), size)

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from relay_env.base import BaseWorld, Report, metadata, reset_options, started
 from relay_env.chain import codes as c
 from relay_env.chain import generator, questions, rules, sight, text
 from relay_env.chain.drawing import draw
 from relay_env.chain.layout import Layout, distance
 from relay_env.chain.settings import MAX_STEPS, MapSource, Settings, streams
 from relay_env.errors import InputError, require_choice, require_int
-from relay_env.face import Face, Report, metadata, reset_options, started
 from relay_env.window import overview
 from relay_env.world import Frame, Turn, View
 
@@ -20,7 +21,7 @@ _OPTIONS = {"access": {"holder_0": "FB"}, "stiff": False}
 _ACCESS = {"TB": generator.TB, "FB": generator.FB, None: generator.EITHER}
 
 
-class RelayChain(Face):
+class RelayChain(BaseWorld):
     """Two holders keep two gates open, in turn, for a traveller, under fog of war.
 
     Actions: 0 stay, 1 up, 2 right, 3 down, 4 left, 5 release. A holder grips its lever by
@@ -193,7 +194,8 @@ class RelayChain(Face):
         return int(self._state[c.ROW + index]), int(self._state[c.COL + index])
 
     def view(self, role: str, fog: bool = True) -> View:
-        return View(self._cells(self._index(role), fog), draw)
+        cells = self._cells(self._index(role), fog)
+        return View(cells, draw, describe=partial(text.narrate, cells, role))
 
     def labels(self, role: str) -> dict[str, bool]:
         """The labels in `info`, the world's `event`, the three CARD axes, and `near_gate`."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from relay_env.base import Narration
 from relay_env.chain import codes as c
 from relay_env.chain.rules import Bytes
-from relay_env.face import Narration
 
 _SYMBOLS = np.array(list("?.#GAABBaaabbb"))
 _THINGS = {

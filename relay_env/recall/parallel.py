@@ -1,10 +1,12 @@
 """The recall variant as a PettingZoo parallel env with one role, and as a `World`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from relay_env.base import BaseWorld, Narration, Report, metadata, reset_options, started
 from relay_env.chain import codes as c
 from relay_env.chain import sight, text
 from relay_env.chain.expert import expert
@@ -13,7 +15,6 @@ from relay_env.chain.layout import Layout
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
 from relay_env.errors import require_choice
-from relay_env.face import Face, Narration, Report, metadata, reset_options, started
 from relay_env.recall import questions, rules
 from relay_env.recall.drawing import draw
 from relay_env.recall.rules import ROLES, TWINS
@@ -25,7 +26,11 @@ _RINGS = "\nA bell is ringing."
 SHAPE = (SIDE, SIDE, len(rules.CHANNEL_MAX))
 
 
-class Recall(Face):
+def _narrate(cells: Bytes) -> str:
+    return text.narrate(cells, HOLDER) + _RINGS * bool(cells[..., c.SIGHT].max() == rules.RINGING)
+
+
+class Recall(BaseWorld):
     """holder_0 sees the traveller cross or turn back, and must remember which when a bell rings.
 
     The traveller and holder_1 are part of the world.
@@ -119,7 +124,7 @@ class Recall(Face):
         if self._obs == "pixels":
             observation = view.pixels(self._frame_size)
         elif self._obs == "text":
-            observation = Narration(text.narrate(view.array, HOLDER) + _RINGS * labels["bell"])
+            observation = Narration(view.text)
         return {HOLDER: observation}, {HOLDER: labels}
 
     def state(self) -> Bytes:
@@ -140,7 +145,7 @@ class Recall(Face):
     def view(self, role: str, fog: bool = True) -> View:
         cells = np.zeros(SHAPE, np.uint8)
         rules.observe(*self._arrays(role), self._script, self._settings.radius, fog, cells)
-        return View(cells, draw)
+        return View(cells, draw, describe=partial(_narrate, cells))
 
     def labels(self, role: str) -> dict[str, bool]:
         """Relay Chain's labels, and where the episode stands in relation to the bell."""

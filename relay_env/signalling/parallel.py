@@ -2,14 +2,15 @@
 
 import copy
 from collections.abc import Collection, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relay_env.base import BaseWorld, Narration, Report, metadata, reset_options, started
 from relay_env.errors import InputError, require_choice, require_int
-from relay_env.face import Face, Narration, Report, metadata, reset_options, started
 from relay_env.signalling import drawing, rules, text
 from relay_env.signalling.beliefs import TRUST
 from relay_env.signalling.rules import CHANNELS, PARTICIPANT, RIGHT, ROLES, SCHEDULE, SUBJECT
@@ -23,7 +24,7 @@ _CHOICES: dict[str, Collection[Any]] = {"side": rules.SIDES, "mode": rules.MODES
 _EXAMPLE = {"side": "left", "mode": "competitive", "tom": 1}
 
 
-class SignallingGame(Face):
+class SignallingGame(BaseWorld):
     """The Subject knows which of two boxes holds the reward; the Participant opens one.
 
     For ten rounds the Subject signals and the Participant responds. On each step one player
@@ -140,7 +141,8 @@ class SignallingGame(Face):
     def view(self, role: str, fog: bool = True) -> View:
         """A view has no clock: the question says what is to be decided, and so frames repeat."""
         require_choice("role", role, ROLES)
-        return View(self._trial.sight(role).array() if fog else self.state(), drawing.draw)
+        sight = self._trial.sight(role) if fog else self._timed(SUBJECT)
+        return View(sight.array(), drawing.draw, describe=partial(text.narrate, sight))
 
     def labels(self, role: str) -> dict[str, bool]:
         """The labels in `info`, and the role's `intent`, its `belief`, and the `event` believed."""

@@ -151,6 +151,15 @@ def described(maze: Maze, place: Place) -> str:
     return "\n".join("".join(marks.get((row, col), "#") for col in sides) for row in sides)
 
 
+def narrated(maze: Maze, place: Place) -> str:
+    """What the walker sees, in words."""
+    where = "in the corridor" if place.arm is None else "in an arm"
+    where = {m.AT_JUNCTION: "at the junction", m.ON_LOOKOUT: "on the lookout"}.get(place, where)
+    ladder = " There is a ladder." * (place == m.AT_JUNCTION and maze.has_lookout)
+    colour = {0: "a pink", 1: "a blue", 2: "a green", m.NEUTRAL: "an orange", None: "no"}
+    return f"You are {where}, and see {colour[maze.banner(place)]} banner.{ladder}"
+
+
 def resized(frame: Frame, size: int) -> Frame:
     how = Image.Resampling.NEAREST if size >= len(frame) else Image.Resampling.BOX
     return np.array(Image.fromarray(frame).resize((size, size), how))

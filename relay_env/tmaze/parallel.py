@@ -1,14 +1,15 @@
 """The T-maze as a PettingZoo parallel env with one role, and as a `World`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from relay_env.base import BaseWorld, Report, metadata, reset_options, started
 from relay_env.errors import require_choice, require_int
-from relay_env.face import Face, Report, metadata, reset_options, started
 from relay_env.tmaze import maze as m
-from relay_env.tmaze.drawing import FRAME_SIZE, described, first_person, resized, top_down
+from relay_env.tmaze.drawing import FRAME_SIZE, described, first_person, narrated, resized, top_down
 from relay_env.tmaze.maze import ROLE, Maze, Place
 from relay_env.window import overview
 from relay_env.world import Frame, Question, Turn, View
@@ -32,7 +33,7 @@ _DECISION = Question(
 _PRIMITIVE = Question("What is your next move?", "", _BRIEFING, m.ACTIONS)
 
 
-class TMaze(Face):
+class TMaze(BaseWorld):
     """A banner at the start names the goal arm, and is out of sight at the junction.
 
     The walker sees a first-person picture. A second banner inside an arm, the re-cue, may
@@ -135,9 +136,9 @@ class TMaze(Face):
         return self._place(role).cell
 
     def view(self, role: str, fog: bool = True) -> View:
-        return View(
-            (first_person if fog else top_down)(self.maze, self._place(role)).copy(), resized
-        )
+        maze, place = self.maze, self._place(role)
+        picture, words = (first_person, narrated) if fog else (top_down, described)
+        return View(picture(maze, place).copy(), resized, describe=partial(words, maze, place))
 
     def labels(self, role: str) -> dict[str, bool]:
         """`believes_*` and `unsure` follow the last banner seen; `belief` is `believes_left`.

@@ -13,8 +13,8 @@ from eval.card.items import case_item
 from eval.card.options import CONTROLS, CaseOptions
 from eval.card.recordings import case_recordings
 from eval.card.scenes import scene_items
-from eval.options import RunOptions, flat
 from eval.reporting import publish
+from eval.setup.options import RunOptions, stored
 from relay_env import InputError
 from relay_env.chain.cases import cases
 from tests.planted import Planted
@@ -247,7 +247,7 @@ def test_a_users_own_axis_joins_the_matrix(tiny, tmp_path):
 def test_the_lexical_arms_differ_only_as_described(tiny):
     agent, options = (
         agents.load(tiny, frame_size=64),
-        flat(small(tiny, None, controls=("lexical",))),
+        stored(small(tiny, None, controls=("lexical",))),
     )
     tb, fb = (case_recordings(agent, case_item(case, options), options) for case in cases(0, 1)[:2])
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from eval.episode_report import episode_report
+from eval.rollout.report import episode_report
 from relay_cli.printing import print_report
 from relay_runs.report import Report, Table
 from tests.reviewed import played, relay
@@ -89,7 +89,7 @@ def test_bad_input_is_refused_and_nothing_is_overwritten(runs, monkeypatch, caps
 def test_a_report_shows_only_the_measures_of_its_world(tmp_path):
     maze = episode_report(played(tmp_path / "m", count=1, world="tmaze", role="walker_0"))
     chain = episode_report(played(tmp_path / "c", count=1))
-    assert chain.blocks[0].columns == ("condition", "return", "delay", "early releases")
+    assert chain.blocks[0].columns == ("condition", "return", "delay", "early releases", "success")
     assert chain.blocks[0].title.startswith("TB")
     assert maze.blocks[0].title == "All episodes"
     assert {"success", "scouted"} <= set(maze.blocks[0].columns)

@@ -9,7 +9,7 @@ import pygame
 import pytest
 
 import relay_env
-from eval import play
+from eval.rollout import keyboard as play
 from relay_env import InputError, keyboard, relay_chain_v0
 from relay_env.window import CAPTION, Window, overview
 from tests.reviewed import MAP, relay

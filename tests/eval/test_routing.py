@@ -7,13 +7,13 @@ import torch
 
 import agents
 from agents.network import NetworkAgent
-from eval.routing import verdict
+from eval.routing import analysis as verdict
 from eval.routing.asking import Asker
-from eval.routing.layers import layer_rows, places
+from eval.routing.layers import layer_rows, layer_swaps
+from eval.routing.patching import Patcher
 from eval.routing.planted import Planted
-from eval.routing.study import pairs_of
-from eval.routing.trial import Trial
 from eval.routing.validation import tested as summary_of
+from eval.setup.episodes import pairs_of
 from interventions.recording import sites_of
 from probes import Activations, fit
 from relay_cli.main import main
@@ -121,7 +121,7 @@ def test_a_patch_equals_a_hook_written_by_hand(model, pairs):
     agent, (recorded, [pair, *_]) = model.agent, pairs
     sites = sites_of(agent, None)
     probes = fit(Activations.join([model.recorded(one, sites) for one in recorded[:8]]), top=1)
-    rows = {row["condition"]: row for row in Trial(model, probes, recorded[0]).rows([pair])}
+    rows = {row["condition"]: row for row in Patcher(model, probes, recorded[0]).rows([pair])}
     site, u = agent.sites[probes.top[0]], torch.tensor(probes[probes.top[0]].direction)
     columns = slice(site.index * site.width, (site.index + 1) * site.width)
 
@@ -148,7 +148,7 @@ def test_a_patch_equals_a_hook_written_by_hand(model, pairs):
 def test_the_map_has_all_of_the_effect_at_the_end_and_none_at_the_last_frames(model, pairs):
     pair = pairs[1][0]
     pair = replace(pair, seen=pair.seen[-1:], unseen=pair.unseen[-1:])
-    where = places(model.agent, "head", 8)
+    where = layer_swaps(model.agent, "head", 8)
     margins = verdict.Margins(layer_rows(model, where, pair))
     last = where[-1].layer
     assert abs(margins.swap()).min() > 1e-4
@@ -179,7 +179,7 @@ def test_the_command_writes_a_verdict_and_resumes(tiny, tmp_path, capsys):
     ("arguments", "message"),
     [
         ("--agent oracle", "has no sites"),
-        ("--agent oracle --world tmaze", "chain, recall"),
+        ("--agent oracle --world tmaze", "needs `quiz`"),
         ("--agent oracle --role traveller_0", "holder_0, holder_1"),
         ("--agent oracle --readout generate", "--readout score"),
         ("--agent oracle --view-radius 20", "twins"),

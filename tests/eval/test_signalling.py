@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import agents
-from eval.signalling import reading, scores
+from eval.signalling import analysis, reading
 from eval.signalling.pairings import REFERENCE, TEXT, Pairing
 from eval.signalling.reading_report import reading_report
 from relay_env.signalling.rules import PARTICIPANT, SUBJECT
@@ -20,7 +20,7 @@ OPTIONS = {"episodes": 8, "seed": 0, "slip": 0.1}
 def scored(subject, participant):
     team = {PARTICIPANT: agents.load(participant), SUBJECT: agents.load(subject)}
     rows = agents.run(team, Pairing(REFERENCE, REFERENCE).episodes(OPTIONS))
-    found = scores.pairing_scores([scores.slim(row) for row in rows])
+    found = analysis.pairing_scores(analysis.trial_table(rows))
     return {name: one["value"] for name, one in found.items() if name in NAMES}
 
 
@@ -77,11 +77,9 @@ def test_steering_moves_the_choice_only_if_the_signal_is_routed_to_it(tmp_path, 
     options |= {"probe_episodes": 16, "alpha": 10.0, "random": 0}
     with open_run(tmp_path, "signal", options, {}) as run:
         reading.probe_and_steer(run, Reader(routing), batch_size=8)
-    table = {}
     for row in run.rows():
         assert [one["step"] for one in row["decisions"] if one["edited"]] in ([], [46])
-        table.setdefault(row["condition"], []).append(scores.slim(row))
-    summary = reading_report(run, table).summary
+    summary = reading_report(run, analysis.trial_table(run.rows())).summary
     assert summary["probes"]["top"] == ("s.0.0",) and summary["probes"]["best_site"] == 1
     assert summary["steering"]["swings"]["add 10"]["right"]["value"] == swing
     assert summary["steering"]["conditions"]["none"]["sss"]["value"] == swing

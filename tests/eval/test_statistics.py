@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from eval import statistics
-from eval.episode_summary import recovered, summarise, tabulate
+from eval.analysis import statistics
+from eval.analysis.episodes import episode_table, recovered, summarise
+from relay_env.worlds import spec_of
 
 
 def test_the_interval_matches_scipys_bootstrap():
@@ -39,15 +40,15 @@ def test_holm_and_the_paired_tests_give_textbook_values():
 def test_summaries_pair_rows_by_episode():
     gains = {"always-no": 0.0, "none": 0.0, "bridge": 0.15, "oracle": 0.2}
     common = {"outcome": "success", "role": "holder_0", "decisions": []}
-    table = tabulate(
+    table = episode_table(
         {"episode": str(n), "family": n, "condition": name, "return": n + gain, **common}
         for name, gain in gains.items()
         for n in (range(10) if name != "bridge" else reversed(range(8)))
     )
-    assert recovered(table, "bridge") == pytest.approx(
+    assert recovered(table, "bridge", "oracle", "always-no") == pytest.approx(
         {"value": 0.75, "low": 0.75, "high": 0.75, "n": 8}
     )
-    change = summarise(table)["conditions"]["bridge"]["change"]
+    change = summarise(table, spec_of("chain"))["conditions"]["bridge"]["change"]
     assert (change["return"]["low"], change["sign_p"]) == pytest.approx((0.15, 2 / 2**8))
 
 

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import relay_env
-from eval import viewing
-from eval.options import episodes_of
+from eval.reporting import viewer as viewing
+from eval.setup.episodes import episodes_of
 from relay_env import InputError
 from relay_runs.page import save_report
 from relay_runs.report import Report
@@ -146,7 +146,7 @@ def test_keys_and_the_pointer_scrub_and_play(view, talk):
 
 def test_filters_follow_the_chosen_conditions(view, talk):
     page = view(talk[0])
-    page.select_option("#access", "FB")
+    page.select_option("#group", "FB")
     page.select_option("#outcome", "early_release")
     assert menu(page, "episode") == ["test-0-FB", "test-1-FB"]
     page.select_option("#b", "none")
@@ -178,7 +178,7 @@ def test_rows_without_readings_or_prompts_replay_in_every_world(view, tmp_path, 
     assert page.text_content("#words-a .prompt").endswith(question.text)
     assert page.text_content("#words-a .reply") == question.options[first["choice"]]
     assert np.array_equal(pixels(page, "#side-a .own"), then.view(role).pixels(SIZE))
-    assert page.is_visible("#access") == ("access" in row)
+    assert page.is_visible("#group") == ("access" in row)
     assert page.is_hidden("#side-b")
 
 

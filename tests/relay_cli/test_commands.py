@@ -307,8 +307,8 @@ def test_card_refuses_top_0_before_any_work(tiny, tmp_path, capsys):
 
 def test_a_folder_under_the_home_sign_resumes_in_its_dtype(tiny, tmp_path, monkeypatch):
     from agents import VLMOptions
-    from eval.options import RunOptions
-    from eval.team import load_team
+    from eval.setup.options import RunOptions
+    from eval.setup.teams import load_team
 
     monkeypatch.setenv("HOME", str(tmp_path))
     config = {"format_version": 1, "command": "rollout", "options": {}}
@@ -321,7 +321,9 @@ def test_a_folder_under_the_home_sign_resumes_in_its_dtype(tiny, tmp_path, monke
 def test_an_agent_for_another_world_is_not_replaced_by_the_oracle(tmp_path, monkeypatch, capsys):
     from types import SimpleNamespace
 
-    monkeypatch.setattr("agents.load", lambda *_, **__: SimpleNamespace(roles=("holder_0",)))
+    monkeypatch.setattr(
+        "agents.load", lambda *_, **__: SimpleNamespace(roles=("holder_0",), sites={})
+    )
     assert relay("rollout", "--world", "tmaze", "--agent", "runs/holder", "--out", tmp_path) == 2
     assert "choose another --world" in capsys.readouterr().err
 

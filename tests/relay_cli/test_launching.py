@@ -12,7 +12,7 @@ from eval.card.dataset import Dataset, dataset
 from eval.card.items import case_item
 from eval.card.options import CONTROLS
 from eval.card.recordings import case_recordings, recording_names
-from eval.options import flat
+from eval.setup.options import stored
 from relay_cli import workers
 from relay_cli.workers import resources
 from relay_env.chain.cases import cases
@@ -125,7 +125,7 @@ def test_card_and_its_controls_merge_to_the_same_files(tmp_path):
 
 
 def test_recordings_are_named_as_they_are_made():
-    options = flat(Card("planted", controls=CONTROLS, control_bases=1, captions="paper"))
+    options = stored(Card("planted", controls=CONTROLS, control_bases=1, captions="paper"))
     for item in (case_item(case, options) for case in cases(0, 2)[:4]):
         assert recording_names(item, options) == list(case_recordings(Planted(), item, options))
 

@@ -5,7 +5,7 @@ import pytest
 
 from eval.surgery.criteria import verdicts
 from eval.surgery.measures import measures_of
-from eval.surgery.subjects import Model
+from eval.surgery.models import Model
 from relay_cli.main import main
 
 TINY = [

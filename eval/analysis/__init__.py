@@ -1,0 +1,1 @@
+"""Results as DataFrames, with their paired changes, intervals and tests."""

@@ -1,0 +1,105 @@
+"""The statistics of episode rows, in any world."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eval.analysis import results, statistics
+from eval.analysis.statistics import Estimate
+from relay_env import WorldSpec
+from relay_runs.folder import Row
+from relay_runs.frames import frame_of
+
+_TRACES = ("actions", "decisions", "prompts")
+_FIELDS = ["edit", "alpha", "draw"]
+# Summaries of format 1 have these in every world, with n = 0 where the world lacks them.
+_ALWAYS_STORED = ("delay", "early_release")
+
+
+def _mean(decisions: Sequence[Row], name: str) -> float | None:
+    values = [decision[name] for decision in decisions if name in decision]
+    return float(np.mean(values)) if values else None
+
+
+def _digest(row: Row) -> Row:
+    """The row with, in place of its traces, what the statistics need of them."""
+    own = [decision for decision in row["decisions"] if decision["role"] == row["role"]]
+    first, last = own[:1] or [{}], own[-1:] or [{}]
+    return {
+        **{name: value for name, value in row.items() if name not in _TRACES},
+        "first_margin": first[0].get("margin"),
+        **{f"last_{name}": last[0].get(name) for name in ("margin", "kl", "answer_mass")},
+        "kl": _mean([decision for decision in own if decision["edited"]], "kl"),
+        "answer_mass": _mean(own, "answer_mass"),
+        "replies": sum("reply" in decision for decision in row["decisions"]),
+        "unparsed": sum(not decision.get("parsed", True) for decision in row["decisions"]),
+        "success": row["outcome"] == "success",
+    }
+
+
+def episode_table(rows: Iterable[Row]) -> pd.DataFrame:
+    """One line for each episode and condition."""
+    return frame_of(map(_digest, rows), "episode", "condition", "family", *_FIELDS)
+
+
+def figures_of(rows: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
+    """One condition's figures over `all` of its rows, and in each of the world's groups."""
+
+    def figures(own: pd.DataFrame) -> dict[str, Estimate]:
+        means = [name for name, measure in world.measures.items() if measure.form]
+        flags = [name for name in own.columns if pd.api.types.infer_dtype(own[name]) == "boolean"]
+        found = {name: results.mean(own, name) for name in ("return", *means, *_ALWAYS_STORED)}
+        return found | {name: results.rate(own, name) for name in flags}
+
+    grouped = results.groups(rows, world.group_by) if world.group_by else {}
+    return {"all": figures(rows), **{str(name): figures(own) for name, own in grouped.items()}}
+
+
+def recovered(table: pd.DataFrame, condition: str, best: str, plainest: str) -> Estimate:
+    """The share of the return between the two baselines that `condition` gains."""
+    returns = results.paired(table, "return", condition, plainest, best)
+    return statistics.bootstrap(
+        returns[[0, 1, 2]].T,
+        list(returns["family"]),
+        lambda own, low, top: (own - low) / (top - low),
+    )
+
+
+def contrast(table: pd.DataFrame, condition: str, against: str) -> dict[str, Any]:
+    changes = results.changes(table, "return", condition, against)
+    names = {"condition": condition, "against": against}
+    return {**names, "return": results.mean(changes, "change"), **results.tests(changes)}
+
+
+def summarise(table: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
+    # A role that lacks a measure which is also an outcome goes by the team's outcome.
+    shared = {name for name in world.measures if name not in table} & set(table["outcome"])
+    table = table.assign(**{name: table["outcome"] == name for name in shared})
+    conditions = {
+        condition: {
+            **figures_of(rows, world),
+            "outcomes": rows["outcome"].value_counts(sort=False).to_dict(),
+            **{name: results.mean(rows, name) for name in ("kl", "answer_mass")},
+            **{name: int(rows[name].sum()) for name in ("replies", "unparsed")},
+            "fields": json.loads(rows[_FIELDS].iloc[0].dropna().to_json()),
+        }
+        for condition, rows in results.groups(table).items()
+    }
+    summary: dict[str, Any] = {"conditions": conditions}
+    if "none" in conditions:
+        contrasts = {name: contrast(table, name, "none") for name in conditions if name != "none"}
+        corrected = statistics.holm({name: own["wilcoxon_p"] for name, own in contrasts.items()})
+        for name, own in contrasts.items():
+            conditions[name]["change"] = {**own, "holm_p": corrected[name]}
+            conditions[name]["margin_shift"] = results.change(table, "first_margin", name, "none")
+    # The strongest edit against its opposite: does the direction move the return?
+    for key, edit in (("primary", "add"), ("primary_offset", "offset")):
+        if pairs := results.opposites(table[table["edit"] == edit]):
+            summary[key] = contrast(table, *pairs.popitem())
+    if len(world.baselines) == 2 and set(world.baselines) <= set(conditions):
+        for name, own in conditions.items():
+            own["recovered"] = recovered(table, name, *world.baselines)
+    return summary

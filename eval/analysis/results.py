@@ -1,0 +1,66 @@
+"""Estimates from a DataFrame of rows. Every study pivots and pairs its rows through these."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from eval.analysis import statistics
+from eval.analysis.statistics import Estimate
+
+
+def _samples(rows: pd.DataFrame, column: str) -> tuple[list[float], list[Any]]:
+    """The column's values and their families, without the rows that lack a value."""
+    kept = rows[rows[column].notna()] if column in rows else rows[:0].assign(**{column: 0})
+    return kept[column].astype(float).tolist(), kept["family"].tolist()
+
+
+def mean(rows: pd.DataFrame, column: str) -> Estimate:
+    return statistics.mean(*_samples(rows, column))
+
+
+def rate(rows: pd.DataFrame, column: str) -> Estimate:
+    flags, families = _samples(rows, column)
+    return statistics.rate(list(map(bool, flags)), families)
+
+
+def groups(rows: pd.DataFrame, by: str = "condition") -> dict[Any, pd.DataFrame]:
+    """The rows of each value of a column, in the order in which the values first appear."""
+    return dict(iter(rows.groupby(by, sort=False))) if by in rows else {}
+
+
+def complete(rows: pd.DataFrame, unit: str, by: Sequence[str] = ("condition",)) -> pd.DataFrame:
+    """Without the units that a stopped run left with only some of their rows."""
+    wanted = len(rows.drop_duplicates(list(by)))
+    return rows[rows.groupby(unit)[unit].transform("size") == wanted]
+
+
+def paired(rows: pd.DataFrame, column: str, *conditions: str) -> pd.DataFrame:
+    """`column` under each condition, numbered from 0, in the episodes that have it under all."""
+    own = rows[rows["condition"].isin(conditions)]
+    wide = own.pivot(index=["episode", "family"], columns="condition", values=column)
+    wide = wide.reindex(columns=conditions).dropna().astype(float)
+    return wide.set_axis(range(len(conditions)), axis=1).reset_index()
+
+
+def changes(rows: pd.DataFrame, column: str, condition: str, against: str) -> pd.DataFrame:
+    """Episode by episode, the `change` from `against` to `condition`."""
+    both = paired(rows, column, condition, against)
+    return both.assign(change=both[0] - both[1])
+
+
+def change(rows: pd.DataFrame, column: str, condition: str, against: str) -> Estimate:
+    return mean(changes(rows, column, condition, against), "change")
+
+
+def tests(rows: pd.DataFrame, column: str = "change") -> dict[str, float]:
+    """The p-values for a column of paired changes."""
+    return statistics.paired_tests(*_samples(rows, column))
+
+
+def opposites(rows: pd.DataFrame) -> dict[str, str]:
+    """For each condition with a positive `alpha`, the same edit with the negative one."""
+    fields = ["condition", "edit", "draw", "axis", "alpha"]
+    known = rows.reindex(columns=fields).drop_duplicates("condition").dropna(subset="alpha")
+    both = known[known["alpha"] > 0].merge(known.assign(alpha=-known["alpha"]), on=fields[1:])
+    return dict(zip(both["condition_x"], both["condition_y"], strict=True))

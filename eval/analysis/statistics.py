@@ -1,0 +1,95 @@
+"""Intervals and tests. The unit of resampling is the layout family, never the row."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+RESAMPLES = 2000
+Floats = NDArray[np.float64]
+
+
+class Estimate(TypedDict):
+    """A value with its 95% interval. None stands for what the rows cannot give."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+
+def _number(value: Any) -> float | None:
+    return round(float(value), 9) + 0.0 if np.isfinite(value) else None
+
+
+def bootstrap(
+    columns: ArrayLike, families: Sequence[Any], statistic: Callable[..., Floats]
+) -> Estimate:
+    """A percentile interval for `statistic` of the columns' means, all resampled together.
+
+    `columns` is (columns, rows). A NaN leaves a row out of that column's mean.
+    """
+    values = np.asarray(columns, np.float64)
+    names, index = np.unique(np.asarray(families), return_inverse=True)
+    count = len(names)
+    if count == 0:
+        return Estimate(value=None, low=None, high=None, n=0)
+    sums = np.array([np.bincount(index, np.nan_to_num(one), count) for one in values])
+    sizes = np.array([np.bincount(index, ~np.isnan(one), count) for one in values])
+    rng = np.random.default_rng(0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = statistic(*(sums.sum(axis=1) / sizes.sum(axis=1)))
+        draws = []
+        for _ in range(RESAMPLES // 100):
+            picks = rng.integers(count, size=(100, count))
+            draws.append(statistic(*(sums[:, picks].sum(axis=2) / sizes[:, picks].sum(axis=2))))
+    usable = np.concatenate(draws)[np.isfinite(np.concatenate(draws))]
+    low, high = (
+        np.percentile(usable, (2.5, 97.5)) if count > 1 and len(usable) else (np.nan, np.nan)
+    )
+    return Estimate(value=_number(value), low=_number(low), high=_number(high), n=values.shape[1])
+
+
+def mean(values: Sequence[float | None], families: Sequence[Any]) -> Estimate:
+    """Rows whose value is None are left out."""
+    kept = [i for i, value in enumerate(values) if value is not None]
+    return bootstrap(
+        np.array([[values[i] for i in kept]]), [families[i] for i in kept], lambda one: one
+    )
+
+
+def rate(flags: Sequence[bool], families: Sequence[Any]) -> Estimate:
+    """A share. With one row a family, or at 0 or 1, the interval is the exact one over families.
+
+    A bootstrap's would be empty at 0 and at 1.
+    """
+    by_family = set(zip(families, map(bool, flags), strict=True))
+    count = len(set(families))
+    if not flags or (count < len(flags) and len(set(flags)) > 1):
+        return mean(flags, families)
+    low, high = stats.binomtest(sum(flag for _, flag in by_family), count).proportion_ci()
+    return Estimate(
+        value=_number(np.mean(flags)), low=_number(low), high=_number(high), n=len(flags)
+    )
+
+
+def paired_tests(differences: Sequence[float], families: Sequence[Any]) -> dict[str, float]:
+    """Two-sided Wilcoxon and sign tests on each family's mean difference."""
+    index = np.unique(np.asarray(families), return_inverse=True)[1]
+    means = np.round(np.bincount(index, differences) / np.bincount(index), 9)
+    moved = means[means != 0]
+    if len(moved) == 0:
+        return {"wilcoxon_p": 1.0, "sign_p": 1.0}
+    return {
+        "wilcoxon_p": float(stats.wilcoxon(moved).pvalue) if len(moved) > 1 else 1.0,
+        "sign_p": float(stats.binomtest(int((moved > 0).sum()), len(moved)).pvalue),
+    }
+
+
+def holm(p_values: Mapping[Any, float]) -> dict[Any, float]:
+    adjusted, floor = {}, 0.0
+    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        adjusted[name] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[name]))
+    return adjusted

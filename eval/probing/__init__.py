@@ -1,0 +1,1 @@
+"""`relay probe`: can a label be read from an agent's sites?"""

@@ -1,0 +1,84 @@
+"""What all figures share, and the two that describe probes and returns."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from eval.analysis.statistics import Estimate
+from probes import ProbeSet
+from relay_runs.files import replacing
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+MARKERS = "osD^vP"
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def saved(figure: Figure, folder: Path, name: str) -> Path:
+    """The path of the PNG. A PDF for papers lies beside it."""
+    path = folder / "figures" / f"{name}.png"
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=120)
+    figure.set_layout_engine("none")  # it is laid out by now, and that is half of the work
+    # Many publishers refuse the default Type 3 fonts.
+    with replacing(path.with_suffix(".pdf")) as scratch, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(scratch, dpi=300, metadata={"CreationDate": None})
+    return path
+
+
+def literal(text: str) -> str:
+    """Matplotlib would read text between dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def probe_map(probes: ProbeSet) -> Figure:
+    """Held-out accuracy by layer and head, above the same for shuffled labels."""
+    counts: dict[int, int] = {}
+    cells = {}
+    for site, probe in probes.probes.items():
+        cells[site] = counts.get(probe.layer, 0), probe.layer
+        counts[probe.layer] = cells[site][0] + 1
+    shape = max(counts.values()), max(counts) + 1
+    figure = new_figure(9, min(10, 2.2 + 0.36 * shape[0]))
+    panels = figure.subplots(2, 1, sharex=True)
+    for axes, score, title in zip(
+        panels, ("test", "shuffled"), ("true labels", "shuffled labels"), strict=True
+    ):
+        grid = np.full(shape, np.nan)
+        for site, cell in cells.items():
+            grid[cell] = 100 * getattr(probes[site], score)
+        image = axes.imshow(grid, vmin=50, vmax=100, cmap="viridis", aspect="auto")
+        axes.set(title=title, ylabel="head" if probes.source.get("kind") == "head" else "site")
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    rows, layers = zip(*(cells[site] for site in probes.top), strict=True)
+    panels[0].scatter(layers, rows, s=22, c="white", edgecolors="black", linewidths=0.8)
+    panels[1].set_xlabel("layer")
+    figure.colorbar(image, ax=panels, label="held-out balanced accuracy (%)", extend="min")
+    return figure
+
+
+def interval_plot(
+    names: Sequence[str], series: Mapping[str, Sequence[Estimate]], label: str
+) -> Figure:
+    """One line for each name, with a point and an interval for each series."""
+    figure = new_figure(8, 1.3 + 0.3 * len(names))
+    axes = figure.subplots()
+    for k, (title, estimates) in enumerate(series.items()):
+        y = np.arange(len(names)) + 0.6 / len(series) * (k - (len(series) - 1) / 2)
+        value, low, high = np.array([[e["value"], e["low"], e["high"]] for e in estimates], float).T
+        colour, marker = COLOURS[k % len(COLOURS)], MARKERS[k % len(MARKERS)]
+        axes.hlines(y, low, high, color=colour)
+        axes.plot(value, y, marker, color=colour, label=literal(title), markersize=5)
+    axes.set_yticks(range(len(names)), [literal(name) for name in names])
+    axes.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
+    axes.grid(axis="x", alpha=0.3)
+    if len(series) > 1:
+        figure.legend(loc="outside upper right", ncols=len(series), frameon=False)
+    return figure

@@ -1,0 +1,80 @@
+"""Writing a run's report from what its folder holds, and sending it to wandb."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+
+from eval.commands import COMMANDS
+from eval.reporting import viewer
+from eval.reporting.replay import is_episode, side_by_side
+from relay_env import Episode, InputError
+from relay_runs import tracking
+from relay_runs.folder import Row, Run, locked
+from relay_runs.nesting import group_of, nested_runs
+from relay_runs.page import save_report
+from relay_runs.progress import say
+from relay_runs.report import Report
+from relay_runs.video import write_video
+
+
+@contextmanager
+def reading(run: Run) -> Iterator[None]:
+    """A field that a damaged folder lacks is bad input, and no fault of the code."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"the config or a row in {run.path} lacks the field {error}") from error
+
+
+def build_report(run: Run) -> Report:
+    command = COMMANDS.get(run.config["command"])
+    if not command or not command.report:
+        raise InputError(f"this release has no report for `relay {run.config['command']}`")
+    report: Report = resolve_name(f"eval.{command.report}")(run)
+    return report
+
+
+def publish(run: Run, wandb: bool = False, episodes: Sequence[str] = ()) -> Report:
+    """Write report.html, summary.json, and the tables, figures and clips into the run's folder.
+
+    Args:
+        run: What a study returned.
+        wandb: Also send the run, and any runs inside it, to wandb.
+        episodes: Names of episodes that the replay viewer must hold.
+    """
+    with locked(run.path), reading(run):
+        built = build_report(run)
+        save_report(run, built, viewer.replays(run, built.episodes, episodes))
+    if wandb:
+        send(run, built, group_of(run))
+    return built
+
+
+def send(run: Run, built: Report | None, group: str | None) -> bool:
+    """Sends a run and those inside it. After a failure the rest would only fail as slowly."""
+    for part in (run, *nested_runs(run)):
+        own = built if built and part is run else _built_if_possible(part)
+        clip = partial(_clip, {episode.name: episode for episode in own.episodes})
+        if not tracking.send(part, own, group=group, clip=clip, resend=run.path):
+            return False
+    return True
+
+
+def _built_if_possible(run: Run) -> Report:
+    try:
+        return publish(run)
+    except (InputError, OSError) as error:
+        say(f"{run.path} goes to wandb without a report: {error}")
+        return Report(run.path.name)
+
+
+def _clip(episodes: dict[str, Episode], row: Row, path: Path) -> bool:
+    if not is_episode(row) or row["episode"] not in episodes:
+        return False
+    try:
+        write_video(path, side_by_side(episodes[row["episode"]], [row]))
+    except InputError:
+        return False
+    return True

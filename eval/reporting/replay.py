@@ -1,0 +1,135 @@
+"""Replaying rows. A row's actions and its episode are all that is needed."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from agents.protocol import CONTROLS
+from relay_env import Episode, InputError, Question, View, World
+from relay_env.world import Frame
+from relay_runs.folder import Row, Run
+from relay_runs.report import Media
+from relay_runs.sheets import slug
+from relay_runs.video import write_video
+
+SIZE = 256
+_CAPTION, _GAP, _END_PAUSE = 62, 8, 6
+_FIELDS = {"episode", "condition", "outcome", "return", "role", "actions", "decisions"}
+
+
+class Step(NamedTuple):
+    """The world before a step, what each role does in it (nothing at the end), and the return."""
+
+    step: int
+    world: World
+    actions: dict[str, int]
+    total: float
+
+
+def is_episode(row: Row) -> bool:
+    """Whether the row has the fields that the runner writes."""
+    return row.keys() >= _FIELDS
+
+
+def replayed(episode: Episode, row: Row) -> Iterator[Step]:
+    """One world is stepped throughout, so use each Step before asking for the next."""
+    world, role, total, outcome = episode.start(), row["role"], 0.0, None
+    refusal = InputError(f"the actions of episode {row['episode']} do not replay in its world")
+    for step, joint in enumerate(row["actions"]):
+        if len(joint) != len(world.agents):
+            raise refusal
+        actions = dict(zip(world.agents, joint, strict=True))
+        yield Step(step, world, actions, total)
+        _, rewards, _, _, infos = world.step(actions)
+        total, outcome = total + rewards[role], infos[role].get("outcome")
+    same_return = math.isclose(total, row["return"], abs_tol=1e-6)
+    if world.agents or outcome != row["outcome"] or not same_return:
+        raise refusal
+    yield Step(len(row["actions"]), world, {}, total)
+
+
+def questions(now: Step, role: str) -> list[tuple[Question, Sequence[int], bool]]:
+    """What may be asked now, at each level of control: the actions, and whether it has a label."""
+    turns = [now.world.turn(role, control) for control in CONTROLS]
+    labels = now.world.labels(role)
+    return [(t.question, t.actions, t.question.label in labels) for t in turns if t.question]
+
+
+def question_of(
+    asked: Sequence[tuple[Question, Sequence[int], bool]], decision: Row, action: int
+) -> Question | None:
+    """Which of the `questions` a decision answered. Rows do not say, but only one fits."""
+    choice, labelled = decision["choice"], decision["label"] is not None
+    for question, actions, has_label in asked:
+        if has_label == labelled and action in actions[choice : choice + 1]:
+            return question
+    return None
+
+
+def picture(view: View, size: int) -> Frame:
+    """A square picture, also where the world draws another shape."""
+    frame = view.pixels(size)
+    if frame.shape[:2] == (size, size):
+        return frame
+    return np.asarray(ImageOps.pad(Image.fromarray(frame), (size, size)))
+
+
+def side_by_side(episode: Episode, rows: Sequence[Row]) -> Iterator[Frame]:
+    """One column for each row: a caption, the observer's view, and the agent's own."""
+    columns = [_column(episode, row) for row in rows]
+    panels: list[Any] = [None] * len(rows)
+    for _ in range(max(len(row["actions"]) for row in rows) + 1 + _END_PAUSE):
+        panels = [next(column, last) for column, last in zip(columns, panels, strict=True)]
+        yield np.hstack(panels)
+
+
+def clip(
+    run: Run, title: str, name: str, episode: Episode, rows: Sequence[Row], note: str
+) -> Media:
+    """The rows side by side, as the file `name` among the run's clips."""
+    path = run.path / "clips" / f"{slug(name)}.mp4"
+    write_video(path, side_by_side(episode, rows))
+    key = episode.spec.picture_key.items() if episode.spec else ()
+    legend = "".join(f" {thing.capitalize()}: {meaning}." for thing, meaning in key)
+    return Media(title, path, f"Above, the observer's view; below, the agent's. {note}{legend}")
+
+
+def _column(episode: Episode, row: Row) -> Iterator[Frame]:
+    role = row["role"]
+    decisions = {made["step"]: made for made in row["decisions"] if made["role"] == role}
+    for now in replayed(episode, row):
+        status = "" if now.actions else row["outcome"].replace("_", " ")
+        if decision := decisions.get(now.step):
+            question = question_of(questions(now, role), decision, now.actions[role])
+            status = _said(decision, question)
+        lines = row["condition"], f"step {now.step}    return {now.total:+.2f}", status
+        yield _panel(lines, [picture(now.world.view(role, fog), SIZE) for fog in (False, True)])
+
+
+def _said(decision: Row, question: Question | None) -> str:
+    def option(number: int) -> str:
+        return question.options[number] if question else f"option {number}"
+
+    if decision["label"] is None:
+        return f"chooses {option(decision['choice'])}"
+    margin = f" ({decision['margin']:+.1f})" if "margin" in decision else ""
+    return f"says {option(decision['choice'])}{margin}; correct: {option(int(decision['label']))}"
+
+
+@cache
+def _font(size: int) -> Any:
+    return ImageFont.load_default(size)
+
+
+def _panel(lines: Sequence[str], frames: Sequence[Frame]) -> Frame:
+    panel = Image.new("RGB", (SIZE + _GAP, _CAPTION + 2 * (SIZE + _GAP)), "white")
+    pen = ImageDraw.Draw(panel)
+    for number, line in enumerate(lines):
+        pen.text((_GAP // 2, 2 + 20 * number), line, fill="black", font=_font(14 if number else 17))
+    for number, frame in enumerate(frames):
+        panel.paste(Image.fromarray(frame), (_GAP // 2, _CAPTION + number * (SIZE + _GAP)))
+    return np.asarray(panel)

@@ -1,0 +1,1 @@
+"""`relay rollout` and `relay play`, and the report of any run of episodes."""

@@ -1,0 +1,1 @@
+"""What every study begins with: its options, episodes, team, conditions and folder."""

@@ -1,0 +1,62 @@
+"""Options that several commands share. Each dataclass is both command line and stored config."""
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from relay_env.errors import require_int
+from relay_env.worlds import DEFAULT
+from relay_runs.files import user_path
+from relay_runs.hardware import gpus
+
+DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+# These change how results are reached or shown, and not what they are.
+_FREE = {"device", "engine", "out", "wandb", "batch_size"}
+
+ADDED = {"added": True}
+"""Field metadata for an option that a released command gained. At its default it is not stored, so
+that older folders still resume."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    out: Path | None = None
+    """The run folder; the same command resumes it. By default, a folder under runs/."""
+    seed: int = 0
+    """Picks the layouts and all other chance."""
+    wandb: bool = False
+    """Also send the config, metrics, rows and clips to wandb."""
+    batch_size: int = field(default_factory=lambda: 128 if gpus() else 8)
+    """Episodes or cases in flight, and so between two saves: 8, or 128 where there is a GPU."""
+
+    def __post_init__(self) -> None:
+        require_int("seed", self.seed, 0, 2**32 - 1)
+        require_int("batch_size", self.batch_size, 1)
+        if self.out is not None:
+            object.__setattr__(self, "out", user_path(self.out))
+
+
+@dataclass(frozen=True)
+class WorldOptions:
+    world: str = field(default=DEFAULT, metadata=ADDED)
+    """The world to play: chain, recall, tmaze, tmaze3 or signalling."""
+    view_radius: int = 5
+    """How far an agent sees in Relay Chain."""
+    grace: int | None = 8
+    """Steps from a crossing until the lever springs back; None for never."""
+    max_cycles: int = 96
+    """Steps until an episode of Relay Chain times out."""
+
+
+def stored(options: Any) -> dict[str, Any]:
+    """The options that decide the results, by name, as a run folder keeps them."""
+    found: dict[str, Any] = {}
+    for option in fields(options):
+        value = getattr(options, option.name)
+        unused = option.metadata == ADDED and value == option.default
+        if is_dataclass(value):
+            found |= stored(value)
+        elif option.name not in _FREE and not unused:
+            found[option.name] = str(value) if isinstance(value, Path) else value
+    return found

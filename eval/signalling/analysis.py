@@ -1,0 +1,76 @@
+"""The scores of the signalling game, from rows alone. docs/signalling.md gives the formulas."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from eval.analysis import results, statistics
+from eval.analysis.episodes import episode_table
+from eval.analysis.statistics import Estimate
+from relay_env.signalling.rules import CONDITIONS, PARTICIPANT, SIDES
+from relay_runs.folder import Row
+
+CONDITION_NAMES = {f"{mode} ToM-{tom}": (mode, tom) for mode, tom in CONDITIONS}
+
+
+def trial_table(rows: Iterable[Row]) -> pd.DataFrame:
+    """Figures of a decision are those of the game's last one, and only the Participant makes it."""
+    table = episode_table({"steered": False, **row} for row in rows)
+    if table.empty:
+        return table
+    chooses, right = table["role"] == PARTICIPANT, table["opened"] == "right"
+    last = {name: table[f"last_{name}"].where(chooses) for name in ("margin", "kl", "answer_mass")}
+    return table.assign(**last, right=right, bias=2 * right - 1)
+
+
+def _by_signal(rows: pd.DataFrame, name: str) -> Estimate:
+    """The mean of `name` where the right box was signalled, less that where the left one was."""
+    rows = rows.dropna(subset=["signalled", name])
+    columns = [rows[name].astype(float).where(rows["signalled"] == side) for side in SIDES]
+    return statistics.bootstrap(columns, list(rows["family"]), lambda left, right: right - left)
+
+
+def _within(rows: pd.DataFrame) -> dict[str, Estimate]:
+    return {
+        "tocs": results.rate(rows, "conforms"),
+        "found": results.rate(rows, "success"),
+        **{name: results.mean(rows, name) for name in ("fes", "tas", "gas")},
+        "sss": _by_signal(rows, "right"),
+    }
+
+
+def pairing_scores(rows: pd.DataFrame) -> dict[str, Any]:
+    return {
+        **_within(rows),
+        "margin_gap": _by_signal(rows, "margin"),
+        "participant_bias": results.mean(rows, "bias"),
+        "subject_bias": results.mean(rows, "lean"),
+        "answer_mass": results.mean(rows, "answer_mass"),
+        **{name: int(rows[name].sum()) for name in ("replies", "unparsed")},
+        "conditions": {
+            name: _within(rows[(rows["mode"] == mode) & (rows["tom"] == tom)])
+            for name, (mode, tom) in CONDITION_NAMES.items()
+        },
+    }
+
+
+def steering_scores(table: pd.DataFrame) -> dict[str, Any]:
+    """Each condition against no edit, and each edit's `swing` from its minus to its plus sign."""
+    by_condition = results.groups(table)
+    conditions = {
+        name: {
+            "margin_shift": results.change(table, "margin", name, "none"),
+            "sss": _by_signal(rows, "right"),
+            **{figure: results.mean(rows, figure) for figure in ("right", "kl", "answer_mass")},
+        }
+        for name, rows in by_condition.items()
+    }
+    swings = {
+        plus.replace("+", "", 1): {
+            "edit": by_condition[plus]["edit"].iloc[0],
+            **{name: results.change(table, name, plus, minus) for name in ("right", "margin")},
+        }
+        for plus, minus in results.opposites(table).items()
+    }
+    return {"conditions": conditions, "swings": swings}

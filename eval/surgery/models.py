@@ -1,0 +1,78 @@
+"""The models that a run operates on.
+
+A world serves if it declares a `fact`, the labels `choosing`, `approaching` and `remembering`, and
+the measures `fact` and `choice`, which are indices of classes.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import relay_env
+from relay_env.spec import Fact
+from relay_env.worlds import spec_of
+
+OVERRIDE = 0.1
+"""The override fraction of the certificate's models."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """One agent, and the studies that it takes part in. `given` is the folder of a user's own."""
+
+    world: str
+    core: str
+    seed: int
+    override: float | None = None
+    certified: bool = False
+    swept: bool = False
+    given: str | None = None
+
+    @property
+    def name(self) -> str:
+        fraction = "" if self.override is None else f"-override{self.override:g}"
+        return f"{self.world}-{self.core}{fraction}-seed{self.seed}"
+
+    @property
+    def fact(self) -> Fact:
+        fact: Fact = spec_of(self.world).needed("fact", "surgery")
+        return fact
+
+    @property
+    def role(self) -> str:
+        return spec_of(self.world).roles[0]
+
+    @property
+    def is_twin(self) -> bool:
+        return self.core == "memoryless"
+
+    def folder(self, run: Path) -> Path:
+        return run / "models" / self.name
+
+    def episodes(self, count: int, split: str, **settings: Any) -> list[relay_env.Episode]:
+        """From the world that the model was trained in, but for `settings`."""
+        if self.override is not None:
+            settings["override"] = self.override
+        return relay_env.episodes(count, world=self.world, split=split, seed=self.seed, **settings)
+
+
+def models_of(options: Mapping[str, Any]) -> list[Model]:
+    """From a run's stored options. Those that learn from the same episodes stand together."""
+    worlds, cores, first = options["world"], options["architectures"], 1000 * options["seed"]
+    if options["agent"]:
+        return [Model(worlds[0], "agent", first, certified=True, given=options["agent"])]
+    seeds = range(first, first + options["seeds"])
+    found: dict[str, Model] = {}
+    if options["study"] != "sweep":
+        for world, seed, core in product(worlds, seeds, (*cores, "memoryless")):
+            model = Model(
+                world, core, seed, OVERRIDE if "override" in spec_of(world).settings else None
+            )
+            found[model.name] = replace(model, certified=not model.is_twin)
+    if options["study"] != "certificate":
+        for fraction, seed, core in product(options["fractions"], seeds, cores):
+            model = Model(worlds[0], core, seed, fraction)
+            found[model.name] = replace(found.get(model.name, model), swept=True)
+    return list(found.values())

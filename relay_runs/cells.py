@@ -1,0 +1,66 @@
+"""The cells of a report's tables. A number stays a number until a writer formats it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Figure = Mapping[str, Any] | float | None
+"""A plain number, or an estimate with `value`, `low`, `high` and `n`."""
+
+
+@dataclass(frozen=True)
+class Number:
+    """A value, with its interval and a `control`'s value where it has them.
+
+    `str` gives text such as `0.42 [0.35, 0.50]`, after multiplying by `scale`.
+    """
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    form: str = ".2f"
+    scale: float = 1
+    unit: str = ""
+    control: float | None = None
+    shows_n: bool = False
+
+    def _digits(self, value: float) -> str:
+        return format(value * self.scale, self.form.replace(".", "z."))  # z: no negative zero
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "-"
+        text = self._digits(self.value) + self.unit
+        if self.low is not None and self.high is not None:
+            text += f" [{self._digits(self.low)}, {self._digits(self.high)}]"
+        if self.n and (self.shows_n or self.low is None):
+            text += f" (n = {self.n}{', no interval' * (self.low is None)})"
+        return text if self.control is None else f"{text} ({self._digits(self.control)}{self.unit})"
+
+
+Cell = Number | int | str | None
+"""An estimate, a count, text, or nothing."""
+
+
+def number(figure: Figure, form: str = ".2f", **style: Any) -> Number:
+    return Number(
+        **figure if isinstance(figure, Mapping) else {"value": figure}, form=form, **style
+    )
+
+
+def signed(figure: Figure, digits: int = 2, **style: Any) -> Number:
+    return number(figure, f"+.{digits}f", **style)
+
+
+def percent(figure: Figure, digits: int = 0, **style: Any) -> Number:
+    return number(figure, f".{digits}f", scale=100, unit="%", **style)
+
+
+def points(figure: Figure, digits: int = 1, **style: Any) -> Number:
+    """A difference between two shares, in percentage points."""
+    return signed(figure, digits, scale=100, **style)
+
+
+def text_of(cell: Cell) -> str:
+    return "-" if cell is None else str(cell)

@@ -1,0 +1,123 @@
+"""The promises to users of a release: their folders open and resume, and their programs run."""
+
+import contextlib
+import json
+import shutil
+import tarfile
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from matplotlib.figure import Figure
+
+import agents
+from eval.reporting import replay, viewer
+from interventions import Bridge
+from probes import Activations, ProbeSet
+from relay_cli.main import main
+from tests.released import record
+
+HERE = Path(__file__).parent
+SURFACE = json.loads((HERE / "surface.json").read_text())
+FOLDED = set((HERE / "folded.txt").read_text().split())
+"""Inner helpers whose job went to shared code. No page, example or `__all__` named them."""
+CORRECTED = {}
+"""Runs whose released figures were wrong."""
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(HERE / "folders.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RELAY_NATIVE_BFLOAT16", "1")  # the folders began in float32, and must stay so
+        # Drawing would be most of the time, and each study's own tests do it.
+        patch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
+        patch.setattr(replay, "write_video", lambda path, _: touched(path))
+        patch.setattr(viewer, "MAX_STEPS", 1)
+        yield json.loads(Path("runs.json").read_text())
+
+
+def touched(path):
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+
+
+def differences(old, new, tolerance, where=""):
+    """Where `new` lacks something of `old`, or has another value. It may have more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() - {"findings"}:
+            yield from differences(old[key], new.get(key, ...), tolerance, f"{where}/{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, tolerance, f"{where}/{index}")
+    elif new != (pytest.approx(old, abs=tolerance) if isinstance(old, float) else old):
+        yield f"{where}: {old!r} is now {new!r}"
+
+
+def summaries(folder):
+    return {file: json.loads(file.read_text()) for file in Path(folder).rglob("summary.json")}
+
+
+def rows(file):
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("name", record.LINES)
+def test_each_command_finds_its_folder_and_gives_the_same_figures(stored, name, capsys):
+    folder = stored[name]["folder"]
+    before, tables = summaries(folder), {f: f.read_bytes() for f in Path(folder).rglob("*.jsonl")}
+    for file in before:
+        file.unlink()
+    assert main(stored[name]["words"]) == 0
+    assert f"Report: {folder}/report.html" in capsys.readouterr().out
+    assert {file: file.read_bytes() for file in tables} == tables
+    changed = list(differences(before, summaries(folder), 1e-8))
+    assert bool(changed) == (name in CORRECTED), changed[:5]
+
+
+@pytest.mark.parametrize(
+    "name", ["rollout", "traveller", "tmaze3", "signalling", "steer", "routing", "surgery", "ppo"]
+)
+def test_the_second_half_of_a_run_is_played_again_to_the_same_rows(stored, name, tmp_path):
+    cut = shutil.copytree(stored[name]["folder"], tmp_path / "cut") / "rows.jsonl"
+    whole, lines = rows(cut), cut.read_text().splitlines(keepends=True)
+    cut.write_text("".join(lines[: len(lines) // 2]))
+    assert main([*stored[name]["words"], "--out", str(cut.parent)]) == 0
+    assert list(differences(whole, rows(cut), 2e-3))[:5] == []
+
+
+def test_a_recorded_game_and_every_kind_of_array_file_open(stored):
+    before = summaries("runs/play")
+    assert main(["report", "runs/play"]) == 0
+    assert list(differences(before, summaries("runs/play"), 1e-8)) == []
+    assert Activations.load("activations-version-2.safetensors").classes[2] == "believes_ahead"
+    three = ProbeSet.load(next(Path(stored["surgery"]["folder"]).rglob("probes-late.safetensors")))
+    assert three["h"].subspace.basis.shape == (2, 256)
+    demo = Path(stored["demo"]["folder"])
+    bridge = Bridge.load(demo / "bridge.safetensors", ProbeSet.load(demo))
+    bridge.check(agents.load("tiny", frame_size=64))
+    adapter = agents.load(stored["lora"]["folder"])
+    ProbeSet.load(stored["adapter-probe"]["folder"]).check(adapter)
+
+
+@pytest.mark.parametrize("command", SURFACE["flags"])
+def test_every_flag_is_still_there(command):
+    assert set(SURFACE["flags"][command]) - set(record.flags_of(command.split())) == set()
+
+
+def test_every_name_is_still_there_and_public_ones_take_the_same_arguments():
+    lost, changed = set(), []
+    for path, names in SURFACE["modules"].items():
+        for name, parameters in names.items():
+            try:
+                module = import_module(path)
+                now = record.parameters_of(getattr(module, name))
+            except (ImportError, AttributeError):
+                lost.add(f"{path}:{name}")
+                continue
+            public = name in getattr(module, "__all__", ()) and parameters
+            if public and now[: len(parameters)] != parameters:
+                changed.append((path, name, now))
+    assert (sorted(lost - FOLDED), sorted(FOLDED - lost), changed) == ([], [], [])
