@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
@@ -141,8 +142,18 @@ def _remedy(error: Exception, name: str) -> str:
 
 
 def _device_map(config: Any, dtype: torch.dtype, devices: list[torch.device]) -> Any:
-    if len(devices) == 1:
-        return devices[0]
+    first = devices[0]
+    # An accelerator that is too small raises an error, but the system just kills a CPU process.
+    if len(devices) == 1 and (first.type != "cpu" or hasattr(config, "quantization_config")):
+        return first
     with torch.device("meta"):
         skeleton = transformers.AutoModelForImageTextToText.from_config(config, dtype=dtype)
-    return share_out(skeleton, {one.index: torch.cuda.mem_get_info(one)[0] for one in devices})
+    if first.type != "cpu":
+        return share_out(skeleton, {gpu.index: torch.cuda.mem_get_info(gpu)[0] for gpu in devices})
+    needed, room = skeleton.get_memory_footprint(), psutil.virtual_memory().total
+    if needed > room:
+        raise InputError(
+            f"its weights need {needed / 1e9:.1f} GB, and this machine has {room / 1e9:.1f} GB; "
+            f"use a smaller model or a GPU{or_halve(dtype)}"
+        )
+    return first

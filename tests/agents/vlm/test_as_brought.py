@@ -3,8 +3,10 @@
 import json
 import shutil
 import socket
+from types import SimpleNamespace
 
 import huggingface_hub
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -85,6 +87,14 @@ def test_a_gpu_that_torch_cannot_start_is_not_passed_over(tiny, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     with pytest.raises(InputError, match=r"driver is too old.*--device cpu"):
         agents.load(tiny, dtype="float32")
+
+
+def test_a_model_too_large_for_float32_is_refused_with_the_remedy_and_its_cost(tiny, monkeypatch):
+    weights = sum(weight.numel() for weight in build()[0].parameters())
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=3 * weights))
+    with pytest.raises(InputError, match=r"weights need.*--dtype bfloat16.*round margins"):
+        agents.load(tiny, device="cpu")
+    assert agents.load(tiny, device="cpu", dtype="bfloat16").model.dtype == torch.bfloat16
 
 
 def conditions(agent, seed, count=20):
