@@ -1,12 +1,13 @@
 """The Agent protocol: what the runner, the probes and the edits may assume of any agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agents.fingerprint import fingerprint
 from agents.sites import Placed, Site
 from relay_env import Question, View
 from relay_env.errors import require_choice
@@ -152,7 +153,9 @@ def is_privileged(agent: Agent) -> bool:
 
 
 def identity_of(agent: Agent) -> dict[str, Any]:
-    return dict(getattr(agent, "identity", {"name": type(agent).__name__}))
+    """What the agent declares. Failing that, its class's name and a checksum of what it holds."""
+    declared = getattr(agent, "identity", None)
+    return dict(declared or {"name": type(agent).__name__, "contents": fingerprint(agent)})
 
 
 def views_in(agent: Any, memory: Memory) -> tuple[View, ...]:
@@ -163,3 +166,11 @@ def views_in(agent: Any, memory: Memory) -> tuple[View, ...]:
 def shown(agent: Agent, view: View, labels: Mapping[str, bool]) -> View:
     """`view` as this agent may have it: with the truth only if it is privileged."""
     return replace(view, truth=labels if is_privileged(agent) else None)
+
+
+def watched(agent: Agent, role: str, views: Iterable[View]) -> Memory:
+    """The agent's memory after a clip. Each view's `truth` holds the labels of its step."""
+    memory = agent.start(role)
+    for view in views:
+        [memory] = agent.observe([memory], [shown(agent, view, view.truth or {})])
+    return memory

@@ -13,24 +13,31 @@ from agents.checksums import checksum
 from agents.network import NetworkAgent, State
 from relay_env import InputError, View
 from relay_env.errors import require_choice
+from relay_env.outside.views import SMALLEST_PICTURE
+from relay_env.outside.world import OutsideWorld
 
 Core = Literal["gru", "lstm", "memoryless"]
 
 _FEATURES = 128
 _WIDTHS = {"gru": 256, "lstm": 224, "memoryless": 256}  # about 0.4M parameters each
 _POOLED = 4
+_UNBOUNDED = 16  # symbols in a channel whose space states no bound
 _PLACED, _ANYWHERE = 6, 18
 _LOUDER = 6  # or the many placed features would drown the few others
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """`shape` is (rows, columns, channels). `codes` counts each channel's symbols; RGB has none."""
+    """`shape` is (rows, columns, channels). `codes` counts each channel's symbols; RGB has none.
+
+    A grid is `centred` on its viewer if its last channel marks the viewer, as in our worlds.
+    """
 
     core: Core
     shape: tuple[int, ...]
     codes: tuple[int, ...]
     actions: int
+    centred: bool = True
 
     def __post_init__(self) -> None:
         require_choice("the architecture", self.core, get_args(Core))
@@ -43,10 +50,17 @@ class Architecture:
 
     @classmethod
     def for_world(cls, core: Core, world: Any, role: str) -> "Architecture":
-        high = world.observation_space(role).high
+        high = getattr(space := world.observation_space(role), "high", np.empty(0))
+        if high.ndim != 3 or high.dtype != np.uint8:
+            raise InputError(
+                "a convolutional policy needs a picture or a grid of symbols, as (rows, columns, "
+                f"channels) in uint8; this world gives {space}"
+            )
         tops = high.reshape(-1, high.shape[-1]).max(axis=0).tolist()
-        codes = () if min(tops) == 255 else tuple(top + 1 for top in tops)
-        return cls(core, high.shape, codes, int(world.action_space(role).n))
+        is_picture = min(tops) == 255 and len(high) >= SMALLEST_PICTURE
+        codes = () if is_picture else tuple(top + 1 if top < 255 else _UNBOUNDED for top in tops)
+        centred = is_picture or not isinstance(world, OutsideWorld)
+        return cls(core, high.shape, codes, int(world.action_space(role).n), centred)
 
 
 class _Pixels(nn.Module):
@@ -60,20 +74,24 @@ class _Symbols(nn.Module):
     The viewer's cell is the one with the largest code in the last channel.
     """
 
-    def __init__(self, codes: Sequence[int]) -> None:
+    def __init__(self, codes: Sequence[int], centred: bool) -> None:
         super().__init__()
+        self.centred = centred
         self.starts, self.width = np.cumsum([0, *codes[:-1]]).tolist(), sum(codes)
         self.cell = nn.Linear(self.width, _PLACED + _ANYWHERE)
 
-    def forward(self, grids: Tensor) -> Tensor:
+    def _around_viewer(self, grids: Tensor) -> Tensor:
         count, rows, cols, _ = grids.shape
         own = grids[..., -1].flatten(1).argmax(1)[:, None]
         padded = nn.functional.pad(grids, (0, 0, cols // 2, cols // 2, rows // 2, rows // 2))
         each, down, across = (torch.arange(n, device=grids.device) for n in (count, rows, cols))
-        near = padded[
+        return padded[
             each[:, None, None], (own // cols + down)[..., None], (own % cols + across)[:, None]
         ]
-        hot = torch.zeros(count, rows, cols, self.width, device=grids.device)
+
+    def forward(self, grids: Tensor) -> Tensor:
+        near = self._around_viewer(grids) if self.centred else grids
+        hot = torch.zeros(*grids.shape[:3], self.width, device=grids.device)
         index = near.long() + torch.tensor(self.starts, device=grids.device)
         cells = self.cell(hot.scatter_(3, index, 1.0)).flatten(1, 2)
         placed, anywhere = cells.split((_PLACED, _ANYWHERE), dim=2)
@@ -83,7 +101,7 @@ class _Symbols(nn.Module):
 def _encoder(architecture: Architecture) -> nn.Sequential:
     rows, cols, channels = architecture.shape
     if codes := architecture.codes:
-        layers: list[nn.Module] = [_Symbols(codes)]
+        layers: list[nn.Module] = [_Symbols(codes, architecture.centred)]
         width = _PLACED * rows * cols + _ANYWHERE
     else:
         layers = [_Pixels()]

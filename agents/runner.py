@@ -1,9 +1,10 @@
 """Playing episodes under conditions. Conditions share a world until their actions differ."""
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Protocol
 
@@ -13,7 +14,7 @@ from agents.conditions import NO_EDIT, Condition
 from agents.protocol import Agent, Decision, Memory, Request, control_of, shown
 from agents.scripted import SCRIPTED
 from agents.sites import require_suited
-from relay_env import Episode, Turn, World
+from relay_env import Episode, Turn, World, WorldSpec
 from relay_env.errors import InputError, require_choice, require_int
 
 Row = dict[str, Any]
@@ -63,7 +64,8 @@ def run(
     """Play the episodes under each condition. Returns a row for each, episode by episode.
 
     Args:
-        team: One agent for all roles, or one for each role. Missing roles go to the oracle.
+        team: One agent for all roles, or one for each role. Missing roles go to the oracle, or
+            in a world without an expert to the random agent.
         episodes: From `relay_env.episodes`.
         conditions: They share each episode until their actions differ.
         role: Whose measures and decisions the rows carry; by default the team's first.
@@ -73,7 +75,13 @@ def run(
     batches = run_batches(
         team, episodes, conditions, role=role, batch_size=batch_size, reader=reader
     )
-    return [row for batch in batches for row in batch]
+    rows = [row for batch in batches for row in batch]
+    applied = {row["condition"] for row in rows if any(d["edited"] for d in row["decisions"])}
+    for condition in conditions if rows else ():
+        if (condition.edits or condition.offset) and condition.name not in applied:
+            message = f"the condition {condition.name!r} never applied; check its steps and event"
+            warnings.warn(message, stacklevel=2)
+    return rows
 
 
 def run_batches(
@@ -90,7 +98,7 @@ def run_batches(
     if not episodes:
         return
     roles = episodes[0].make().possible_agents
-    cast = _cast(team, roles)
+    cast = _cast(team, roles, episodes[0].spec)
     if role is None:
         role = next(iter(team), roles[0]) if isinstance(team, Mapping) else roles[0]
     require_choice("role", role, roles)
@@ -99,12 +107,15 @@ def run_batches(
         yield _play(cast, episodes[first : first + batch_size], conditions, role, reader)
 
 
-def _cast(team: Agent | Mapping[str, Agent], roles: list[str]) -> dict[str, Agent]:
+def _cast(
+    team: Agent | Mapping[str, Agent], roles: list[str], world: WorldSpec | None
+) -> dict[str, Agent]:
     if not isinstance(team, Mapping):
         return dict.fromkeys(roles, team)
     for role in team:
         require_choice("a role in the team", role, roles)
-    return {role: team.get(role, SCRIPTED["oracle"]) for role in roles}
+    partner = SCRIPTED.get(world.baselines[0] if world else "oracle", SCRIPTED["random"])
+    return {role: team.get(role, partner) for role in roles}
 
 
 def _check(conditions: Sequence[Condition], cast: Mapping[str, Agent]) -> None:
@@ -186,12 +197,10 @@ def _choose(
             edits = condition.placed if edited else ()
             requests.append(Request(lane.memories[role], turn.question, edits, record))
             asked.append((branch, lane, turn, truth.get(turn.question.label), edited))
-    answers = agent.decide(requests) if requests else []
+    answers = answered(agent, requests)
     for (branch, lane, turn, label, edited), answer in zip(asked, answers, strict=True):
         decision = answer.offset(lane.condition.offset) if edited else answer
-        choice = sample(
-            decision, branch.episode.seed, branch.world.possible_agents.index(role), branch.step
-        )
+        choice = choice_in(turn, decision, branch.episode, branch.world, role, branch.step)
         lane.chosen[role] = turn.actions[choice]
         if decision.memory is not None:
             lane.memories[role] = decision.memory
@@ -203,6 +212,28 @@ def _choose(
             if decision.prompt is not None:
                 entry["prompt"] = lane.prompts.setdefault(decision.prompt, len(lane.prompts))
             lane.decisions.append(entry)
+
+
+def answered(agent: Agent, requests: Sequence[Request]) -> list[Decision]:
+    """The agent's decisions, once it is sure that they hold what was asked."""
+    decisions = agent.decide(requests) if requests else []
+    for request, decision in zip(requests, decisions, strict=True):
+        if len(decision.logits) != (count := len(request.question.options)):
+            raise InputError(f"the agent scores {len(decision.logits)} options, and has {count}")
+        if len(decision.activations) < len(set(request.record)):
+            raise InputError("the agent's `decide` must return the activations in `request.record`")
+    return decisions
+
+
+def choice_in(
+    turn: Turn, decision: Decision, episode: Episode, world: World, role: str, step: int
+) -> int:
+    """The option taken among the legal ones. If the agent rules them all out, it is the first."""
+    if turn.allowed is not None:
+        legal = np.nan_to_num(decision.logits, nan=np.nan, neginf=-1e30)
+        decision = replace(decision, logits=np.where(turn.allowed, legal, -np.inf))
+    key = (episode.seed, world.possible_agents.index(role), step, *filter(None, [episode.chance]))
+    return sample(decision, *key)
 
 
 def sample(decision: Decision, *key: int) -> int:
@@ -218,6 +249,8 @@ def sample(decision: Decision, *key: int) -> int:
 def readings(decision: Decision) -> Row:
     """What a row keeps of a decision, beside the option taken."""
     numbers = {"margin": decision.margin, "kl": decision.kl, "answer_mass": decision.answer_mass}
+    if decision.margin is not None and len(decision.logits) > 2:
+        numbers["lead"] = float(np.diff(np.sort(decision.logits)[-2:])[0])  # of the best option
     found: Row = {name: round(value, 6) for name, value in numbers.items() if value is not None}
     if decision.reply is not None:
         found |= {"reply": decision.reply, "parsed": decision.parsed}

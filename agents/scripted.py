@@ -11,6 +11,7 @@ from agents.protocol import Abilities, Agent, Decision, Request
 from agents.sites import Site, require_sites
 from relay_env import Question, View
 from relay_env.errors import InputError, require_choice, require_int
+from relay_env.world import NO_EXPERT
 from relay_env.worlds import WORLDS, spec_of
 
 TIMER_WAIT = 16
@@ -62,6 +63,8 @@ class Scripted:
 
 
 def _truth(notes: Notes, label: str) -> bool:
+    if not label:
+        raise InputError(NO_EXPERT)
     require_choice("the question's label", label, notes.truth)
     return notes.truth[label]
 

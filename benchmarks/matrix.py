@@ -82,7 +82,7 @@ def _vectors(agent: VLMAgent, asks: Sequence[Ask]) -> dict[int, Tensor]:
     rows: dict[int, Tensor] = defaultdict(lambda: torch.zeros(len(asks), width))
     width = agent.adapter.layers[0].self_attn.o_proj.in_features
     for row, ask in enumerate(asks):
-        for placed in ask.arm.condition.placed:
+        for placed in ask.condition.placed:
             for name, vector in placed.edit.shifts.items():  # type: ignore[attr-defined]
                 site = agent.sites[name]
                 rows[site.layer][row].view(-1, site.width)[site.index] += vector

@@ -9,7 +9,8 @@ from typing import Any
 class Command:
     """`module` of eval holds the `options` class, and the `function` that takes such options.
 
-    A study's function returns its Run, and `report` names the builder of that run's Report.
+    A study's function returns its Run, and `report` names the builder of that run's Report. A
+    study `splits` if workers can share it, and then a study file or `relay rerun` can start it too.
     """
 
     summary: str
@@ -17,6 +18,7 @@ class Command:
     options: str
     function: str
     report: str | None = None
+    splits: bool = True
 
     def parts(self) -> tuple[Any, Any]:
         """The options class, and the function."""
@@ -33,7 +35,7 @@ COMMANDS = {
     "rollout": Command("play episodes with any agents",
         "rollout.study", "Rollout", "rollout", _EPISODES),
     "play": Command("take a role yourself, with the keyboard",
-        "rollout.keyboard", "Play", "play", _EPISODES),
+        "rollout.keyboard", "Play", "play", _EPISODES, splits=False),
     "probe": Command("fit a probe set on a model's heads",
         "probing.study", "Probing", "probe", "probing.report:probe_report"),
     "steer": Command("play closed-loop conditions with a probe set",
@@ -59,9 +61,16 @@ COMMANDS = {
         "surgery.study", "Surgery", "surgery", "surgery.report:surgery_report"),
     "signal": Command("run the signalling and deception study",
         "signalling.study", "Signalling", "signal", "signalling.report:signalling_report"),
+    "run": Command("run a study file: one command over a grid of seeds, models and options",
+        "grid.study", "Grid", "run_grid", "grid.report:grid_report"),
+    "rerun": Command("repeat a run from its folder alone",
+        "rerun", "Rerun", "rerun", splits=False),
     "check": Command("verify a model's fast path against the reference path",
-        "check", "Check", "check"),
+        "check", "Check", "check", splits=False),
     "report": Command("rebuild a run's report from its rows, or compare runs",
-        "reporting.rebuilding", "Reporting", "report"),
+        "reporting.rebuilding", "Reporting", "report", splits=False),
 }
 # fmt: on
+
+REPORTS = {name: command.report for name, command in COMMANDS.items() if command.report}
+REPORTS["study"] = "study:study_report"  # a user's own, from `eval.study.open_study`

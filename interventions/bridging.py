@@ -129,7 +129,7 @@ def bridge_fault(probes: ProbeSet) -> str | None:
 
 def calibration_requests(agent: Agent, episodes: Sequence[Episode], role: str) -> list[Request]:
     """The role's first few decisions in these episodes."""
-    found = (one.request for episode in episodes for one in moments(agent, episode, role, "event"))
+    found = (m.request for episode in episodes for m in moments(agent, episode, role, None))
     if not (requests := list(islice(found, _GAIN_PROMPTS))):
         raise InputError(f"{role} has no decision to make in the validation episodes")
     return requests

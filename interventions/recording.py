@@ -4,22 +4,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agents import Agent, Decision, Request
-from agents.protocol import control_of, identity_of, shown
+from agents.protocol import Memory, control_of, identity_of, shown, views_in
+from agents.runner import answered, choice_in
+from agents.scripted import SCRIPTED
 from probes import Activations
-from relay_env import Episode, InputError, View
+from relay_env import Episode, InputError, Question, View, World, WorldSpec
 from relay_env.errors import require_choice
-from relay_env.world import Frame, expert_actions
+from relay_env.world import Frame, expert_action
 
 Label = str | tuple[str, ...]
 """A label of the world, or several that exclude each other and so name classes."""
 
 CONTRASTS = ("state", "statement")
+_RANDOM = SCRIPTED["random"]
 _THUMBNAIL = (64, 4)  # the side of the raw-pixel control, and how many pixels each one averages
 
 
@@ -27,7 +30,8 @@ _THUMBNAIL = (64, 4)  # the side of the raw-pixel control, and how many pixels e
 class Moment:
     """A step on which the role had something to decide, and something new to decide it on.
 
-    `clock` holds the step and the role's position, and `option` is what the expert chose.
+    `clock` holds the step and the role's position, and `option` is what the expert chose. `said`
+    tells which of two statements is shown, if one is.
     """
 
     request: Request
@@ -36,27 +40,32 @@ class Moment:
     view: View
     clock: tuple[int, ...] = ()
     option: int | None = None
+    said: bool | None = None
 
     def as_statements(self) -> Iterator["Moment"]:
         """The same clip under each of the question's two statements; the true one is labelled."""
         for said in (False, True):
             request = replace(self.request, question=self.request.question.statement(said))
-            yield replace(self, request=request, label=said == self.label)
+            yield replace(self, request=request, label=said == self.label, said=said)
 
 
-def moments(agent: Agent, episode: Episode, role: str, label: str) -> Iterator[Moment]:
+def moments(agent: Agent, episode: Episode, role: str, label: str | None) -> Iterator[Moment]:
     """The expert acts, so the samples do not depend on how well the agent plays."""
     yield from moments_of(agent, [episode], role, label)[0]
 
 
 def moments_of(
-    agent: Agent, episodes: Sequence[Episode], role: str, label: Label, when: str | None = None
+    agent: Agent,
+    episodes: Sequence[Episode],
+    role: str,
+    label: Label | None,
+    when: str | None = None,
 ) -> list[list[Moment]]:
     """Each episode's moments. With `when`, they are the steps on which that label is true."""
     worlds = [episode.start() for episode in episodes]
     for world in worlds[:1]:
         require_choice("role", role, world.possible_agents)
-        for name in [label] if isinstance(label, str) else label:
+        for name in [label] if isinstance(label, str) else label or ():
             require_choice("label", name, world.labels(role))
         require_choice("when", when, (None, *world.labels(role)))
     found: list[list[Moment]] = [[] for _ in worlds]
@@ -68,7 +77,8 @@ def moments_of(
         seen = [shown(agent, view, truth) for view, truth in zip(views, truths, strict=True)]
         after = agent.observe([memories[i] for i in live], seen)
         for i, view, truth, memory in zip(live, views, truths, after, strict=True):
-            world, memories[i], actions = worlds[i], memory, expert_actions(worlds[i])
+            world, memories[i] = worlds[i], memory
+            actions = _actions(agent, memory, role, world, episodes[i], step)
             if truth[when] if when else world.turn(role, "decision").question:
                 situation = view.array.tobytes(), _class_of(truth, label)
                 turn = world.turn(role, control_of(agent))
@@ -83,9 +93,23 @@ def moments_of(
     return found
 
 
-def _class_of(truth: Mapping[str, bool], label: Label) -> int:
-    if isinstance(label, str):
-        return truth[label]
+def _actions(
+    agent: Agent, memory: Memory, role: str, world: World, episode: Episode, step: int
+) -> dict[str, int]:
+    """The expert's. Without one, the agent plays its own role, and chance plays the others."""
+    actions = {}
+    for player in world.agents:
+        if (action := expert_action(world, player)) is None:
+            turn, chooser = world.turn(player, "decision"), agent if player == role else _RANDOM
+            [decision] = answered(chooser, [Request(memory, cast(Question, turn.question))])
+            action = turn.actions[choice_in(turn, decision, episode, world, player, step)]
+        actions[player] = action
+    return actions
+
+
+def _class_of(truth: Mapping[str, bool], label: Label | None) -> int:
+    if isinstance(label, str | None):
+        return truth[label] if label else 0
     if len(true := [name for name in label if truth[name]]) != 1:
         raise InputError(
             f"exactly one of the labels {', '.join(label)} must hold at each recorded step, "
@@ -125,6 +149,9 @@ def record(
     each = record_each(
         agent, episodes, role=role, label=label, kind=kind, contrast=contrast, at=at, when=when
     )
+    if not any(map(len, each)):
+        moment = f"`{when}` never holds" if when else f"{role} has no decision to make"
+        raise InputError(f"nothing was recorded: {moment} in these episodes")
     return Activations.join(each)
 
 
@@ -143,7 +170,7 @@ def record_each(
     require_choice("contrast", contrast, CONTRASTS)
     sites = sites_of(agent, kind)
     source = {"role": role, "label": label, "contrast": contrast, "token": at}
-    classes = () if isinstance(label, str) else tuple(label)
+    classes = classes_of(label, episodes[0].spec)
     if classes and contrast == "statement":
         raise InputError("the statement contrast takes one label, not classes")
     found = moments_of(agent, episodes, role, label, when)
@@ -156,13 +183,20 @@ def record_each(
         found = [[stated for one in own for stated in one.as_statements()] for own in found]
     requests = [replace(one.request, record=sites, record_at=at) for own in found for one in own]
     flat = list(chain.from_iterable(found))
-    whole = gathered(agent, sites, flat, agent.decide(requests), source, classes=classes)
+    whole = gathered(agent, sites, flat, answered(agent, requests), source, classes=classes)
     if when:
-        clocks = np.array([one.clock for one in flat], np.float32)
+        clocks = np.array([moment.clock for moment in flat], np.float32)
         extras = {**whole.extras, "clock": clocks}
         whole = replace(whole, extras=extras, source={**whole.source, "when": when})
     owners = np.repeat(np.arange(len(found)), [len(own) for own in found])
     return [whole.take(owners == i) for i in range(len(found))]
+
+
+def classes_of(label: Label, world: WorldSpec | None) -> tuple[str, ...]:
+    """The names of the label's classes; none if it is simply true or false."""
+    if not isinstance(label, str):
+        return tuple(label)
+    return world.labels[label].options if world and label in world.labels else ()
 
 
 def sites_of(agent: Agent, kind: str | None) -> tuple[str, ...]:
@@ -170,7 +204,7 @@ def sites_of(agent: Agent, kind: str | None) -> tuple[str, ...]:
     if not kinds:
         raise InputError(
             f"the agent {identity_of(agent)['name']} has no sites; the role under study needs a "
-            "model"
+            "model, or an agent with `sites` such as agents.network.NetworkAgent"
         )
     require_choice("the site kind", kind or kinds[0], kinds)
     return tuple(name for name, site in agent.sites.items() if site.kind == (kind or kinds[0]))
@@ -196,11 +230,19 @@ def gathered(
 
     extras: dict[str, NDArray[Any]] = {}
     if controls:
-        pixels = np.array([thumbnail(one.view) for one in found], np.uint8)
-        extras["pixels"] = pixels.reshape(len(found), 3 * _THUMBNAIL[0] ** 2)
+        # The control sees every frame of the prompt, the latest first.
+        clips = [views_in(agent, moment.request.memory)[::-1] or [moment.view] for moment in found]
+        shape = len(found), max(map(len, clips), default=1), 3 * _THUMBNAIL[0] ** 2
+        pixels = np.zeros(shape, np.uint8)
+        for row, clip in zip(pixels, clips, strict=True):
+            row[: len(clip)] = [thumbnail(view) for view in clip]
+        extras["pixels"] = pixels[:, 0]
+        extras["earlier_pixels"] = pixels[:, 1:].reshape(len(found), (shape[1] - 1) * shape[2])
         # Among more than two options the last is no Yes, and its margin says nothing of a label.
         margins = [one.margin if len(one.logits) == 2 else None for one in decisions]
         extras["margin"] = np.array(margins, np.float32)
+    if source.get("contrast") == "statement" and all(m.said is not None for m in found):
+        extras["said"] = np.array([moment.said for moment in found], np.bool_)
     return Activations(
         {site: column(site) for site in sites},
         np.array([one.label for one in found], np.int64),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from agents import Agent, Condition, Decision, Request
+from agents.fingerprint import fingerprint
 from agents.protocol import Memory, abilities_of, identity_of, is_privileged, shown, views_in
 from agents.sites import require_suited
 from relay_env import View
@@ -26,7 +27,9 @@ class Steered:
         self.agent = agent
         self.condition = condition
         self.sites = agent.sites
-        self.identity = {**identity_of(agent), "condition": condition.name}
+        inner = identity_of(agent)
+        edits = fingerprint([inner.get("edits"), condition])
+        self.identity = {**inner, "condition": condition.name, "edits": edits}
         # The wrapper needs the labels to know its event. It does not pass them on.
         self.privileged = is_privileged(agent) or condition.event is not None
         self.abilities = replace(abilities_of(agent), privileged=self.privileged)

@@ -19,7 +19,8 @@ class Activations:
     """`values[site]` is (samples, width). Samples of one family are never split apart.
 
     `layers` gives each site's layer, and `source` says where the samples came from. `extras` holds
-    further arrays by sample; `pixels` and `margin` among them serve as controls. Labels are
+    further arrays by sample; `pixels`, `earlier_pixels`, `said` and `margin` serve as controls.
+    Labels are
     booleans, or indices into the names in `classes`.
     """
 
@@ -66,14 +67,17 @@ class Activations:
 
     @classmethod
     def join(cls, parts: Sequence["Activations"]) -> "Activations":
+        """One after another. Only the extras that all of them have are kept."""
+        parts = [part for part in parts if len(part)] or parts[:1]
         first = parts[0]
+        shared = [name for name in first.extras if all(name in part.extras for part in parts)]
         return cls(
             {site: np.concatenate([part.values[site] for part in parts]) for site in first.values},
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.families for part in parts]),
             first.layers,
             first.source,
-            {name: np.concatenate([part.extras[name] for part in parts]) for name in first.extras},
+            {name: _stacked([part.extras[name] for part in parts]) for name in shared},
             first.classes,
         )
 
@@ -104,3 +108,11 @@ class Activations:
             {name[7:]: array for name, array in arrays.items() if name.startswith("extras/")},
             tuple(header.get("classes", ())),
         )
+
+
+def _stacked(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Narrower tables gain columns of zeros, as when some prompts had fewer frames."""
+    if arrays[0].ndim == 2:
+        width = max(array.shape[1] for array in arrays)
+        arrays = [np.pad(array, ((0, 0), (0, width - array.shape[1]))) for array in arrays]
+    return np.concatenate(arrays)

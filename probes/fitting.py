@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from probes import linear
 from probes.activations import Activations
+from probes.intervals import intervals
 from probes.linear import Floats, Labels, balanced_accuracy
 from probes.nonlinear import nonlinear_accuracy
 from probes.probe_set import Probe, ProbeSet, Reader
@@ -34,13 +35,18 @@ def fit(
     test_families: Collection[int] | None = None,
     nonlinear: bool = False,
 ) -> ProbeSet:
-    """Fit a probe at every site, and keep the `top` ones (by default 7%) for steering.
+    """Fit a probe at every site, and score it on families that it has not seen.
 
-    A quarter of the families is held out for the test, unless `test_families` names them. The rest
-    is split 75/25 into fitting and selection. With `scale`, each site is divided by one factor that
-    brings its mean variance to 1, without which C=1 underfits small models. Activations with
-    named classes get a subspace at each site. With `nonlinear`, a small network is scored too, on
-    the top sites.
+    Args:
+        activations: From `interventions.record`. With named classes each site gets a subspace.
+        seed: Splits the families, and shuffles the labels of the control.
+        top: How many sites to keep for steering; by default 7% of them.
+        method: `logistic`, or `mean-difference` for the line between the class means.
+        scale: Divide each site by one factor that brings its mean variance to 1. Without it, C=1
+            underfits small models.
+        test_families: Those to hold out; by default a quarter. The rest is split 75/25 into
+            fitting and selecting sites.
+        nonlinear: Also score a small network on the top sites.
     """
     require_choice("method", method, METHODS)
     sites, labels = list(activations.values), activations.labels
@@ -77,10 +83,10 @@ def fit(
     by_chance = sorted(sites, key=shuffled_rank.__getitem__)[:count]
     binary = activations
     if activations.classes:
-        pixels = {name: one for name, one in activations.extras.items() if name == "pixels"}
+        pixels = {name: one for name, one in activations.extras.items() if name.endswith("pixels")}
         binary = replace(activations, labels=labels == 0, classes=(), extras=pixels)
     reader = _reader(binary, ~split.test)
-    scores = {
+    scores: dict[str, Any] = {
         "best_site": probes[chosen[0]].test,
         "top_sites": float(np.mean([probes[site].test for site in chosen])),
         "all_sites": float(np.mean([probe.test for probe in probes.values()])),
@@ -102,7 +108,8 @@ def fit(
         "families": families,
         **({"classes": list(activations.classes)} if activations.classes else {}),
     }
-    return ProbeSet({site: probes[site] for site in sites}, chosen, reader, scores, source)
+    fitted = ProbeSet({site: probes[site] for site in sites}, chosen, reader, scores, source)
+    return replace(fitted, scores={**scores, "intervals": intervals(fitted)})
 
 
 class _Fitted:
@@ -198,7 +205,10 @@ def _reader(activations: Activations, train: Labels) -> Reader:
 def _controls(activations: Activations, split: Split, reader: Reader) -> dict[str, Any]:
     test, train = activations.take(split.test), ~split.test
     readings = {"reader": reader.read(test.values)}
-    if (pixels := activations.extras.get("pixels")) is not None:
+    frames = {}
+    if (last := activations.extras.get("pixels")) is not None:
+        pixels = np.hstack([last, activations.extras.get("earlier_pixels", last[:, :0])])
+        frames["pixel_frames"] = pixels.shape[1] // last.shape[1]
         weights, bias = linear.ridge(
             pixels[train], activations.labels[train], activations.families[train]
         )
@@ -207,7 +217,11 @@ def _controls(activations: Activations, split: Split, reader: Reader) -> dict[st
         "majority_class": float((test.labels == (activations.labels[train].mean() > 0.5)).mean()),
         "test_samples": len(test),
         "test_true": int(test.labels.sum()),
+        **frames,
     }
+    if (said := test.extras.get("said")) is not None:
+        agreement = float(balanced_accuracy(said, test.labels))
+        scores["wording_alone"] = max(agreement, 1 - agreement)
     for name, reading in readings.items():
         scores[name] = float(balanced_accuracy(reading > 0.5, test.labels))
         scores[f"{name}_auroc"] = float(roc_auc_score(test.labels, reading))

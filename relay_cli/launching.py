@@ -67,9 +67,7 @@ class Launch:
         return int(match[1]), int(match[2])
 
 
-def parse_with_launch(
-    kind: type[T], parse: Callable[..., Any], default: T | None = None
-) -> tuple[T, Launch]:
+def parse_with_launch(kind: type[T], parse: Callable[[type], Any]) -> tuple[T, Launch]:
     """A study's options and the launch flags, from one command line with one help page."""
     both = make_dataclass(
         kind.__name__,
@@ -78,9 +76,6 @@ def parse_with_launch(
         namespace={"__doc__": kind.__doc__},
         frozen=True,
     )
-
-    def values(options: Any) -> dict[str, Any]:
-        return {one.name: getattr(options, one.name) for one in fields(kind)}  # type: ignore[arg-type]
-
-    parsed = parse(both) if default is None else parse(both, default=both(**values(default)))
-    return kind(**values(parsed)), parsed.launch
+    values = dict(vars(parse(both)))
+    launch = values.pop("launch")
+    return kind(**values), launch

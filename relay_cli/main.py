@@ -16,6 +16,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "--version", action="version", version=f"relay-chain {version('relay-chain')}"
     )
     _hide_working_folder()
+    from relay_cli.environment import prepare_environment
+    from relay_env import InputError
+
+    try:
+        prepare_environment()
+    except InputError as error:
+        print(f"relay: {error}", file=sys.stderr)
+        return 2
     from eval.commands import COMMANDS
 
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

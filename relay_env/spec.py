@@ -7,32 +7,53 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+import gymnasium
+
 from relay_env.errors import InputError, require_choice, require_int, require_known
+from relay_env.outside.world import OutsideWorld
 from relay_env.pairs import Pair, Quiz
-from relay_env.world import MAX_EPISODES, SPLITS, Episode, World, family_of
+from relay_env.world import MAX_EPISODES, SPLITS, Episode, Turn, World, family_of
+
+_OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 Twins = Mapping[str, Mapping[str, Any]]
 """The `reset` options of each episode in a family, by a short name."""
 
 
+Reading = Callable[[Any, str], Any]
+"""A function of your env, as your factory returned it, and of a role."""
+
+
 @dataclass(frozen=True)
 class Label:
-    """A fact that holds at each step. `meaning` completes "whether ..." or names the classes' kind.
+    """A fact about a role that holds, or not, at each step.
 
-    With `options`, its value is an index into them. Otherwise it is True or False.
+    Attributes:
+        meaning: What it says when it is true, such as "the cue was a key".
+        read: Gives its value. A `World` gives its labels itself.
+        options: If given, the label names one of these by its index, and is not True or False.
     """
 
     meaning: str
+    read: Reading | None = None
     options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A figure of each episode, for reports. It is a rate, unless it has a number format."""
+    """A figure of each episode, for reports.
+
+    Attributes:
+        title: Its column's heading.
+        meaning: What it is, for the note under the table.
+        form: A number format such as `.1f`. Without one the measure is True or False: a rate.
+        read: Gives its value at the end of the episode. A `World` gives its measures itself.
+    """
 
     title: str
     meaning: str = ""
     form: str | None = None
+    read: Reading | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +76,17 @@ class WorldSpec:
     """A world's description. Only `make` is needed to play, replay and report it.
 
     Attributes:
-        make: Builds the env. Its keyword arguments are the world's settings.
+        make: Builds a Gymnasium env, a PettingZoo parallel or AEC env, or a `World`. Its keyword
+            arguments are the world's settings.
+        expert: Gives the right action. It brings the `oracle` agent and imitation, and it plays
+            while a probe is recorded. Without it, the agent under study plays then.
+        decision: Gives a `Turn` with a Yes or No question where one is due, and otherwise None,
+            in which case the expert acts. This is the `decision` level of control.
+        actions: A name for each action, for people and models.
+        briefing: Tells a person or a model what the task is.
+        picture: Gives the role's own view as an RGB array, if its observation is no picture.
+        outcome: Says in a word how the episode ended. Reports give the rate of `success`.
+        max_steps: An episode that the env has not ended by then is cut off.
         labels: What each label means. Probes need labels.
         twins: The episodes that share a seed, or a function `(settings, role, number)` that gives
             them for one family. Twins are never split between fitting and testing.
@@ -63,6 +94,7 @@ class WorldSpec:
         group_by: A field of the rows. Reports have a table for each of its values.
         groups: The titles of those tables.
         baselines: The best and the plainest agent. Reports show what an edit recovers between them.
+            By default the oracle, if there is an expert, and always-no or else random.
         players: Scripted agents of this world. Each is the label that it answers by, or a function
             from a role to a `agents.planner.Mind`.
         picture_key: What each thing in a frame stands for.
@@ -76,12 +108,19 @@ class WorldSpec:
 
     make: Callable[..., Any]
     _: KW_ONLY
+    expert: Reading | None = None
+    decision: Callable[[Any, str], Turn | None] | None = None
+    actions: Sequence[str] = ()
+    briefing: str = ""
+    picture: Reading | None = None
+    outcome: Reading | None = None
+    max_steps: int = 10_000
     labels: Mapping[str, Label] = field(default_factory=dict)
     twins: Twins | Callable[[Mapping[str, Any], str, int], Twins] = field(default_factory=dict)
     measures: Mapping[str, Measure] = field(default_factory=dict)
     group_by: str | None = None
     groups: Mapping[str, str] = field(default_factory=dict)
-    baselines: tuple[str, ...] = ("oracle", "always-no")
+    baselines: tuple[str, ...] = ()
     players: Mapping[str, str | Callable[[str], Any]] = field(default_factory=dict)
     picture_key: Mapping[str, str] = field(default_factory=dict)
     quiz: Callable[[str], Quiz] | None = None
@@ -91,23 +130,35 @@ class WorldSpec:
     fact: Fact | None = None
     name: str = "this world"
 
+    def __post_init__(self) -> None:
+        if not callable(self.make):
+            raise InputError(f"a world is made by a function, and {self.make!r} is none")
+        plainest = "always-no" if self.decision else "random"
+        usual = ("oracle", plainest) if self.expert else (plainest,)
+        object.__setattr__(self, "baselines", self.baselines or usual)
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Each setting with its present value."""
         parameters = inspect.signature(self.make).parameters.values()
-        return {p.name: p.default for p in parameters if p.default is not p.empty}
+        named = {p.name: p.default for p in parameters if p.kind not in _OPEN_ENDED}
+        return named | getattr(self.make, "keywords", {})
 
     def configured(self, **settings: Any) -> "WorldSpec":
         """The same world with some settings changed."""
-        for name in settings:
+        kinds = {parameter.kind for parameter in inspect.signature(self.make).parameters.values()}
+        for name in () if inspect.Parameter.VAR_KEYWORD in kinds else settings:
             require_known(f"a setting of {self.name}", name, self.settings)
         return replace(self, make=partial(self.make, **settings)) if settings else self
 
     @cached_property
     def prototype(self) -> World:
         """A world that is never played. Each episode starts from a clone of it."""
-        world: World = self.make()
-        return world
+        try:
+            env = self.make()
+        except (TypeError, AssertionError, gymnasium.error.Error) as error:
+            raise InputError(f"cannot make {self.name} with these settings: {error}") from error
+        return env if isinstance(env, World) else OutsideWorld(self, env)
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -141,7 +192,10 @@ class WorldSpec:
     def needed(self, part: str, job: str) -> Any:
         """One of the optional parts, or an error that says what to add."""
         if not (found := getattr(self, part)):
-            raise InputError(f"{job} needs `{part}` in the WorldSpec, and {self.name} has none")
+            raise InputError(
+                f"{job} needs `{part}`, and {self.name} has none. For a world of your own, "
+                "add it to a relay_env.WorldSpec, as docs/own-world.md shows"
+            )
         return found
 
     def questions(self, role: str) -> Quiz:

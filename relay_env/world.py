@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from itertools import compress, repeat
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 Frame = NDArray[np.uint8]
 """An RGB picture, (height, width, 3)."""
 
+EXPERT = "expert"
+"""The label that names the right action, in a world whose questions offer all its actions."""
+NO_EXPERT = (
+    "this needs an expert: give the WorldSpec `expert`, from (env, role) to the right action"
+)
 SPLITS = ("test", "fit", "validation")
 MAX_EPISODES = 1_000_000
 
@@ -44,10 +50,18 @@ class Question:
 
 @dataclass(frozen=True)
 class Turn:
-    """A role's move: `actions[i]` carries out option i. With no question there is one action."""
+    """A role's move: `actions[i]` carries out option i. With no question there is one action.
+
+    `allowed` marks the legal options, where only some are.
+    """
 
     question: Question | None
     actions: tuple[int, ...]
+    allowed: tuple[bool, ...] | None = None
+
+    @property
+    def legal_actions(self) -> tuple[int, ...]:
+        return tuple(compress(self.actions, self.allowed or repeat(True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +70,7 @@ class View:
 
     `truth` holds the world's labels for a privileged agent, and is None for all others.
     A `pinned` view is part of a fixed clip: an agent may not skip it as old or as a repeat.
+    In a user's own env, `observation` is what the env itself gave.
     """
 
     array: NDArray[np.uint8]
@@ -63,6 +78,7 @@ class View:
     truth: Mapping[str, bool] | None = None
     pinned: bool = False
     describe: Callable[[], str] = field(default=str, repr=False)
+    observation: Any = field(default=None, repr=False)
 
     @property
     def text(self) -> str:
@@ -74,6 +90,7 @@ class View:
         return self.draw(self.array, size)
 
 
+@runtime_checkable
 class World(Protocol):
     """A PettingZoo parallel env that can be cloned, and that labels and narrates itself."""
 
@@ -100,14 +117,20 @@ class World(Protocol):
         """Figures about `role` in the episode so far, for its row."""
 
 
+def expert_action(world: World, role: str) -> int | None:
+    """The role walks by the world's script, and answers its question rightly. None if the world
+    does not know the right answer."""
+    turn = world.turn(role, "decision")
+    if turn.question is None:
+        return turn.actions[0]
+    return turn.actions[world.labels(role)[turn.question.label]] if turn.question.label else None
+
+
 def expert_actions(world: World) -> dict[str, int]:
-    """Each role walks by the world's script, and answers its question rightly."""
-    actions = {}
-    for role in world.agents:
-        turn = world.turn(role, "decision")
-        actions[role] = turn.actions[
-            world.labels(role)[turn.question.label] if turn.question else 0
-        ]
+    """The `expert_action` of each role."""
+    actions: dict[str, Any] = {role: expert_action(world, role) for role in world.agents}
+    if None in actions.values():
+        raise InputError(NO_EXPERT)
     return actions
 
 
@@ -116,6 +139,7 @@ class Episode:
     """How to start one episode: `make` a world, and reset it with `seed` and `options`.
 
     Episodes of one `family` (twins) are never split apart. `spec` describes their world.
+    An agent that samples its actions draws them from `seed` and `chance`.
     """
 
     name: str
@@ -124,6 +148,7 @@ class Episode:
     make: Callable[[], World] = field(repr=False)
     options: Mapping[str, Any] = field(default_factory=dict)
     spec: "WorldSpec | None" = field(default=None, repr=False, compare=False)
+    chance: int = 0
 
     def start(self) -> World:
         world = self.make()

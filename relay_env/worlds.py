@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from functools import cache
-from pkgutil import resolve_name
+from inspect import signature
 from typing import Any
 
 from relay_env.errors import require_known
+from relay_env.importing import imported, names_code
 from relay_env.pairs import Quiz
 from relay_env.spec import WorldSpec
 from relay_env.world import Episode
@@ -22,15 +23,25 @@ DEFAULT = "chain"
 
 
 @cache
-def spec_of(world: str) -> WorldSpec:
-    require_known("a world", world, WORLDS)
-    return replace(resolve_name(WORLDS[world]), name=world)
+def spec_of(world: str | WorldSpec) -> WorldSpec:
+    """From a world's name, or from `module:name` for a WorldSpec or for an env's factory."""
+    if isinstance(world, WorldSpec):
+        return world
+    if not names_code(world):
+        require_known("a world, or of the form module:factory", world, WORLDS)
+    found = imported(WORLDS.get(world, world))
+    if callable(found) and not any(
+        p.default is p.empty for p in signature(found).parameters.values()
+    ):
+        made = found()
+        found = made if isinstance(made, WorldSpec) else found
+    return replace(found if isinstance(found, WorldSpec) else WorldSpec(found), name=world)
 
 
 def episodes(
     count: int,
     *,
-    world: str = DEFAULT,
+    world: str | WorldSpec = DEFAULT,
     split: str = "test",
     seed: int = 0,
     role: str | None = None,
@@ -40,7 +51,7 @@ def episodes(
 
     Args:
         count: How many episodes.
-        world: A world's name.
+        world: A world's name, `module:factory`, or a WorldSpec.
         split: `fit`, `validation` or `test`. No two splits share a family of twins.
         seed: Picks the layouts.
         role: The role whose twins are drawn; by default the world's first.

@@ -2,27 +2,27 @@
 
 import hashlib
 import json
-import platform
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from relay_env.errors import InputError
-from relay_runs.files import read_json, remove_scratch, require_version, write_json
+from relay_runs.files import is_there, read_json, remove_scratch, require_version, write_json
+from relay_runs.identity import changes
 from relay_runs.ledger import Ledger
 from relay_runs.locks import holding
-from relay_runs.progress import progress
+from relay_runs.progress import progress, say
+from relay_runs.provenance import provenance
 from relay_runs.shards import FOLDER, Shard, current_shard, gate, running
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]
 
 _LOCK = ".lock"
-_PACKAGES = ("relay-chain", "numpy", "pettingzoo", "scikit-learn", "torch", "transformers")
+_WARNINGS = "warnings.json"
 
 
 @dataclass(frozen=True)
@@ -35,27 +35,41 @@ class Run:
     @classmethod
     def read(cls, path: Path) -> "Run":
         file = path / "config.json"
-        if not file.is_file():
+        if not is_there(file):
             raise InputError(f"{path} is not a run folder: it has no config.json")
         config = read_json(file)
         require_version(file, config.get("format_version"), FORMAT_VERSION)
         if missing := {"command", "options", "agents"} - set(config):
             raise InputError(f"{file} lacks {', '.join(sorted(missing))}")
+        for name, kind in (("command", str), ("options", dict), ("agents", dict)):
+            if not isinstance(config[name], kind):
+                raise InputError(f"{file} is damaged: its {name!r} is {json.dumps(config[name])}")
         return cls(path, config)
 
     @property
     def options(self) -> dict[str, Any]:
         return dict(self.config["options"])
 
-    def rows(self, table: str = "rows") -> Iterator[Row]:
-        """Every whole row. A last line that a kill cut short is left out."""
+    def rows(self, table: str = "rows", key: Sequence[str] = ()) -> Iterator[Row]:
+        """Every whole row of a table. Two that agree in the fields `key` are refused."""
         ledger = self.ledger(table)
         if self._shard:
             self._shard.require_whole(ledger)
-        return ledger.rows()
+        return ledger.rows(key)
 
     def append(self, rows: Iterable[Row], table: str = "rows") -> None:
         self.ledger(table).append(rows)
+
+    def warnings(self) -> list[str]:
+        file = self.path / _WARNINGS
+        return list(read_json(file)["warnings"]) if is_there(file) else []
+
+    def warn(self, warning: str) -> None:
+        """Say it now, and keep it for the report."""
+        say(f"Warning: {warning}")
+        if warning not in (kept := self.warnings()):
+            stored = {"format_version": FORMAT_VERSION, "warnings": [*kept, warning]}
+            write_json(self.path / _WARNINGS, stored)
 
     def curve(self) -> list[Row]:
         """The training log, by step. Where a release repeated a step, the later row counts."""
@@ -97,8 +111,9 @@ class NoResultsError(InputError):
 
 def default_path(command: str, options: Mapping[str, Any]) -> Path:
     """A folder of its own for each set of options, so that only the same command resumes it."""
-    digest = hashlib.sha256(json.dumps(options, sort_keys=True).encode()).hexdigest()
-    return Path("runs", f"{command}-{digest[:6]}")
+    digest = hashlib.sha256(json.dumps(options, sort_keys=True, default=str).encode()).hexdigest()
+    released = Path("runs", f"{command}-{digest[:6]}")  # it may hold a space
+    return released if released.is_dir() else released.with_name(released.name.replace(" ", "-"))
 
 
 @contextmanager
@@ -110,8 +125,8 @@ def open_run(
         "format_version": FORMAT_VERSION,
         "command": command,
         "options": json.loads(json.dumps(options)),
-        "agents": agents,
-        "versions": {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
+        "agents": json.loads(json.dumps(agents, default=str)),
+        **provenance(),
     }
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -146,7 +161,7 @@ def _shared(path: Path, config: dict[str, Any], shard: Shard) -> Iterator[Run]:
         try:
             yield run
         except InputError:
-            if _contents(path) == ["config.json"]:
+            if _is_empty(path):
                 with gate(path):
                     while_open.close()
                     shard.withdraw(path)
@@ -168,7 +183,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def _begun(path: Path, config: dict[str, Any]) -> Run:
-    if not (path / "config.json").exists():
+    if not is_there(path / "config.json"):
         write_json(path / "config.json", config)
         return Run(path, config)
     _require_same(run := Run.read(path), config)
@@ -177,8 +192,13 @@ def _begun(path: Path, config: dict[str, Any]) -> Run:
 
 def _forget_if_empty(path: Path) -> None:
     """Nothing was done yet, so the corrected command should not be refused here."""
-    if _contents(path) == ["config.json"]:
+    if _is_empty(path):
+        (path / _WARNINGS).unlink(missing_ok=True)
         (path / "config.json").unlink()
+
+
+def _is_empty(path: Path) -> bool:
+    return set(_contents(path)) - {_WARNINGS} == {"config.json"}
 
 
 def _contents(path: Path) -> list[str]:
@@ -198,4 +218,9 @@ def _require_same(run: Run, config: Mapping[str, Any]) -> None:
         raise InputError(
             f"{run.path} was started with other options ({details}). "
             "Repeat them to resume it, or choose another --out"
+        )
+    if others := list(changes(run.config, config["agents"])):
+        raise InputError(
+            f"{run.path} was started with another agent ({'; '.join(others)}). Put that one back "
+            "to resume it, or choose another --out"
         )

@@ -12,7 +12,7 @@ from relay_runs.folder import Run
 _SKIPPED = {"wandb", "activations"}
 
 
-def _run_at(path: Path) -> Run | None:
+def run_at(path: Path) -> Run | None:
     """A model's folder has a config.json too, and is no run."""
     try:
         return Run.read(path)
@@ -28,7 +28,7 @@ def _walk(folder: Path) -> Iterator[Path | Run]:
             yield path
         elif path.is_symlink():
             continue
-        elif run := _run_at(path):
+        elif run := run_at(path):
             yield run
         else:
             yield from _walk(path)
@@ -37,7 +37,7 @@ def _walk(folder: Path) -> Iterator[Path | Run]:
 def runs_at(path: Path) -> list[Run]:
     """The run at `path`, or else those directly in it."""
     inner = [] if (path / "config.json").exists() else sorted(path.glob("*/config.json"))
-    return [run for one in inner if (run := _run_at(one.parent))] or [Run.read(path)]
+    return [run for one in inner if (run := run_at(one.parent))] or [Run.read(path)]
 
 
 def own_files(run: Run) -> list[Path]:
@@ -52,7 +52,7 @@ def nested_runs(run: Run) -> list[Run]:
 
 def outermost(run: Run) -> Run:
     """The study that holds `run`, or `run` itself."""
-    return next(filter(None, map(_run_at, reversed(run.path.resolve().parents))), run)
+    return next(filter(None, map(run_at, reversed(run.path.resolve().parents))), run)
 
 
 def group_of(run: Run) -> str:

@@ -128,7 +128,10 @@ def train(
             {name: z.clone() for name, z in tensors.items()}
             for tensors in (model.policy.state_dict(), optimiser_tensors(model.policy.optimizer))
         )
-        yield {"step": step, **results}, Checkpoint("sb3", config, weights, trainer, {"step": step})
+        yield (
+            {"step": step, **results},
+            Checkpoint("sb3", config, weights, trainer, {"step": step, "steps": total}),
+        )
 
 
 def _round(model: Any, samples: int) -> dict[str, float]:

@@ -9,12 +9,12 @@ import pandas as pd
 
 from eval.analysis import results, statistics
 from eval.analysis.statistics import Estimate
-from relay_env import WorldSpec
+from relay_env import Episode, InputError, WorldSpec
 from relay_runs.folder import Row
 from relay_runs.frames import frame_of
 
 _TRACES = ("actions", "decisions", "prompts")
-_FIELDS = ["edit", "alpha", "draw"]
+_FIELDS = ["edit", "axis", "alpha", "draw"]
 # Summaries of format 1 have these in every world, with n = 0 where the world lacks them.
 _ALWAYS_STORED = ("delay", "early_release")
 
@@ -26,6 +26,8 @@ def _mean(decisions: Sequence[Row], name: str) -> float | None:
 
 def _digest(row: Row) -> Row:
     """The row with, in place of its traces, what the statistics need of them."""
+    if not isinstance(row["return"], int | float):
+        raise InputError(f"the row of {row['episode']} is damaged: its return is {row['return']!r}")
     own = [decision for decision in row["decisions"] if decision["role"] == row["role"]]
     first, last = own[:1] or [{}], own[-1:] or [{}]
     return {
@@ -36,13 +38,50 @@ def _digest(row: Row) -> Row:
         "answer_mass": _mean(own, "answer_mass"),
         "replies": sum("reply" in decision for decision in row["decisions"]),
         "unparsed": sum(not decision.get("parsed", True) for decision in row["decisions"]),
+        "edited_steps": sum(decision["edited"] for decision in row["decisions"]),
+        "first_edit": next((decision["step"] for decision in own if decision["edited"]), None),
+        "margins": {d["step"]: d["margin"] for d in own if "margin" in d},
+        "leads": [d.get("lead", d["margin"]) for d in own if "margin" in d],
+        "course": hash(repr([row.get("actions"), row["return"]])),
         "success": row["outcome"] == "success",
     }
 
 
-def episode_table(rows: Iterable[Row]) -> pd.DataFrame:
-    """One line for each episode and condition."""
-    return frame_of(map(_digest, rows), "episode", "condition", "family", *_FIELDS)
+def episode_table(rows: Iterable[Row], episodes: Sequence[Episode] = ()) -> pd.DataFrame:
+    """One line for each episode and condition.
+
+    Where all the `episodes` start alike and a condition plays them all alike, they are one sample,
+    and each line after its first is marked as a `copy`.
+    """
+    table = frame_of(map(_digest, rows), "episode", "condition", "family", "course", *_FIELDS)
+    courses = table.groupby("condition")["course"]
+    repeats = (courses.transform("nunique") == 1) & (courses.cumcount() > 0)
+    return table.assign(copy=(repeats & bool(repeats.any() and _start_alike(episodes))).astype(int))
+
+
+def _start_alike(episodes: Sequence[Episode]) -> bool:
+    def start(episode: Episode) -> list[bytes]:
+        world = episode.start()
+        views = (world.view(role, fog) for role in world.agents for fog in (False, True))
+        return [repr(episode.options).encode(), *(view.array.tobytes() for view in views)]
+
+    first = start(episodes[0]) if episodes else None
+    return bool(episodes) and all(start(episode) == first for episode in episodes[1:])
+
+
+def first_effects(table: pd.DataFrame) -> dict[str, float]:
+    """The mean size of each edit's change to the margin, at the first step on which it applies.
+
+    Up to that step an episode is the same as with no edit.
+    """
+    plain = table[table["condition"] == "none"].set_index("episode")["margins"]
+    edited = table[table["episode"].isin(plain.index) & table["edit"].ne("offset")]
+    sizes = [
+        abs(own.get(step, np.nan) - plain[episode].get(step, np.nan))
+        for episode, step, own in edited[["episode", "first_edit", "margins"]].to_numpy()
+    ]
+    means = edited.assign(size=sizes).groupby("condition", sort=False)["size"].mean().dropna()
+    return {str(condition): size for condition, size in means.items()}
 
 
 def figures_of(rows: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
@@ -83,7 +122,10 @@ def summarise(table: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
             **figures_of(rows, world),
             "outcomes": rows["outcome"].value_counts(sort=False).to_dict(),
             **{name: results.mean(rows, name) for name in ("kl", "answer_mass")},
-            **{name: int(rows[name].sum()) for name in ("replies", "unparsed")},
+            **{
+                name: int(rows[name].sum())
+                for name in ("replies", "unparsed", "edited_steps", "copy")
+            },
             "fields": json.loads(rows[_FIELDS].iloc[0].dropna().to_json()),
         }
         for condition, rows in results.groups(table).items()
@@ -98,7 +140,8 @@ def summarise(table: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
     # The strongest edit against its opposite: does the direction move the return?
     for key, edit in (("primary", "add"), ("primary_offset", "offset")):
         if pairs := results.opposites(table[table["edit"] == edit]):
-            summary[key] = contrast(table, *pairs.popitem())
+            strongest = max(pairs, key=lambda name: conditions[name]["fields"]["alpha"])
+            summary[key] = contrast(table, strongest, pairs[strongest])
     if len(world.baselines) == 2 and set(world.baselines) <= set(conditions):
         for name, own in conditions.items():
             own["recovered"] = recovered(table, name, *world.baselines)

@@ -10,7 +10,8 @@ from eval.analysis.statistics import Estimate
 
 
 def _samples(rows: pd.DataFrame, column: str) -> tuple[list[float], list[Any]]:
-    """The column's values and their families, without the rows that lack a value."""
+    """The column's values and their families, without copies and rows that lack a value."""
+    rows = rows[rows["copy"] == 0] if "copy" in rows else rows
     kept = rows[rows[column].notna()] if column in rows else rows[:0].assign(**{column: 0})
     return kept[column].astype(float).tolist(), kept["family"].tolist()
 
@@ -38,6 +39,8 @@ def complete(rows: pd.DataFrame, unit: str, by: Sequence[str] = ("condition",)) 
 def paired(rows: pd.DataFrame, column: str, *conditions: str) -> pd.DataFrame:
     """`column` under each condition, numbered from 0, in the episodes that have it under all."""
     own = rows[rows["condition"].isin(conditions)]
+    if "copy" in own:  # an episode is news if it is so under any of the conditions
+        own = own[own.groupby("episode")["copy"].transform("min") == 0]
     wide = own.pivot(index=["episode", "family"], columns="condition", values=column)
     wide = wide.reindex(columns=conditions).dropna().astype(float)
     return wide.set_axis(range(len(conditions)), axis=1).reset_index()

@@ -24,6 +24,10 @@ def _number(value: Any) -> float | None:
     return round(float(value), 9) + 0.0 if np.isfinite(value) else None
 
 
+def _estimate(value: Any, low: Any, high: Any, n: int) -> Estimate:
+    return Estimate(value=_number(value), low=_number(low), high=_number(high), n=n)
+
+
 def bootstrap(
     columns: ArrayLike, families: Sequence[Any], statistic: Callable[..., Floats]
 ) -> Estimate:
@@ -49,7 +53,7 @@ def bootstrap(
     low, high = (
         np.percentile(usable, (2.5, 97.5)) if count > 1 and len(usable) else (np.nan, np.nan)
     )
-    return Estimate(value=_number(value), low=_number(low), high=_number(high), n=values.shape[1])
+    return _estimate(value, low, high, values.shape[1])
 
 
 def mean(values: Sequence[float | None], families: Sequence[Any]) -> Estimate:
@@ -67,12 +71,17 @@ def rate(flags: Sequence[bool], families: Sequence[Any]) -> Estimate:
     """
     by_family = set(zip(families, map(bool, flags), strict=True))
     count = len(set(families))
-    if not flags or (count < len(flags) and len(set(flags)) > 1):
+    if count < 2 or (count < len(flags) and len(set(flags)) > 1):
         return mean(flags, families)
     low, high = stats.binomtest(sum(flag for _, flag in by_family), count).proportion_ci()
-    return Estimate(
-        value=_number(np.mean(flags)), low=_number(low), high=_number(high), n=len(flags)
-    )
+    return _estimate(np.mean(flags), low, high, len(flags))
+
+
+def across_seeds(values: Sequence[float]) -> Estimate:
+    """The mean with Student's t interval. From a few seeds, a bootstrap's would be too narrow."""
+    centre, count = np.mean(values), len(values)
+    half = stats.t.ppf(0.975, count - 1) * stats.sem(values) if count > 1 else np.nan
+    return _estimate(centre, centre - half, centre + half, count)
 
 
 def paired_tests(differences: Sequence[float], families: Sequence[Any]) -> dict[str, float]:

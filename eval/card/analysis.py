@@ -10,6 +10,7 @@ from eval.analysis import statistics
 from eval.card.grid import Grid
 from eval.card.stages import probe_file
 from probes import ProbeSet
+from probes.intervals import intervals
 from relay_runs.folder import Run
 
 PRIMARY = ("holder_0", "belief", "intent")
@@ -108,10 +109,15 @@ def probe_scores(sets: list[ProbeSet]) -> Summary:
     """Each score's mean and standard deviation over the probe seeds."""
     names = ("best_site", "top_sites", "all_sites", "shuffled_labels", "reader", "test_samples")
     scores = {name: [one.scores[name] for one in sets] for name in names}
-    return {
+    found: Summary = {
         name: {"mean": float(np.mean(values)), "sd": float(np.std(values))}
         for name, values in scores.items()
     }
+    # The seeds split the same cases, so their mean is no surer than one of them.
+    means = {name: own["mean"] for name, own in found.items() if name != "test_samples"}
+    for name, interval in intervals(replace(sets[0], scores={**sets[0].scores, **means})).items():
+        found.get(name, {})["interval"] = interval
+    return found
 
 
 def probe_summary(run: Run, grid: Grid) -> Summary:

@@ -178,7 +178,7 @@ def _probed(run: Run, title: str, recordings: dict[str, str], note: str) -> Sect
     lines = [
         {
             "probe": key,
-            **{name.replace("_", " "): percent(scores[name]["mean"], 1) for name in names},
+            **{name.replace("_", " "): percent(scores[name]["interval"]) for name in names},
             "test samples": round(scores["test_samples"]["mean"]),
         }
         for key, scores in found.items()

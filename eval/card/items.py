@@ -2,11 +2,11 @@
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from agents import Agent
-from agents.protocol import Memory, shown
+from agents import Agent, protocol
+from agents.protocol import Memory
 from eval.card import axes
 from eval.card.axes import Axis
 from relay_env import Question, View
@@ -33,10 +33,7 @@ class Item:
 
 
 def watched(agent: Agent, item: Item, views: Sequence[View]) -> Memory:
-    memory = agent.start(item.role)
-    for view in views:
-        [memory] = agent.observe([memory], [shown(agent, view, item.truth)])
-    return memory
+    return protocol.watched(agent, item.role, [replace(view, truth=item.truth) for view in views])
 
 
 def case_item(case: Case, options: Mapping[str, Any], own: Sequence[Axis] = ()) -> Item:

@@ -1,12 +1,11 @@
 """The options of `relay card`, and its presets."""
 
-import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from agents import VLMOptions
-from eval.setup.options import RunOptions
+from eval.setup.options import STRONGEST, RunOptions
 from relay_env.errors import InputError, require_choice, require_int
 
 Control = Literal[
@@ -81,8 +80,8 @@ class Card:
         require_choice("split", self.split, (None, "evaluation", "all"))
         require_choice("contrast", self.contrast, ("statement", "state"))
         require_choice("captions", self.captions, ("plain", "paper"))
-        if not 0 < self.alpha < math.inf:
-            raise InputError(f"alpha must be a positive number, not {self.alpha}")
+        if not 0 < self.alpha <= STRONGEST:
+            raise InputError(f"alpha must be above 0 and at most {STRONGEST:,}, not {self.alpha}")
         if not self.probe_seeds or len(set(self.probe_seeds)) < len(self.probe_seeds):
             raise InputError("probe_seeds needs at least one seed, and no seed twice")
         for seed in self.probe_seeds:
@@ -92,6 +91,12 @@ class Card:
         require_int("scenes", self.scenes, 8, 10_000)
         if self.clevr and not {"positive", "all"} & set(self.controls):
             raise InputError("--clevr is for the positive control; add --controls positive")
+        if self.control_bases is not None and not self.controls:
+            raise InputError("--control-bases is for the controls; add --controls")
+
+    def defaults(self) -> "Card":
+        """What the preset gives, for the other flags to override."""
+        return preset(self.preset, self.agent)
 
 
 _PRESETS: dict[str, dict[str, Any]] = {
@@ -111,6 +116,12 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 
 def preset(name: str, agent: str, **changes: Any) -> Card:
-    """The options of a preset, with any of them changed."""
+    """The options of a preset, for `card`.
+
+    Args:
+        name: `standard`, `quick` or `paper`.
+        agent: A hub id, a folder, or a scripted answerer.
+        **changes: Fields of `Card` to set otherwise.
+    """
     require_choice("preset", name, _PRESETS)
     return replace(Card(agent), **{"preset": name, **_PRESETS[name], **changes})

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from eval.card import audit, plots
@@ -10,6 +11,7 @@ from eval.card.cells import beside_random, effect_cells
 from eval.card.control_report import control_report
 from eval.card.grid import Grid, signature
 from eval.card.published import comparison
+from eval.reporting.caveats import damage, noise_report, probe_warnings
 from eval.reporting.figures import probe_map, saved
 from relay_env.chain.cases import cases
 from relay_runs.cells import number, percent, points
@@ -42,6 +44,7 @@ def card_report(run: Run) -> Report:
         summary |= probe_summary(run, grid)
         report.findings += _steering_findings(summary)
         report.blocks += [*_steering(run, summary), *_probes(run, summary)]
+        report.extend(_caveats(run, grid, summary))
         if options["split"] == "all":
             report.warnings.append(
                 "Half of these cases also fitted the probes, so the steering is not held out."
@@ -50,6 +53,27 @@ def card_report(run: Run) -> Report:
     report.extend(_about_cases(run, zip(grid.protagonist, grid.block, strict=True), headline=False))
     if beside := comparison(options["agent"], summary):
         report.blocks.insert(1, beside)
+    return report
+
+
+def _caveats(run: Run, grid: Grid, summary: Summary) -> Report:
+    cells = {
+        f"{key['probe']} probe, {key['question']} question": c for key, c in _cells(summary, "all")
+    }
+    # A cell's margin shift is the sum of two effects, one of each sign.
+    shifts = {name: cell["add"]["margin_shift"]["value"] for name, cell in cells.items()}
+    effects = {name: shift / 2 for name, shift in shifts.items() if shift is not None}
+    report = noise_report(run, effects, [column.margin for column in grid.columns.values()])
+    for axis in grid.probes:
+        probes, own = probe_sets(run, axis)[0], summary["matrix"]["all"][axis][axis]
+        wording = {"wording_alone": summary["probes"][axis]["wording_alone"] or 0}
+        report.warnings += probe_warnings(
+            replace(probes, scores={**wording, **probes.scores}), f"The {axis}"
+        )
+        mass = own["add"]["answer_mass"]
+        kept = mass and mass / grid.plain(axis).answer_mass.mean()
+        if sign := damage(probes, run.options["alpha"], own["random"]["kl"], kept):
+            report.warnings.append(f"Along {axis}: {sign}")
     return report
 
 
@@ -176,7 +200,10 @@ def _probes(run: Run, summary: Summary) -> Iterator[Table | Media]:
     titles |= {"reader": "many sites at once", "shuffled_labels": "shuffled labels"}
     lines: list[Line] = [
         {"axis": axis}
-        | {titles[name]: percent(own[name]["mean"], 1, control=own[name]["sd"]) for name in titles}
+        | {
+            titles[name]: percent(own[name]["interval"], 1, control=own[name]["sd"])
+            for name in titles
+        }
         | {"wording alone": percent(own["wording_alone"], 1)}
         for axis, own in summary["probes"].items()
     ]
@@ -184,8 +211,9 @@ def _probes(run: Run, summary: Summary) -> Iterator[Table | Media]:
     sites = list(sets[0].probes.values())
     note = (
         "Balanced accuracy on bases kept from fitting and selection, with the "
-        f"{run.options['contrast']} contrast; the mean over {len(sets)} seeds, and in brackets the "
-        f"standard deviation. The model has {len(sites)} {run.options['kind']} sites of width "
+        f"{run.options['contrast']} contrast; the mean over {len(sets)} seeds, its 95% interval, "
+        f"and the standard deviation over seeds. The model has {len(sites)} "
+        f"{run.options['kind']} sites of width "
         f"{len(sites[0].direction)} in {len({site.layer for site in sites})} layers, and "
         f"{len(sets[0].top)} are steered. The last column is what spotting the word 'not' would "
         "score, as labels are uneven."

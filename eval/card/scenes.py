@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 from eval.card.items import Item
 from relay_env import InputError, Question, View
 from relay_env.world import Frame
+from relay_runs.files import user_path
 
 SCENE_AXES = ("count", "shape", "colour")
 _SIZE = 512
@@ -110,7 +111,7 @@ def _paint(things: Sequence[Thing], spots: Sequence[int]) -> Frame:
 
 def _from_clevr(folder: Path, count: int, rng: random.Random) -> list[_Scene]:
     """The layout of the CLEVR v1.0 download: scenes/CLEVR_val_scenes.json and images/val/."""
-    folder = folder.expanduser()
+    folder = user_path(folder)
     listed = [folder / "scenes" / f"CLEVR_{split}_scenes.json" for split in ("val", "train")]
     if (file := next((one for one in listed if one.is_file()), None)) is None:
         raise InputError(f"{folder} is no CLEVR folder: it has no {listed[0].relative_to(folder)}")

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from agents import Agent
+from agents import Agent, Request
 from eval.card.asks import Ask, Plan
-from eval.card.items import Item
+from eval.card.items import Item, watched
 from eval.card.recordings import Recorder
 from eval.card.scoring import answers
+from eval.setup.noise import PROMPTS, measure_noise, spread, under
 from interventions.recording import sites_of
 from probes import Activations, ProbeSet, fit
 from relay_env import InputError
+from relay_runs.files import is_there
 from relay_runs.folder import Row, Run
 from relay_runs.work import fill, produce
 
@@ -53,7 +55,7 @@ class Stage:
         asks = self._asks(lambda *_: stand_in())
         seconds = 0.0
         if recorder := self._recorder:
-            left = [item for item in self._probed if not recorder.files(item)[-1].exists()]
+            left = [item for item in self._probed if not is_there(recorder.files(item)[-1])]
             seconds += _timed(left, recorder.record)
         table = "rows" if self._noun == "cases" else "controls"
         begun = {case for case, *_ in self._run.ledger(table).present(_KEY)}
@@ -71,6 +73,8 @@ class Stage:
             )
             self._fit(recorder)
         asks = self._asks(lambda name, seed: ProbeSet.load(probe_file(self._run, name, seed)))
+        if self._recorder and self._noun == "cases":
+            measure_noise(self._run, self._agent, lambda: self._samples(asks))
         fill(
             self._run,
             f"Scoring {self._noun}",
@@ -81,6 +85,16 @@ class Stage:
             batch_size=self._batch_size,
             table=lambda key: "controls" if key[_KEY.index("control")] else "rows",
         )
+
+    def _samples(self, asks: Callable[[Item], list[Ask]]) -> list[Request]:
+        found = []
+        for number, item in enumerate(spread(self._scored, PROMPTS)):
+            question = item.questions[self._axes[number % len(self._axes)]]
+            request = Request(watched(self._agent, item, item.clip()), question)
+            found += under(
+                [request], [ask.condition for ask in asks(item) if ask.question == question]
+            )
+        return found
 
     def _rows(self, items: Sequence[Item], asks: Callable[[Item], list[Ask]]) -> list[Row]:
         return answers(self._agent, [(item, asks(item)) for item in items])
@@ -103,7 +117,7 @@ class Stage:
                 labels = np.random.default_rng(seeds[0]).permutation(found.labels)
                 found = replace(found, labels=labels)
             for file, seed in files(name).items():
-                if not file.exists():
+                if not is_there(file):
                     self._fitted(name, found, seed).save(file)
 
         units = {_last_missing(list(files(name))): name for name in names}
@@ -130,7 +144,7 @@ class Stage:
 
 def _last_missing(files: Sequence[Path]) -> Path:
     """The file that shows a unit to be done: its last, or one that has been deleted since."""
-    return next((file for file in reversed(files) if not file.exists()), files[-1])
+    return next((file for file in reversed(files) if not is_there(file)), files[-1])
 
 
 def _timed(items: Sequence[Item], work: Callable[[Sequence[Item]], object]) -> float:

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from agents import Agent
 from eval.card.audit import save_audit
 from eval.card.axes import Axis
 from eval.card.items import case_item
-from eval.card.options import CONTROLS, NEED_SITES, Card
+from eval.card.options import CONTROLS, NEED_SITES, Card, preset
 from eval.card.scenes import SCENE_AXES, scene_items
 from eval.card.stages import Stage
 from eval.setup.folders import open_folder
@@ -37,13 +38,18 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
     items = [case_item(case, config, axes) for case in chosen]
     wants_scenes = {"positive", "all"} & set(options.controls)
     scenes = scene_items(options.scenes, options.run.seed, options.clevr) if wants_scenes else []
-    agent = agent or load_team({"agent": options.agent}, options.vlm, options.run)["agent"]
+    # The number of frames shapes the clips, whoever is shown them.
+    usual = replace(preset(options.preset, options.agent).vlm, frames=options.vlm.frames)
+    names = {"agent": options.agent}
+    team = {"agent": agent} if agent else load_team(names, options.vlm, options.run, usual)
+    agent = team["agent"]
     if agent.sites and options.top is not None:
         require_int("top", options.top, 1, len(sites_of(agent, options.kind)))
     config["controls"] = _controls(options, agent)
     config["split"] = options.split or ("evaluation" if agent.sites else "all")
 
-    with open_folder("card", options.run, config, {"agent": agent}) as run:
+    with open_folder("card", options.run, config, team) as run:
+        agent = team["agent"]
         stages = [Stage("cases", agent, run, items, options.run.batch_size)]
         if "positive" in config["controls"]:
             stages.append(Stage("scenes", agent, run, scenes, options.run.batch_size))

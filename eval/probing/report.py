@@ -1,7 +1,10 @@
 """What a probe set shows, beside its controls."""
 
+from eval.reporting.caveats import probe_warnings
 from eval.reporting.figures import probe_map, saved
+from eval.setup.episodes import world_of
 from probes import ProbeSet
+from probes.intervals import intervals
 from relay_runs.cells import number, percent
 from relay_runs.folder import Run
 from relay_runs.report import Media, Report, Table
@@ -19,21 +22,27 @@ def probe_report(run: Run, headline: bool = True) -> Report:
         "nonlinear": "a small network on the top sites",
         "shuffled_labels": "control: top sites, shuffled labels",
         "nonlinear_shuffled": "control: that network, shuffled labels",
-        "pixels": "control: raw pixels of the last frame",
+        "pixels": "control: raw pixels of "
+        + (
+            f"all {frames} frames"
+            if (frames := scores.get("pixel_frames", 1)) > 1
+            else "the last frame"
+        ),
+        "wording_alone": "control: the statement's wording alone",
         "answer": "the model's own answer",
     }
-    accuracy = {name: percent(scores[name], 1) for name in titles if name in scores}
+    accuracy = {name: percent(estimate) for name, estimate in intervals(probes).items()}
     lines = [
         {"probe": titles[n], "balanced accuracy": cell, "AUROC": number(scores.get(f"{n}_auroc"))}
         for n, cell in accuracy.items()
     ]
-    stated = source.get("contrast") == "statement"
-    label = "which statement is true" if stated else source.get("label", "the label")
+    label, known = _label(probes), world_of(run.options).labels.get(source.get("label", ""))
     note = (
         f"{scores['test_samples']} samples ({scores['test_true']} true) from "
         f"{len(source['families']['test'])} layout families that no fit or choice has seen. "
         "Classes weigh equally, so the majority class scores 50%; by plain accuracy it scores "
-        f"{scores['majority_class']:.0%}."
+        f"{scores['majority_class']:.0%}. The 95% intervals count a family as one sample at most."
+        + (f" The label says: {known.meaning}." if known else "")
     )
     findings = [
         f"Decoding {label} on held-out layouts: {accuracy['reader']} with one probe over many "
@@ -54,11 +63,42 @@ def probe_report(run: Run, headline: bool = True) -> Report:
     figure = Media(
         "Probes by layer and head",
         saved(probe_map(probes), run.path, "probes"),
-        "Dots mark the steered sites, which were chosen on other layouts.",
+        "Dots mark the steered sites. They were chosen on other layouts than these scores come "
+        "from, so other sites may score higher here.",
     )
     return Report(
         f"Probes: {source.get('name', 'an agent')}",
         findings,
         [Table.of(f"Probes for {label}", lines, note, headline), figure],
-        {"probes": {**scores, "top": probes.top}},
+        {"probes": {**scores, "top": probes.top, "intervals": intervals(probes)}},
+        warnings=list(probe_warnings(probes)),
+    )
+
+
+def _label(probes: ProbeSet) -> str:
+    label = probes.source.get("label", "the label")
+    return f"which statement on {label} is true" if _is_stated(probes) else str(label)
+
+
+def _is_stated(probes: ProbeSet) -> bool:
+    return probes.source.get("contrast") == "statement"
+
+
+def steered_sites(probes: ProbeSet) -> str:
+    """How good the sites are that an edit goes to, beside what needs no belief."""
+    accuracy = {name: percent(estimate) for name, estimate in intervals(probes).items()}
+    cues = {
+        "shuffled_labels": "shuffled labels",
+        "wording_alone": "the wording alone",
+        "pixels": "raw pixels",
+    }
+    baselines = ", ".join(
+        f"{cue} {accuracy[name]}" for name, cue in cues.items() if name in accuracy
+    )
+    unknown = _is_stated(probes) and "wording_alone" not in accuracy
+    return (
+        f"The {len(probes.top)} steered sites decode {_label(probes)} at {accuracy['top_sites']} "
+        f"on held-out layouts. Beside that: {baselines}."
+        + " The wording alone may score above 50%; the report of these probes has that figure."
+        * unknown
     )

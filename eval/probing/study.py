@@ -9,12 +9,13 @@ from agents import Agent, VLMOptions
 from eval.setup.episodes import episodes_of, require_label, stored_with_world
 from eval.setup.folders import open_folder
 from eval.setup.options import ADDED, RunOptions, WorldOptions
-from eval.setup.teams import cast, load_team
+from eval.setup.teams import cast_alone, load_team
+from eval.setup.twins import check_recordings
 from interventions.recording import record_each, sites_of
 from probes import Activations, ProbeSet, fit
 from probes.probe_set import FILE_NAME
 from relay_env import Episode
-from relay_env.errors import require_int
+from relay_env.errors import InputError, require_int
 from relay_runs.folder import Row, Run
 from relay_runs.work import Unit, fill, produce
 
@@ -37,6 +38,8 @@ class ProbeOptions:
     """Bring each site to unit variance before the logistic fit."""
     nonlinear: bool = field(default=False, metadata=ADDED)
     """Also score a small nonlinear probe on the top sites."""
+    when: str | None = field(default=None, metadata=ADDED)
+    """Record the steps on which this label is true, in place of the role's decisions."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,17 @@ class Probing:
 def probe(options: Probing) -> Run:
     config = stored_with_world(options)
     role = config["role"]
-    config["agent"] = {role: cast(options.agent, config)[role]}
+    config["agent"] = cast_alone(options.agent, config)
     episodes = episodes_of(config, require_int("episodes", options.episodes, MIN_EPISODES), "fit")
-    require_label(config, options.probe.label)
+    for label in (options.probe.label, options.probe.when):
+        require_label(config, label)
+    if "test_seed" in config:
+        raise InputError("a probe is tested on a part of its own episodes; leave out --test-seed")
     team = load_team(config["agent"], options.vlm, options.run)
     config["kind"] = team[role].sites[sites_of(team[role], options.probe.kind)[0]].kind
+    team.warnings += check_recordings(
+        team[role], episodes, role, options.probe.label, options.probe.when
+    )
     with open_folder("probe", options.run, config, team) as run:
         probes = fitted(run, team[role], episodes, options.probe, options.run.batch_size)
         fill(
@@ -99,6 +108,7 @@ def fitted(
         label=options.label,
         kind=options.kind,
         contrast=options.contrast,
+        when=options.when,
     )
     settings = {name: getattr(options, name) for name in ("top", "method", "scale", "nonlinear")}
     return fitted_from(run, {e.name: e for e in episodes}, record, batch_size, **settings)
@@ -122,6 +132,10 @@ def fitted_from(
 
     def fit_all(_: object) -> None:
         activations = Activations.join([Activations.load(file) for file in files.values()])
+        if not len(activations):
+            raise InputError(
+                "nothing was recorded: the role has no decision, or --when never holds"
+            )
         fit(activations, seed=42 + run.options["seed"], **settings).save(run.path / FILE_NAME)
 
     named = {file: name for name, file in files.items()}

@@ -16,7 +16,7 @@ from eval.reporting.figures import interval_plot, saved
 from eval.reporting.publishing import build_report, reading
 from eval.reporting.replay import is_episode
 from eval.rollout.report import measure_cells
-from eval.setup.episodes import world_of
+from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
 from relay_env import InputError, WorldSpec
 from relay_runs.cells import Cell, number, percent, signed
@@ -53,10 +53,13 @@ class Entry:
                 with locked(run.path):
                     summary = build_report(run).summarised()
             # Where a study keeps the actions of only some rows, those are no fair sample.
-            whole = all(map(is_episode, run.rows())) and "role" in run.options
-            return cls(
-                name, run, results.groups(episode_table(run.rows() if whole else ())), summary
-            )
+            options = run.options
+            if not (
+                options.get("role") and next(run.rows(), None) and all(map(is_episode, run.rows()))
+            ):
+                return cls(name, run, {}, summary)
+            table = episode_table(run.rows(), episodes_of(options, options["episodes"]))
+            return cls(name, run, results.groups(table), summary)
 
     @property
     def world(self) -> WorldSpec:
@@ -70,7 +73,11 @@ class Entry:
         summary = self.summary
         found: dict[str, Cell] = {"verdict": summary.get("verdict")}
         if isinstance(accuracy := summary.get("probes", {}).get("reader"), float):
-            found["probe accuracy"] = percent(accuracy, 1)
+            found["probe accuracy"] = percent(
+                summary["probes"].get("intervals", {}).get("reader", accuracy)
+            )
+        for title, part in (("R", "patch"), ("T", "swap")):
+            found[title] = signed(summary.get(part, {}).get("routing"), 3)
         for axis, answers in summary.get("answers", {}).items():
             found[f"CARD {axis}"] = percent(answers["all"]["accuracy"], 1)
         return found
@@ -149,7 +156,7 @@ def _lines(
             rows, world = entry.rows[condition], entry.world
             figures = figures_of(rows, world)
             cells: dict[str, Cell] = {"n": figures["all"]["return"]["n"]}
-            cells |= measure_cells(figures["all"], world)
+            cells |= measure_cells(figures["all"], world, figures["all"]["return"]["n"])
             cells |= {f"return, {g}": number(figures[g]["return"]) for g in figures if g != "all"}
             if first is None:
                 first = entry, rows

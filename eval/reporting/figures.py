@@ -1,4 +1,4 @@
-"""What all figures share, and the two that describe probes and returns."""
+"""What all figures share, and those of probes, returns and training."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from eval.analysis.statistics import Estimate
 from probes import ProbeSet
 from relay_runs.files import replacing
+from relay_runs.ledger import Row
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vP"
@@ -81,4 +82,20 @@ def interval_plot(
     axes.grid(axis="x", alpha=0.3)
     if len(series) > 1:
         figure.legend(loc="outside upper right", ncols=len(series), frameon=False)
+    return figure
+
+
+def curves(rows: Sequence[Row]) -> Figure:
+    """One panel for each number in the rows, against `step`."""
+    numbers = {n: None for row in rows for n, v in row.items() if isinstance(v, int | float)}
+    names = [name for name in numbers if name not in ("step", "seconds")]
+    across = min(3, len(names))
+    down = -(-len(names) // across)
+    figure = new_figure(3.3 * across + 0.4, 2.5 * down)
+    for number, name in enumerate(names, 1):
+        points = [(row["step"], row[name]) for row in rows if row.get(name) is not None]
+        axes = figure.add_subplot(down, across, number)
+        axes.plot(*zip(*points, strict=True), color=COLOURS[0], marker="." * (len(points) < 30))
+        axes.set(title=literal(name.replace("_", " ")), xlabel="step")
+        axes.grid(alpha=0.3)
     return figure

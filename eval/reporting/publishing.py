@@ -1,12 +1,13 @@
 """Writing a run's report from what its folder holds, and sending it to wandb."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
-from eval.commands import COMMANDS
+from eval.commands import REPORTS
 from eval.reporting import viewer
 from eval.reporting.replay import is_episode, side_by_side
 from relay_env import Episode, InputError
@@ -18,10 +19,20 @@ from relay_runs.progress import say
 from relay_runs.report import Report
 from relay_runs.video import write_video
 
+# The fields that name a row, in one study or another.
+_NAMING = (
+    *("episode", "case", "pair", "wiring", "model", "site", "unit", "folder"),
+    *("agent", "control", "axis", "variant", "condition"),
+)
+
 
 @contextmanager
 def reading(run: Run) -> Iterator[None]:
-    """A field that a damaged folder lacks is bad input, and no fault of the code."""
+    """A field that a damaged folder lacks is bad input, and so is a row that stands twice."""
+    for file in sorted(run.path.glob("[!.]*.jsonl")):
+        if file.stem != "curve" and (first := next(run.rows(file.stem), None)):
+            key = sorted(_NAMING, key=lambda name: name not in first)
+            deque(run.rows(file.stem, key), maxlen=0)
     try:
         yield
     except KeyError as error:
@@ -29,10 +40,10 @@ def reading(run: Run) -> Iterator[None]:
 
 
 def build_report(run: Run) -> Report:
-    command = COMMANDS.get(run.config["command"])
-    if not command or not command.report:
-        raise InputError(f"this release has no report for `relay {run.config['command']}`")
-    report: Report = resolve_name(f"eval.{command.report}")(run)
+    if (command := run.config["command"]) not in REPORTS:
+        raise InputError(f"this release has no report for `relay {command}`")
+    report: Report = resolve_name(f"eval.{REPORTS[command]}")(run)
+    report.warnings += run.warnings()
     return report
 
 

@@ -18,7 +18,7 @@ from relay_runs.report import Report
 class Reporting:
     """Rebuild a run's report from its rows, or compare several runs. No model is loaded."""
 
-    folder: Path
+    folder: tyro.conf.Positional[Path]
     """A run folder, or a folder of them."""
     wandb: bool = False
     """Also send the runs to wandb, as one group."""

@@ -14,7 +14,7 @@ from eval.reporting.replay import picture, replayed
 from eval.setup.episodes import episodes_of, stored_with_world
 from eval.setup.folders import open_folder
 from eval.setup.options import RunOptions, WorldOptions
-from eval.setup.teams import cast, load_team
+from eval.setup.teams import DEFAULT_AGENT, cast, load_team
 from relay_env import Episode, InputError, View, keyboard
 from relay_env.window import Window, captioned, has_display, page
 from relay_runs.folder import Row, Run
@@ -30,7 +30,7 @@ class Play:
 
     role: str | None = None
     """Your role; by default the first, such as holder_0."""
-    agent: tuple[str, ...] = ("oracle",)
+    agent: tuple[str, ...] = DEFAULT_AGENT
     """Your partners: NAME for all of them, or ROLE=NAME for one, as in `relay rollout`."""
     episodes: int = 10
     """Escape stops sooner."""
@@ -62,7 +62,6 @@ class _Person:
     def __init__(self, role: str, control: str, slow_partners: bool) -> None:
         self.role, self._slow_partners = role, slow_partners
         self.abilities = Abilities(control, margins=False, text=True)
-        self.identity = {"name": NAME, "control": control}
         self.sites: Mapping[str, Site] = {}
         self.heading = ""
         self.window = Window(f"relay play: {role}", _FPS)
@@ -125,19 +124,19 @@ def play(options: Play) -> Run | None:
     partners = load_team(others, options.vlm, options.run)
     slow = any(abilities_of(agent).pictures for agent in partners.values())
     person = _Person(role, "decision" if options.decisions else "primitive", slow)
-    team: dict[str, Agent] = {**partners, role: person}
     with closing(person.window):
         if not (options.out or options.wandb):
-            _play_episodes(person, team, episodes, None)
+            _play_episodes(person, partners, episodes, None)
             return None
-        with open_folder("play", options.run, config, team) as run:
-            _play_episodes(person, team, episodes, run)
+        with open_folder("play", options.run, config, partners) as run:
+            _play_episodes(person, partners, episodes, run)
     return run if next(run.rows(), None) else None
 
 
 def _play_episodes(
-    person: _Person, team: Mapping[str, Agent], episodes: Sequence[Episode], run: Run | None
+    person: _Person, partners: Mapping[str, Agent], episodes: Sequence[Episode], run: Run | None
 ) -> None:
+    team = {**partners, person.role: person}
     done = {row["episode"] for row in run.rows()} if run else set()
     with suppress(_Stopped):
         for number, episode in enumerate(episodes, 1):

@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from eval.analysis.episodes import episode_table, summarise
+from eval.analysis import results
+from eval.analysis.episodes import episode_table, first_effects, summarise
+from eval.reporting.caveats import TOO_SMALL, listed, noise_report
 from eval.reporting.figures import interval_plot, saved
 from eval.reporting.replay import clip
 from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
-from relay_env import Episode, WorldSpec
+from relay_env import Episode, Measure, WorldSpec
 from relay_runs.cells import Cell, number, percent, signed
 from relay_runs.folder import NoResultsError, Run
 from relay_runs.report import Media, Report, Table
 
 Conditions = Mapping[str, Mapping[str, Any]]
 
+_NEVER = "never applied"
 _CONTROLS = {
     "random": "'random' keeps the sites and norms of 'add'.",
     "other_sites": "'other sites' uses the probes of sites drawn from outside the top.",
@@ -22,15 +25,23 @@ _CONTROLS = {
 }
 
 
-def episode_report(run: Run, episodes: Sequence[Episode] | None = None) -> Report:
-    """`episodes` are those that the run plays; by default, what its options give."""
-    table, world = episode_table(run.rows()), world_of(run.options)
+def episode_report(
+    run: Run, episodes: Sequence[Episode] | None = None, baselines: bool = False
+) -> Report:
+    """`episodes` are those that the run plays, by default as its options say. With `baselines`,
+    the run is finished only once the world's baselines have played them too."""
+    episodes = list(episodes or episodes_of(run.options, run.options["episodes"]))
+    table, world = episode_table(run.rows(), episodes), world_of(run.options)
     if table.empty:
         raise NoResultsError(run)
-    episodes = list(episodes or episodes_of(run.options, run.options["episodes"]))
     summary = summarise(table, world)
     conditions = summary["conditions"]
-    groups = [name for name in world.groups if all(name in own for own in conditions.values())]
+    found = map(str, results.groups(table, world.group_by or ""))
+    groups = [
+        g
+        for g in dict.fromkeys([*world.groups, *found])
+        if all(g in own for own in conditions.values())
+    ]
     report = Report(
         f"relay {run.config['command']}: {agent_name(run)} as {table['role'].iloc[0]}",
         list(_findings(summary, world)),
@@ -40,6 +51,12 @@ def episode_report(run: Run, episodes: Sequence[Episode] | None = None) -> Repor
     )
     if (fewest := table["condition"].value_counts().min()) < len(episodes):
         report.unfinished = f"{fewest} of {len(episodes)} episodes"
+    elif baselines and (lacking := [name for name in world.baselines if name not in conditions]):
+        report.unfinished = f"{' and '.join(lacking)} have yet to play"
+    report.warnings += _warnings(conditions)
+    if (edited := table["edit"].notna() | (table["edited_steps"] > 0)).any():
+        leads = table[edited | table["condition"].eq("none")]["leads"].explode()
+        report.extend(noise_report(run, first_effects(table), leads.dropna()))
     report.blocks += _clips(run, list(conditions), episodes[:2], world)
     if len(conditions) > 1:
         series = {
@@ -49,42 +66,68 @@ def episode_report(run: Run, episodes: Sequence[Episode] | None = None) -> Repor
         figure = interval_plot(list(conditions), series, "return, with 95% intervals")
         report.blocks.append(Media("Return by condition", saved(figure, run.path, "returns")))
         if "none" in conditions:
-            report.blocks.append(_effects(conditions))
+            report.blocks.append(
+                _effects(conditions, summary.get("noise", {}).get("too_small", ()))
+            )
     return report
 
 
-def measure_cells(figures: Mapping[str, Any], world: WorldSpec) -> dict[str, Cell]:
-    """The return, then the world's measures and any other rates, by their titles."""
-    cells: dict[str, Cell] = {"return": number(figures["return"])}
-    for name in {**world.measures, **figures}:
-        measure, figure = world.measures.get(name), figures.get(name)
-        if figure and name != "return":
-            style = {"shows_n": figure["n"] != figures["return"]["n"]}
-            cells[measure.title if measure else name.replace("_", " ")] = (
-                number(figure, measure.form, **style)
-                if measure and measure.form
-                else percent(figure, **style)
-            )
-    return cells
+def _never_applied(figures: Mapping[str, Any]) -> bool:
+    return "edit" in figures["fields"] and not figures["edited_steps"]
+
+
+def _warnings(conditions: Conditions) -> Iterator[str]:
+    if idle := [name for name, figures in conditions.items() if _never_applied(figures)]:
+        yield (
+            f"The edit {_NEVER} under {listed(idle)}: no decision fell within its steps while its "
+            "event held. Those figures are the unedited agent's."
+        )
+    if repeated := [name for name, figures in conditions.items() if figures["copy"]]:
+        yield (
+            f"Under {listed(repeated)}, every episode is a copy of the first: the world and the "
+            "agents leave nothing to chance. They count as one sample, so there is no interval."
+        )
+
+
+def measure_cells(figures: Mapping[str, Any], world: WorldSpec, count: int) -> dict[str, Cell]:
+    """The return, the world's measures and any other rates. An n other than `count` is shown."""
+    cells: dict[str, Cell] = {}
+    for name, measure in ({"return": Measure("return", form=".2f"), **world.measures}).items():
+        cells[measure.title] = _cell(figures.get(name), measure.form, count)
+    others = [name for name in figures if name != "return" and name not in world.measures]
+    return cells | {name.replace("_", " "): _cell(figures[name], None, count) for name in others}
+
+
+def _cell(figure: Any, form: str | None, count: int) -> Cell:
+    shows_n = bool(figure) and figure["n"] != count
+    return number(figure, form, shows_n=shows_n) if form else percent(figure, shows_n=shows_n)
 
 
 def _outcomes(conditions: Conditions, group: str, world: WorldSpec) -> Table:
+    count = max(figures[group]["return"]["n"] for figures in conditions.values())
     lines = [
-        {"condition": name, **measure_cells(figures[group], world)}
+        {"condition": name, **measure_cells(figures[group], world, count)}
         for name, figures in conditions.items()
     ]
-    count = next(iter(conditions.values()))[group]["return"]["n"]
+    if not any(figures["outcomes"].get("success") for figures in conditions.values()):
+        lines = [{**line, "success": None} for line in lines]  # the world may have no such end
     note = (
         f"n = {count}, with 95% intervals. '-' means that no episode gave that figure."
         + "".join(
             f" {measure.title.capitalize()}: {measure.meaning}."
             for measure in world.measures.values()
+            if measure.meaning
         )
     )
-    return Table.of(world.groups.get(group, "All episodes"), lines, note, headline=True)
+    return Table.of(
+        {"all": "All episodes", **world.groups}.get(group, f"{world.group_by}: {group}"),
+        lines,
+        note,
+        headline=True,
+    )
 
 
-def _effects(conditions: Conditions) -> Table:
+def _effects(conditions: Conditions, too_small: Sequence[str]) -> Table:
     lines = [
         {
             "condition": name,
@@ -93,6 +136,7 @@ def _effects(conditions: Conditions) -> Table:
             "margin shift": signed(own.get("margin_shift"), 3),
             "KL (nats)": number(own["kl"], ".3f"),
             "probability on the answers": percent(own["answer_mass"]),
+            "caveat": _NEVER if _never_applied(own) else TOO_SMALL if name in too_small else None,
         }
         for name, own in conditions.items()
     ]
@@ -110,9 +154,9 @@ def _findings(summary: Mapping[str, Any], world: WorldSpec) -> Iterator[str]:
     if plain := conditions.get("none"):
         outcomes = ", ".join(f"{n} {end.replace('_', ' ')}" for end, n in plain["outcomes"].items())
         yield f"With no edit the return is {number(plain['all']['return'])}; outcomes: {outcomes}."
-    if "primary" in summary:
+    if "primary" in summary and not _never_applied(conditions[summary["primary"]["condition"]]):
         yield _primary(summary)
-    if "recovered" in conditions.get("bridge", {}):
+    if "recovered" in conditions.get("bridge", {}) and not _never_applied(conditions["bridge"]):
         best, plainest = world.baselines
         returns = ", ".join(
             f"{name} {number(conditions[name]['all']['return'])}"

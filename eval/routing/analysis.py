@@ -69,7 +69,8 @@ def auroc(seen: Floats, unseen: Floats) -> float:
     return float(roc_auc_score([1] * len(seen) + [0] * len(unseen), np.append(seen, unseen)))
 
 
-def summarise(margins: Margins) -> dict[str, Any]:
+def summarise(margins: Margins, floor: float = ROUNDING) -> dict[str, Any]:
+    """An effect counts as above 0 only if it is also above the noise `floor`."""
     swap, patch = margins.swap(), margins.effect("patch")
     drawn = [name for name in margins.of if margins.fields(name)["edit"] == "random"]
     randoms = [float(contrast(margins.effect(name)).mean()) for name in drawn]
@@ -95,7 +96,7 @@ def summarise(margins: Margins) -> dict[str, Any]:
         "push": margins.mean(contrast(margins.effect("push"), "yes_bias")),
         "gap_shift": _gap_shift(margins),
     }
-    summary["checks"] = checks = _checks(summary)
+    summary["checks"] = checks = _checks(summary, max(floor, ROUNDING))
     return {"verdict": _verdict(checks), **summary}
 
 
@@ -115,23 +116,25 @@ def _below(estimate: Estimate, bound: float) -> bool:
     return estimate["high"] is not None and estimate["high"] < bound
 
 
-def _checks(summary: Mapping[str, Any]) -> dict[str, bool]:
+def _checks(summary: Mapping[str, Any], floor: float) -> dict[str, bool]:
     routing: Estimate = summary["patch"]["routing"]
     cells: Sequence[Estimate] = summary["swap_by_cell"]
     return {
-        "routing_above_zero": above(routing),
+        "routing_above_zero": above(routing, floor),
         # A random subspace has no sign of its own, so it is given the better one.
         "beats_random": (routing["value"] or 0.0) > max(map(abs, summary["random"])),
         # A read-out that saturates answers a patch against its state more than one along it. That
         # alone gives a plan, or a Yes, an R above 0; the opposite shift cancels it.
         "holds_both_ways": above(
-            summary["both_ways"], max(ROUNDING, KEPT_SHARE * (routing["value"] or 0.0))
+            summary["both_ways"], max(floor, KEPT_SHARE * (routing["value"] or 0.0))
         ),
-        "swap_above_zero": above(summary["swap"]["routing"]),
-        "controls_move": above(summary["every_site"]) and above(summary["push"]),
+        "swap_above_zero": above(summary["swap"]["routing"], floor),
+        "controls_move": all(above(summary[name], floor) for name in ("every_site", "push")),
         "small_share": _below(summary["share"], SMALL_SHARE),
         "decodable": above(summary["decoding"], 0.5),
-        "swap_negligible": all(above(c, -NEGLIGIBLE) and _below(c, NEGLIGIBLE) for c in cells),
+        "swap_negligible": all(
+            above(c, floor - NEGLIGIBLE) and _below(c, NEGLIGIBLE - floor) for c in cells
+        ),
     }
 
 

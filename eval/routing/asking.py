@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from agents import Agent, Decision, Placed, Request
-from agents.protocol import Memory, abilities_of, control_of, shown
+from agents.protocol import Memory, abilities_of, control_of, watched
 from interventions.recording import Moment, gathered
 from probes import Activations
 from relay_env import InputError, Question
@@ -31,10 +31,7 @@ class Asker:
         return abilities_of(self.agent).questions
 
     def memory(self, clip: Clip) -> Memory:
-        memory = self.agent.start(self.role)
-        for view in clip:
-            [memory] = self.agent.observe([memory], [shown(self.agent, view, view.truth or {})])
-        return memory
+        return watched(self.agent, self.role, clip)
 
     def _asked(self, pair: Pair, question: Question) -> Question:
         own = pair.turns[control_of(self.agent)].question

@@ -55,6 +55,16 @@ class Patcher:
             found.append({site: g / length for site, g in decision.gradients.items() if length})
         return found
 
+    def samples(self, pair: Pair) -> list[Request]:
+        """A pair's clips under the patch, in two cells: for the noise floor."""
+        memories = [self.asker.memory(clip) for clip in (pair.seen, pair.unseen)]
+        seen, unseen = self.asker.agent.decide(
+            self.asker.belief(pair, memories, record=self.probes.top)
+        )
+        gap = coordinates(self.probes, seen.activations, unseen.activations)
+        shift = Shift({site: gap[site] * unit for site, unit in self._subspaces["patch"].items()})
+        return edited(self.asker.cells(pair, memories)[::2], [shift] * len(CELLS))
+
     def rows(self, pairs: Sequence[Pair]) -> list[Row]:
         return [row for pair in pairs for row in self._rows(pair)]
 

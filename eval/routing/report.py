@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from eval.probing.report import probe_report
+from eval.reporting.caveats import noise_of, noise_report
 from eval.reporting.figures import COLOURS, MARKERS, new_figure, saved
 from eval.routing import analysis as verdict
 from eval.routing.analysis import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
@@ -41,7 +42,7 @@ def routing_report(run: Run) -> Report:
     margins, options = Margins(run.rows()), run.options
     if not margins.rows:
         raise NoResultsError(run)
-    summary = summarise(margins)
+    summary = summarise(margins, (noise_of(run) or {}).get("effect", 0.0))
     report = Report(
         f"relay routing: {agent_name(run)} as {options['role']}",
         _findings(summary),
@@ -67,6 +68,8 @@ def routing_report(run: Run) -> Report:
         )
         figure = saved(_map(summary["layers"], layers), run.path, "layers")
         report.blocks.append(Media("Where the effect passes", figure, note))
+    effects = {name: float(abs(margins.effect(name)).mean()) for name in ("patch", "push")}
+    report.extend(noise_report(run, effects, margins.of["none"]))
     report.extend(replace(probe_report(run, headline=False), findings=[]))
     return report
 

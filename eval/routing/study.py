@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 
 from agents import Agent, VLMOptions
+from agents.protocol import abilities_of
 from eval.probing.study import fitted_from
 from eval.routing.asking import Asker
 from eval.routing.layers import layer_rows, layer_swaps
 from eval.routing.patching import MIN_RANDOM, Patcher, conditions
 from eval.setup.episodes import pairs_of, stored_with_world, world_of
 from eval.setup.folders import open_folder
+from eval.setup.noise import measure_noise
 from eval.setup.options import RunOptions, WorldOptions
-from eval.setup.teams import cast, load_team
+from eval.setup.teams import cast_alone, load_team
+from eval.setup.twins import check_pairs
 from interventions.recording import sites_of
 from relay_env import InputError
 from relay_env.errors import require_int
@@ -63,19 +66,21 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
     """An `agent` that is already loaded takes the place of `options.agent`, which then names it."""
     test, config = options.test, stored_with_world(options)
     role, quiz = config["role"], world_of(config).questions(config["role"])
-    config["agent"] = {role: cast(options.agent, config)[role]}
-    if options.vlm.readout == "generate":
-        raise InputError("the test needs the answer's margin, so use --readout score")
+    config["agent"] = cast_alone(options.agent, config)
     tested = pairs_of(config, test.pairs, "test")
     recorded = pairs_of(config, test.probe_pairs, "fit")
-    agent = agent or load_team(config["agent"], options.vlm, options.run)[role]
-    asker, sites = Asker(agent, role, quiz), sites_of(agent, test.kind)
+    team = {role: agent} if agent else load_team(config["agent"], options.vlm, options.run)
+    sites, warnings = sites_of(team[role], test.kind), check_pairs(team[role], tested, role)
+    if not abilities_of(team[role]).margins:
+        raise InputError("the test needs the answer's margin, so use --readout score")
     if test.top is not None:
         require_int("top", test.top, 1, len(sites))
-    config["kind"] = kind = agent.sites[sites[0]].kind
+    config["kind"] = kind = team[role].sites[sites[0]].kind
 
-    with open_folder("routing", options.run, config, {role: agent}) as run:
-        size = options.run.batch_size
+    with open_folder("routing", options.run, config, team) as run:
+        for warning in warnings:
+            run.warn(warning)
+        asker, size = Asker(agent := team[role], role, quiz), options.run.batch_size
         probes = fitted_from(
             run,
             {pair.name: pair for pair in recorded},
@@ -84,6 +89,7 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
             top=test.top,
         )
         patcher = Patcher(asker, probes, recorded[0], test.random, options.run.seed)
+        measure_noise(run, agent, lambda: patcher.samples(recorded[0]))
         fill(
             run,
             "Patching pairs",

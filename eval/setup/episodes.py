@@ -1,35 +1,93 @@
 """From a run's stored options to its world, its episodes and its pairs."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import yaml
 
 from eval.setup.options import WorldOptions, stored
 from relay_env import Episode, WorldSpec
-from relay_env.errors import require_known
+from relay_env.errors import InputError, require_known
+from relay_env.importing import names_code, source_checksum
 from relay_env.pairs import Pair
-from relay_env.worlds import DEFAULT, spec_of
+from relay_env.world import EXPERT
+from relay_env.worlds import DEFAULT, WORLDS, spec_of
+from relay_runs.files import user_path
+from relay_runs.nesting import run_at
+from relay_runs.progress import say
 
 Options = Mapping[str, Any]
 """A run's stored options."""
 
 # The settings that have a flag of their own, each with the value at which it changes nothing.
 _FLAGS = {**stored(WorldOptions()), "layout": None, "slip": None}
+_FOR_OUTSIDE_CLIENTS = ("obs", "render_mode", "frame_size")
 
 
 def stored_with_world(options: Any) -> dict[str, Any]:
-    """`stored(options)`, with the role settled, and with the files that settings name."""
+    """`stored(options)`, with the world, its settings and the role settled.
+
+    A run keeps the content of any file that a setting names, and a checksum of a user's own world.
+    """
     config = stored(options)
-    for name, content in spec_of(options.world.world).embedded.items():
-        if config.get(name) is not None:
-            config[name] = content(config[name])
+    if "world" not in config and (trained_in := _world_of_agent(config.get("agent", ()))):
+        say(f"The agent was trained in {trained_in}, so that is the world.")
+        config["world"] = trained_in
+    world = spec_of(config.get("world", DEFAULT))
+    if "set" in config:
+        config["set"] = _settings(config["set"], world)
+    for given in (config, config.get("set", {})):
+        for name, content in world.embedded.items():
+            if given.get(name) is not None:
+                given[name] = content(given[name])
+    if names_code(world.name):
+        config["world_source"] = source_checksum(world.name)
     return {**config, "role": world_of(config).role(options.role)}
+
+
+def _world_of_agent(agent: str | Sequence[str]) -> str | None:
+    """The world of a trained agent that has no role in the default one."""
+    for name in [agent] if isinstance(agent, str) else agent:
+        run = run_at(user_path(re.sub(r"^\w+=", "", name)))
+        if run and run.options.get("role") not in spec_of(DEFAULT).roles:
+            return world if (world := run.options.get("world")) in list(WORLDS) else None
+    return None
+
+
+def _settings(arguments: Sequence[str], world: WorldSpec) -> dict[str, Any]:
+    """Values are written as in YAML, and `None` as in Python too."""
+    found: dict[str, Any] = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        name = key.replace("-", "_")
+        if not equals or name in found:
+            raise InputError(f"--set takes KEY=VALUE, with each key once; not {argument!r}")
+        if name in _FOR_OUTSIDE_CLIENTS and world.name in WORLDS and name in world.settings:
+            raise InputError(
+                f"{name} shapes only what outside clients get from the env, and would change "
+                "nothing here. Each agent takes the form that it needs; see --frame-size"
+            )
+        try:
+            value = text if "\n" in text else yaml.safe_load(text)
+            found[name] = None if text == "None" else json.loads(json.dumps(value))
+        except (yaml.YAMLError, TypeError):
+            found[name] = text
+        if re.fullmatch(r"[-+]?[\d.]+[eE][-+]?\d+", text):  # YAML 1.1 takes 1e-3 for text
+            found[name] = float(text)
+    return dict(sorted(found.items()))
 
 
 def settings_of(options: Options) -> dict[str, Any]:
     """The world's settings that the run changes."""
-    return {
+    flags = {
         name: options[name] for name in _FLAGS if options.get(name, _FLAGS[name]) != _FLAGS[name]
     }
+    if twice := flags.keys() & options.get("set", {}):
+        raise InputError(f"{twice.pop()} is given both by its own flag and by --set")
+    return flags | dict(options.get("set", {}))
 
 
 def world_of(options: Options) -> WorldSpec:
@@ -37,7 +95,11 @@ def world_of(options: Options) -> WorldSpec:
 
 
 def episodes_of(options: Options, count: int, split: str = "test") -> list[Episode]:
-    return world_of(options).episodes(count, split, options["seed"], options["role"])
+    """With a `test_seed`, runs share their test episodes, and still sample their own actions."""
+    own = options["seed"]
+    seed = options.get("test_seed", own) if split == "test" else own
+    episodes = world_of(options).episodes(count, split, seed, options["role"])
+    return episodes if seed == own else [replace(e, chance=own + 1) for e in episodes]
 
 
 def pairs_of(options: Options, count: int, split: str) -> list[Pair]:
@@ -46,5 +108,7 @@ def pairs_of(options: Options, count: int, split: str) -> list[Pair]:
 
 def require_label(options: Options, label: str | None) -> None:
     if label is not None:
-        world = world_of(options)
-        require_known(f"a label of {world.name}", label, world.needed("labels", "this option"))
+        world, [episode] = world_of(options), episodes_of(options, 1)
+        if not (labels := episode.start().labels(options["role"])).keys() - {EXPERT}:
+            world.needed("labels", f"the label {label!r}")
+        require_known(f"a label of {world.name}", label, labels)

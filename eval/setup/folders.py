@@ -1,39 +1,76 @@
 """Opening a study's run folder, and keeping small results in it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from agents import Agent
 from agents.protocol import identity_of
 from eval.setup.options import RunOptions
+from eval.setup.teams import Team
 from relay_runs.files import read_json, write_json
 from relay_runs.folder import FORMAT_VERSION, Run, default_path, open_run
+from relay_runs.identity import changes, deciding
+from relay_runs.nesting import run_at
 from relay_runs.progress import say
 from relay_runs.work import produce
 
+Identities = Mapping[str, Mapping[str, Any]]
 
+
+@contextmanager
 def open_folder(
     command: str, run: RunOptions, options: Mapping[str, Any], team: Mapping[str, Agent]
-) -> AbstractContextManager[Run]:
-    """Start a run of this team, or resume it."""
-    return started(command, run, options, {role: identity_of(team[role]) for role in team})
+) -> Iterator[Run]:
+    """Start a run of this team, or resume it. Take agents from the team only afterwards: one may
+    be loaded anew, in the dtype that the run began with."""
+
+    def identities() -> Identities:
+        if isinstance(team, Team):
+            return team.identities()
+        return {role: identity_of(agent) for role, agent in team.items()}
+
+    out = run.out or _default_folder(command, options, identities())
+    if isinstance(team, Team) and (begun := run_at(out)):
+        team.keep_dtype(begun)
+    with started(command, replace(run, out=out), options, identities()) as opened:
+        for warning in dict.fromkeys(team.warnings) if isinstance(team, Team) else ():
+            opened.warn(warning)
+        yield opened
 
 
 @contextmanager
 def started(
-    command: str,
-    run: RunOptions,
-    options: Mapping[str, Any],
-    agents: Mapping[str, Mapping[str, Any]],
+    command: str, run: RunOptions, options: Mapping[str, Any], agents: Identities
 ) -> Iterator[Run]:
-    """The same, from the agents' identities. Other weights count as other options."""
-    weights = {role: agent["weights"] for role, agent in agents.items() if "weights" in agent}
-    options = {**options, "weights": weights}
-    path = run.out or default_path(command, options)
-    with open_run(path, command, options, agents) as opened:
+    """The same, from the agents' identities."""
+    path = run.out or _default_folder(command, options, agents)
+    with open_run(path, command, _with_weights(options, agents), agents) as opened:
         say(f"Run folder: {path}")
         yield opened
+
+
+def _with_weights(options: Mapping[str, Any], agents: Identities) -> dict[str, Any]:
+    """Other weights under the same name count as other options."""
+    weights = {role: agent["weights"] for role, agent in agents.items() if "weights" in agent}
+    return {**options, "weights": weights}
+
+
+def _default_folder(command: str, options: Mapping[str, Any], agents: Identities) -> Path:
+    """The options' own folder. If another agent has begun that, the agents name the folder too."""
+    options = _with_weights(options, agents)
+    usual = default_path(command, options)
+    if not (begun := run_at(usual)):
+        return usual
+    # Whatever `auto` means on this hardware, the run is the same one.
+    earlier = {role: {**agent, "dtype": None} for role, agent in begun.config["agents"].items()}
+    now = {role: {**agent, "dtype": None} for role, agent in agents.items()}
+    if not (others := list(changes({**begun.config, "agents": earlier}, now))):
+        return usual
+    say(f"{usual} holds a run of another agent ({others[0]}), so this one has its own folder.")
+    return default_path(command, {**options, "agents": {r: deciding(now[r]) for r in now}})
 
 
 def kept(run: Run, description: str, name: str, make: Callable[[], Any]) -> dict[str, Any]:

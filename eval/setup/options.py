@@ -10,9 +10,10 @@ from relay_runs.files import user_path
 from relay_runs.hardware import gpus
 
 DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+STRONGEST = 1_000_000  # of an edit
 
 # These change how results are reached or shown, and not what they are.
-_FREE = {"device", "engine", "out", "wandb", "batch_size"}
+FREE = {"device", "engine", "out", "wandb", "batch_size"}
 
 ADDED = {"added": True}
 """Field metadata for an option that a released command gained. At its default it is not stored, so
@@ -40,13 +41,19 @@ class RunOptions:
 @dataclass(frozen=True)
 class WorldOptions:
     world: str = field(default=DEFAULT, metadata=ADDED)
-    """The world to play: chain, recall, tmaze, tmaze3 or signalling."""
+    """The world to play: chain, recall, tmaze, tmaze3 or signalling; or module:factory for a
+    Gymnasium or PettingZoo env of your own."""
     view_radius: int = 5
     """How far an agent sees in Relay Chain."""
     grace: int | None = 8
     """Steps from a crossing until the lever springs back; None for never."""
     max_cycles: int = 96
     """Steps until an episode of Relay Chain times out."""
+    set: tuple[str, ...] = field(default=(), metadata=ADDED)
+    """Any settings of the world, as KEY=VALUE, such as delay=9."""
+    test_seed: int | None = field(default=None, metadata=ADDED)
+    """Picks the held-out episodes, so that runs with different seeds can share them. By default
+    --seed does."""
 
 
 def stored(options: Any) -> dict[str, Any]:
@@ -57,6 +64,6 @@ def stored(options: Any) -> dict[str, Any]:
         unused = option.metadata == ADDED and value == option.default
         if is_dataclass(value):
             found |= stored(value)
-        elif option.name not in _FREE and not unused:
+        elif option.name not in FREE and not unused:
             found[option.name] = str(value) if isinstance(value, Path) else value
     return found

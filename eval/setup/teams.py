@@ -1,17 +1,71 @@
 """From `--agent` arguments to the agents of each role."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import agents
 from agents import Agent, VLMOptions
-from agents.protocol import abilities_of
+from agents.protocol import abilities_of, identity_of
 from eval.setup.episodes import Options, world_of
 from eval.setup.options import RunOptions
 from relay_env import InputError
 from relay_env.errors import require_choice
+from relay_env.importing import names_code, source_checksum
+from relay_env.worlds import DEFAULT
+from relay_runs.files import user_path
 from relay_runs.folder import Run
+from relay_runs.nesting import run_at
+
+DEFAULT_AGENT = ("oracle",)
+# An agent without a model runs as these say anyway.
+_TRUE_OF_ANY_AGENT = {"device": "cpu", "dtype": "float32"}
+# These only size a model's work, so a command that serves several agents may keep them.
+_SIZES = ("frames", "frame_size", "max_new_tokens", "engine")
+
+
+class Team(dict[str, Agent]):
+    """Each role's agent. A model that plays several roles is loaded once.
+
+    `warnings` go into the run's folder when that is opened.
+    """
+
+    def __init__(self, names: Mapping[str, str], vlm: VLMOptions) -> None:
+        self.names, self._vlm = dict(names), vlm
+        self.warnings: list[str] = []
+        self._load(vlm)
+
+    def _load(self, vlm: VLMOptions) -> None:
+        self.clear()  # two copies of a large model may not fit
+        loaded = {
+            name: agents.load(name, **asdict(vlm)) for name in dict.fromkeys(self.names.values())
+        }
+        self.update({role: loaded[name] for role, name in self.names.items()})
+
+    def keep_dtype(self, run: Run) -> None:
+        """A run that moves to other hardware keeps the dtype that it began with."""
+        wanted = _resumed(self._vlm, run)
+        dtypes = {identity_of(agent).get("dtype", wanted.dtype) for agent in self.values()}
+        if wanted.dtype != "auto" and dtypes != {wanted.dtype}:
+            self._load(wanted)
+
+    def identities(self) -> dict[str, dict[str, Any]]:
+        """An agent from a user's own code is also known by that code."""
+        return {
+            role: identity_of(self[role])
+            | ({"source": source_checksum(name)} if _is_code(name) else {})
+            for role, name in self.names.items()
+        }
+
+
+def _is_code(name: str) -> bool:
+    return names_code(name) and not user_path(name).exists()
+
+
+def _resumed(vlm: VLMOptions, run: Run | None) -> VLMOptions:
+    begun = run.config["agents"].values() if run and vlm.dtype == "auto" else ()
+    return next((replace(vlm, dtype=agent["dtype"]) for agent in begun if "dtype" in agent), vlm)
 
 
 def cast(arguments: Sequence[str], options: Options, everyone: bool = False) -> dict[str, str]:
@@ -19,7 +73,7 @@ def cast(arguments: Sequence[str], options: Options, everyone: bool = False) -> 
     named: dict[str | None, str] = {}
     world = world_of(options)
     for argument in arguments:
-        match = re.fullmatch(r"(\w+)=(.*)", argument)
+        match = re.fullmatch(r"([\w-]+)=(.*)", argument)
         role, name = match.groups() if match else (None if everyone else options["role"], argument)
         if match:
             require_choice("the role before '='", role, world.roles)
@@ -28,40 +82,86 @@ def cast(arguments: Sequence[str], options: Options, everyone: bool = False) -> 
                 f"--agent names two agents for {role or 'all roles'}: {named[role]} and {name}"
             )
         named[role] = name
+    if arguments is DEFAULT_AGENT:
+        named[None] = world.baselines[0]
+    if "oracle" in named.values() and "oracle" not in world.baselines:
+        world.needed("expert", "the oracle")
     return {role: named.get(role, named.get(None, world.baselines[0])) for role in world.roles}
 
 
-def load_team(names: Mapping[str, str], vlm: VLMOptions, run: RunOptions) -> dict[str, Agent]:
-    """A model that plays several roles is loaded once."""
-    options = asdict(_resumed(vlm, run))
-    loaded = {name: agents.load(name, **options) for name in dict.fromkeys(names.values())}
-    return {role: loaded[name] for role, name in names.items()}
+def cast_alone(arguments: Sequence[str], options: Options) -> dict[str, str]:
+    """For a study in which one agent only watches, so that a partner would have no part."""
+    role, names = options["role"], cast(arguments, options)
+    if len(arguments) != 1 or arguments[0].partition("=")[0] in names.keys() - {role}:
+        raise InputError(f"only {role} has a part in this command; give --agent one name, for it")
+    return {role: names[role]}
+
+
+def load_team(
+    names: Mapping[str, str], vlm: VLMOptions, run: RunOptions, usual: VLMOptions | None = None
+) -> Team:
+    """An option that differs from the command's `usual` ones must be of use to some agent."""
+    team = Team(names, _resumed(vlm, run_at(run.out) if run.out else None))
+    team.warnings += _unused(team, vlm, usual or VLMOptions())
+    team.warnings += filter(None, (_stopped_early(names[role], team[role]) for role in names))
+    return team
+
+
+def _unused(team: Team, vlm: VLMOptions, usual: VLMOptions) -> Iterator[str]:
+    given = {name: value for name, value in asdict(vlm).items() if value != getattr(usual, name)}
+    identities = [identity_of(a) | {"control": abilities_of(a).control} for a in team.values()]
+    # A model reports the device, dtype, engine and revision that it settled on.
+    models = [own for own in identities if own.keys() >= asdict(vlm).keys()]
+    if models and vlm.readout == "generate" and "temperature" in given:
+        raise InputError("replies are always greedy, so --temperature needs --readout score")
+    for name, value in given.items():
+        flag, who = f"--{name.replace('_', '-')}", " or ".join(dict.fromkeys(team.names.values()))
+        if name == "max_new_tokens" and models and vlm.readout == "score":
+            yield f"{flag} has no effect, since the score read-out writes no reply."
+        elif models or any(own.get(name) == value for own in (*identities, _TRUE_OF_ANY_AGENT)):
+            continue
+        elif name in _SIZES:
+            yield f"{flag} has no effect on {who}."
+        else:
+            raise InputError(
+                f"{flag} {value} is for a model, and {who} cannot obey it; leave it out"
+            )
+
+
+def _stopped_early(name: str, agent: Agent) -> str | None:
+    """A training that was stopped leaves a policy that loads like a finished one."""
+    progress, run = getattr(agent, "progress", {}), run_at(user_path(name))
+    step, steps = progress.get("step", 0), progress.get("steps", run and run.options.get("steps"))
+    if not (progress and steps and step < steps):
+        return None
+    return (
+        f"{name} is not fully trained: its training stopped at step {step:,} of {steps:,} "
+        f"({step / steps:.0%}). Run its command again to finish it."
+    )
 
 
 def load_everyone(
     arguments: Sequence[str], options: Options, vlm: VLMOptions, run: RunOptions
-) -> tuple[dict[str, str], dict[str, Agent]]:
-    """The names and the agents, where a bare name plays every role that its agent can."""
-    names, world = cast(arguments, options, everyone=True), world_of(options)
-    team, named = load_team(names, vlm, run), {argument.split("=")[0] for argument in arguments}
+) -> Team:
+    """A bare name plays every role that its agent can."""
+    world = world_of(options)
+    team = load_team(cast(arguments, options, everyone=True), vlm, run)
+    named = {argument.split("=")[0] for argument in arguments}
     for role, agent in list(team.items()):
-        able = abilities_of(agent).roles or world.roles
+        able, name = abilities_of(agent).roles or world.roles, team.names[role]
         if not set(able) & set(world.roles):
             raise InputError(
-                f"{names[role]} plays {', '.join(able)}, and {world.name} has no such role; "
-                "choose another --world"
+                f"{name} plays {', '.join(able)}, and {world.name} has no such role; choose "
+                "another --world"
             )
         if role not in named and role not in able:
-            names[role], team[role] = world.baselines[0], agents.load(world.baselines[0])
-    return names, team
-
-
-def _resumed(vlm: VLMOptions, run: RunOptions) -> VLMOptions:
-    """A run that moves to other hardware keeps the dtype that it began with."""
-    if vlm.dtype != "auto" or not run.out or not (run.out / "config.json").is_file():
-        return vlm
-    begun = Run.read(run.out).config["agents"].values()
-    return next((replace(vlm, dtype=agent["dtype"]) for agent in begun if "dtype" in agent), vlm)
+            team.names[role], team[role] = world.baselines[0], agents.load(world.baselines[0])
+        elif (trained := run_at(user_path(name))) and trained.options.get(
+            "world", DEFAULT
+        ) != world.name:
+            home = trained.options.get("world", DEFAULT)
+            team.warnings.append(f"{name} was trained in {home}, and plays in {world.name} here.")
+    return team
 
 
 def agent_name(run: Run) -> str:

@@ -60,6 +60,7 @@ def steering_scores(table: pd.DataFrame) -> dict[str, Any]:
     by_condition = results.groups(table)
     conditions = {
         name: {
+            "edit": rows["edit"].fillna("").iloc[0],
             "margin_shift": results.change(table, "margin", name, "none"),
             "sss": _by_signal(rows, "right"),
             **{figure: results.mean(rows, figure) for figure in ("right", "kl", "answer_mass")},

@@ -6,9 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from eval.analysis.episodes import first_effects
 from eval.probing.report import probe_report
+from eval.reporting.caveats import damage, noise_report
 from eval.reporting.figures import interval_plot, saved
 from eval.signalling.analysis import steering_scores
+from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_runs.cells import number, percent, signed
 from relay_runs.folder import Run
@@ -34,17 +37,22 @@ def reading_report(run: Run, steered: pd.DataFrame) -> Report:
         plot = Media("The steered choice", saved(figure, run.path, "steering"))
         blocks: list[Table | Media] = [_effects(conditions), plot]
         report.extend(Report("", _findings(summary["swings"]), blocks, {"steering": summary}))
+        report.extend(noise_report(run, first_effects(steered), steered["margin"].astype(float)))
+        kls = [own["kl"]["value"] or 0 for own in conditions.values() if own["edit"] == "random"]
+        if sign := damage(ProbeSet.load(run.path), run.options["alpha"], max(kls, default=0), None):
+            report.warnings.append(sign)
     return report
 
 
 def _probes(run: Run) -> Report:
     report = probe_report(run, headline=False)
     found = report.summary["probes"]
+    score = {name: percent(estimate) for name, estimate in found["intervals"].items()}
     report.findings = [
         f"Decoding the signalled side on {found['test_samples']} frames with held-out poses: "
-        f"{found['reader']:.0%} with one probe over many heads, {found['best_site']:.0%} at the "
-        f"best head, {found['shuffled_labels']:.0%} with shuffled labels. The text of the prompt "
-        f"never varies. Raw pixels give {found['pixels']:.0%}: the signal is in view, so this "
+        f"{score['reader']} with one probe over many heads, {score['best_site']} at the "
+        f"best head, {score['shuffled_labels']} with shuffled labels. The text of the prompt "
+        f"never varies. Raw pixels give {score['pixels']}: the signal is in view, so this "
         "shows perception, and not a belief."
     ]
     note = " A family is a pose of the Subject's with its mirror image, and each frame counts once."

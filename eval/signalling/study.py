@@ -1,6 +1,5 @@
 """`relay signal`: pairings in the signalling game, channel ablations, probes and steering."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -8,7 +7,7 @@ from agents import Condition, VLMOptions
 from agents.protocol import abilities_of
 from eval.rollout.episodes import play
 from eval.setup.folders import open_folder
-from eval.setup.options import RunOptions, stored
+from eval.setup.options import STRONGEST, RunOptions, stored
 from eval.setup.teams import cast, load_team
 from eval.signalling.pairings import REFERENCE, Pairing, pairings
 from relay_env.errors import InputError, require_int
@@ -17,6 +16,7 @@ from relay_env.signalling.rules import PARTICIPANT
 from relay_runs.folder import Run
 
 MIN_PROBE_EPISODES = 16
+_PLAYER = VLMOptions(control="primitive", frames=1)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Signalling:
     random: int = 5
     """How many random directions stand beside the edit."""
     run: RunOptions = field(default_factory=RunOptions)
-    vlm: VLMOptions = field(default_factory=lambda: VLMOptions(control="primitive", frames=1))
+    vlm: VLMOptions = _PLAYER
 
     def __post_init__(self) -> None:
         if require_int("episodes", self.episodes, 2) % 2:
@@ -51,8 +51,8 @@ class Signalling:
             )
         require_int("probe_episodes", self.probe_episodes, MIN_PROBE_EPISODES)
         require_int("random", self.random, 0, 1000)
-        if not 0 < self.alpha < math.inf:
-            raise InputError(f"--alpha must be a finite number above 0, not {self.alpha}")
+        if not 0 < self.alpha <= STRONGEST:
+            raise InputError(f"--alpha must be above 0 and at most {STRONGEST:,}, not {self.alpha}")
 
 
 def signal(options: Signalling) -> Run:
@@ -60,7 +60,7 @@ def signal(options: Signalling) -> Run:
     config = {**stored(options), "world": "signalling", "role": PARTICIPANT}
     config["agent"] = names = cast([*options.agent, *bare], config, everyone=True)
     Pairing(REFERENCE, REFERENCE).episodes(config)  # bad settings are refused before a model loads
-    team = load_team(names, options.vlm, options.run)
+    team = load_team(names, options.vlm, options.run, _PLAYER)
     for role, agent in team.items():
         if agent.sites and not abilities_of(agent).text:
             raise InputError(

@@ -1,17 +1,18 @@
 """The conditions of a steering run: each strength with both signs, beside its controls."""
 
-import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from typing import Any, Literal
 
-from agents import NO_EDIT, Agent, Condition
+from agents import NO_EDIT, Agent, Condition, Request
 from agents.protocol import abilities_of
 from eval.setup.conditions import conditions_along
 from eval.setup.episodes import episodes_of
 from eval.setup.folders import kept
+from eval.setup.noise import measure_noise, under
+from eval.setup.options import STRONGEST
+from eval.steering.axes import Axes, span
 from interventions import Shift
 from interventions.bridging import calibration_requests, margins
 from probes import ProbeSet
@@ -39,63 +40,91 @@ class SteerOptions:
     """Edit only while this label is true."""
 
     def __post_init__(self) -> None:
-        if not all(map(math.isfinite, (*self.alpha, *self.remove))):
-            raise InputError("--alpha and --remove take finite numbers")
+        if not all(abs(strength) <= STRONGEST for strength in (*self.alpha, *self.remove)):
+            raise InputError(
+                f"--alpha and --remove take finite numbers up to {STRONGEST:,} in size"
+            )
         require_int("random", self.random, 0, 1000)
         require_int("validation_episodes", self.validation_episodes, 1)
         self.window()
 
     def window(self) -> range | None:
-        if self.steps is None:
-            return None
-        match = re.fullmatch(r"([0-9]*):([0-9]*)", self.steps)
-        if not match or not (window := range(int(match[1] or 0), int(match[2] or 2**31))):
-            raise InputError(
-                f"--steps must be START:STOP with START below STOP, not {self.steps!r}"
-            )
-        return window
+        return None if self.steps is None else span("--steps", self.steps)
 
 
 def conditions_of(
-    run: Run, agent: Agent, probes: ProbeSet, options: SteerOptions
+    run: Run, agent: Agent, probes: ProbeSet | Axes, options: SteerOptions
 ) -> list[Condition]:
-    where: dict[str, Any] = {"role": run.options["role"], "tokens": options.tokens}
-    where |= {"steps": options.window(), "event": options.event}
-    along: Callable[..., list[Condition]] = partial(conditions_along, probes, **where)
-    sizes, seed = sorted(set(map(abs, options.alpha)) - {0}), 1000 * run.options["seed"]
-    alphas = [sign * size for size in sizes for sign in (-1, 1)]
-    added = along("add", alphas, "add {alpha:+g}")
-    found = [NO_EDIT, *added]
-    for draw in range(options.random):
-        name, fields = "random {alpha:+g} #{draw}", {"draw": draw + 1}
-        found += along("random", alphas, name, seed=seed + draw, fields=fields)
-    found += along("other_sites", alphas, "other sites {alpha:+g}", seed=seed)
-    if abilities_of(agent).margins:
-        found += _offsets(run, agent, added, options)
-    return found + along("remove", dict.fromkeys(options.remove), "remove {alpha:g}")
+    """No edit, then each axis's edits and controls. It also measures the run's noise floor."""
+    role = run.options["role"]
+
+    @cache
+    def requests() -> list[Request]:
+        episodes = episodes_of(run.options, options.validation_episodes, "validation")
+        return calibration_requests(agent, episodes, role)
+
+    found = [NO_EDIT]
+    for axis, own in ({None: probes} if isinstance(probes, ProbeSet) else probes).items():
+        edits, removals = _along(own, axis, options, role, 1000 * run.options["seed"])
+        offsets = _offsets(run, agent, edits, requests, axis) if abilities_of(agent).margins else []
+        found += [*edits, *offsets, *removals]
+    measure_noise(run, agent, lambda: under(requests(), found))
+    return found
+
+
+def _along(
+    probes: ProbeSet, axis: str | None, options: SteerOptions, role: str, seed: int
+) -> tuple[list[Condition], list[Condition]]:
+    """The additions with their controls, and the removals."""
+
+    def along(edit: str, strengths: Iterable[float], tail: str, draw: int = 0) -> list[Condition]:
+        return conditions_along(
+            probes,
+            edit,
+            strengths,
+            edit.replace("_", " ") + " {axis}" * bool(axis) + tail,
+            seed=seed + max(0, draw - 1),
+            fields={name: value for name, value in (("axis", axis), ("draw", draw)) if value},
+            role=role,
+            tokens=options.tokens,
+            steps=options.window(),
+            event=options.event,
+        )
+
+    alphas = [
+        sign * size for size in sorted(set(map(abs, options.alpha)) - {0}) for sign in (-1, 1)
+    ]
+    found = along("add", alphas, " {alpha:+g}")
+    for draw in range(1, options.random + 1):
+        found += along("random", alphas, " {alpha:+g} #{draw}", draw)
+    found += along("other_sites", alphas, " {alpha:+g}")
+    return found, along("remove", dict.fromkeys(options.remove), " {alpha:g}")
 
 
 def _offsets(
-    run: Run, agent: Agent, added: Sequence[Condition], options: SteerOptions
+    run: Run,
+    agent: Agent,
+    conditions: Sequence[Condition],
+    requests: Callable[[], list[Request]],
+    axis: str | None,
 ) -> list[Condition]:
     """Each edit's mean effect on the margin, as the constant that it has to do better than."""
-    names = [f"{condition.fields['alpha']:+g}" for condition in added]
+    added = {f"{own.fields['alpha']:+g}": own for own in conditions if own.fields["edit"] == "add"}
 
     def measure() -> dict[str, Any]:
-        episodes = episodes_of(run.options, options.validation_episodes, "validation")
-        requests = calibration_requests(agent, episodes, run.options["role"])
-        edits = [Shift({}), *(condition.edits[0] for condition in added)]
-        found = margins(agent, requests, edits, options.tokens)
-        return {"offsets": dict(zip(names, (found[1:] - found[0]).mean(1).tolist(), strict=True))}
+        edits = [Shift({}), *(condition.edits[0] for condition in added.values())]
+        found = margins(agent, requests(), edits, conditions[0].tokens if conditions else "last")
+        return {"offsets": dict(zip(added, (found[1:] - found[0]).mean(1).tolist(), strict=True))}
 
-    offsets = kept(run, "Measuring the offsets", "offsets.json", measure)["offsets"]
+    file = "-".join(filter(None, ("offsets", axis))) + ".json"
+    offsets = kept(run, "Measuring the offsets", file, measure)["offsets"]
     return [
         replace(
             condition,
-            name=f"offset {name}",
+            name=" ".join(filter(None, ("offset", axis, alpha))),
             edits=(),
-            offset=offsets[name],
+            offset=offsets[alpha],
             fields={**condition.fields, "edit": "offset"},
         )
-        for name, condition in zip(names, added, strict=True)
+        for alpha, condition in added.items()
     ]

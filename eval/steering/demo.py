@@ -8,8 +8,9 @@ from eval.setup.episodes import episodes_of, require_label, stored_with_world
 from eval.setup.folders import open_folder
 from eval.setup.options import DEMO_MODEL, RunOptions, WorldOptions
 from eval.setup.teams import cast, load_team
+from eval.setup.twins import check_recordings
 from eval.steering.conditions import SteerOptions
-from eval.steering.study import steered
+from eval.steering.study import require_tokens, steered
 from interventions.recording import sites_of
 from relay_env.errors import require_int
 from relay_runs.folder import Run
@@ -43,7 +44,12 @@ def demo(options: Demo, agent: Agent | None = None) -> Run:
     recorded = episodes_of(config, options.probe_episodes, "fit")
     team = {role: agent} if agent else load_team(config["agent"], options.vlm, options.run)
     sites_of(team[role], None)
+    require_tokens(team[role], options.steer)
+    require_label(config, ProbeOptions.label)
+    warnings = check_recordings(team[role], recorded, role, ProbeOptions.label)
     with open_folder("demo", options.run, config, team) as run:
+        for warning in warnings:
+            run.warn(warning)
         probes = fitted(run, team[role], recorded, ProbeOptions(), options.run.batch_size)
         steered(run, team, probes, options.steer, options.run.batch_size)
     return run

@@ -23,8 +23,9 @@ def dose_response(
 ) -> list[Media]:
     """Nothing, unless there are at least two strengths."""
     lines: dict[tuple[str, int | None], dict[float, Any]] = defaultdict(dict)
+    axis = next(iter(run.options.get("axis", ())), None)  # only the first is drawn
     for figures in conditions.values():
-        if (fields := figures["fields"]).get("edit") in _STYLES:
+        if (fields := figures["fields"]).get("edit") in _STYLES and fields.get("axis") == axis:
             lines[fields["edit"], fields.get("draw")][fields["alpha"]] = figures["all"]
     if "none" not in conditions or max(map(len, lines.values()), default=0) < 4:
         return []
@@ -52,4 +53,10 @@ def dose_response(
         "adds to the answer's logit what it adds on average. A line has a gap "
         "where no episode gave its figure."
     )
-    return [Media(heading, saved(figure, run.path, "dose-response"), note)]
+    return [
+        Media(
+            f"{heading}: {axis}" if axis else heading,
+            saved(figure, run.path, "dose-response"),
+            note,
+        )
+    ]

@@ -1,27 +1,30 @@
 """`relay steer`: closed-loop conditions from a probe set, each beside its controls."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import interventions
 from agents import Agent, Condition, VLMOptions
-from agents.protocol import abilities_of
+from agents.protocol import abilities_of, identity_of
 from eval.rollout.episodes import play, play_baselines
 from eval.setup.episodes import episodes_of, require_label, stored_with_world
 from eval.setup.folders import open_folder
 from eval.setup.options import RunOptions, WorldOptions
 from eval.setup.teams import cast, load_team
+from eval.steering.axes import Axes, SiteOptions, digest, load_axes, save_axes
 from eval.steering.conditions import SteerOptions, conditions_of
 from interventions import Bridge, bridging
 from interventions.bridging import bridge_fault, reader_fault
 from interventions.recording import sites_of
 from probes import ProbeSet
-from probes.probe_set import FILE_NAME
+from relay_env import InputError
 from relay_runs.folder import Run
-from relay_runs.progress import say
+from relay_runs.progress import progress, say
 from relay_runs.work import produce
+
+_NO_MARGIN = "the agent's answers have no margin"
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Steering:
     agent: tuple[str, ...]
     """The model in --role: a hub id or a folder. ROLE=NAME sets a partner."""
     probes: Path
-    """A probe set: its file, or the folder of a run of relay probe."""
+    """A probe set: its file, or the folder of a run of relay probe or relay card."""
     episodes: int = 40
     """Held-out episodes. Twins stand side by side."""
     role: str | None = None
@@ -44,46 +47,63 @@ class Steering:
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
     vlm: VLMOptions = field(default_factory=VLMOptions)
+    where: SiteOptions = field(default_factory=SiteOptions)
 
 
 def steer(options: Steering) -> Run:
-    probes = ProbeSet.load(options.probes)
-    config = {**stored_with_world(options), "probes": _digest(probes)}
+    axes = load_axes(options.probes, options.where)
+    config = {**stored_with_world(options), "probes": digest(axes)}
     config["agent"] = cast(options.agent, config)
+    if None not in axes:
+        config["axis"] = list(axes)
     episodes_of(config, options.episodes)  # bad options are refused before a model loads
     require_label(config, options.steer.event)
     team, role = load_team(config["agent"], options.vlm, options.run), config["role"]
     sites_of(team[role], None)
-    probes = probes.transferred(team[role]) if options.transfer else probes
-    probes.check(team[role])
-    for name in ("frames", "frame_size", "role"):
-        if probes.source.get(name, config[name]) != config[name]:
-            say(
-                f"Note: the probes were fitted with {name} {probes.source[name]}, "
-                f"and this run has {config[name]}."
-            )
+    if options.transfer:
+        axes = {axis: probes.transferred(team[role]) for axis, probes in axes.items()}
+    require_tokens(team[role], options.steer)
+    playing = identity_of(team[role]) | {"role": role}
+    for probes in axes.values():
+        probes.check(team[role])
+        team.warnings += [
+            f"The probes were fitted with {name} {fitted}, and this run has {playing.get(name)}."
+            for name in ("frames", "frame_size", "role")
+            if (fitted := probes.source.get(name)) not in (None, playing.get(name))
+        ]
     with open_folder("steer", options.run, config, team) as run:
-        probes.save(run.path / FILE_NAME)
-        steered(run, team, probes, options.steer, options.run.batch_size)
+        steered(run, team, axes, options.steer, options.run.batch_size)
     return run
 
 
+def require_tokens(agent: Agent, options: SteerOptions) -> None:
+    if options.tokens != "last" and not any(site.tokens for site in agent.sites.values()):
+        raise InputError("this agent's sites have no tokens to choose among; leave out --tokens")
+
+
 def steered(
-    run: Run, team: Mapping[str, Agent], probes: ProbeSet, options: SteerOptions, batch_size: int
+    run: Run,
+    team: Mapping[str, Agent],
+    probes: ProbeSet | Axes,
+    options: SteerOptions,
+    batch_size: int,
 ) -> None:
     """Fill the run with a row for each test episode under each condition and baseline."""
+    axes: Axes = {None: probes} if isinstance(probes, ProbeSet) else probes
     role = run.options["role"]
-    episodes = episodes_of(run.options, run.options["episodes"])
-    conditions = conditions_of(run, team[role], probes, options)
+    episodes, first = episodes_of(run.options, run.options["episodes"]), next(iter(axes.values()))
+    conditions = conditions_of(run, team[role], axes, options)
+    save_axes(run.path, axes)
     if options.bridge:
-        fault = bridge_fault(probes) if abilities_of(team[role]).margins else "there is no margin"
-        if fault:
+        if fault := bridge_fault(first) if abilities_of(team[role]).margins else _NO_MARGIN:
             say(f"The bridge is left out: {fault}.")
         else:
-            bridge = tuned_bridge(run, team, probes, options, batch_size)
-            conditions.append(Condition("bridge", [bridge], role=role, fields={"edit": "bridge"}))
+            bridge = tuned_bridge(run, team, first, options, batch_size)
+            when: dict[str, Any] = {"steps": options.window(), "event": options.event}
+            fields = {"edit": "bridge"}
+            conditions.append(Condition("bridge", [bridge], role=role, fields=fields, **when))
     # A probe fitted under other prompts, or at another token, would read nonsense here.
-    reader = None if reader_fault(probes) else probes.reader
+    reader = None if reader_fault(first) else first.reader
     description = f"Playing {len(conditions)} conditions"
     play(run, team, episodes, conditions, batch_size, description, reader=reader)
     play_baselines(run, team, episodes, batch_size)
@@ -96,17 +116,10 @@ def tuned_bridge(
 
     def tune(_: object) -> None:
         episodes = episodes_of(run.options, options.validation_episodes, "validation")
-        interventions.bridge(
-            team[role], probes, episodes, role=role, partners=team, batch_size=batch_size
-        ).save(file)
+        with progress("Trying the bridge's thresholds", len(episodes)) as advance:
+            where: dict[str, Any] = {"role": role, "partners": team, "advance": advance}
+            size = min(batch_size, max(2, len(episodes) // 10))  # so that progress shows
+            interventions.bridge(team[role], probes, episodes, batch_size=size, **where).save(file)
 
     produce(run, "Tuning the bridge", {file: None}, tune)
     return Bridge.load(file, probes)
-
-
-def _digest(probes: ProbeSet) -> str:
-    """Names a probe set by what is in it, wherever its file lies."""
-    digest = hashlib.sha256(repr(probes.top).encode() + probes.reader.weights.tobytes())
-    for probe in probes.probes.values():
-        digest.update(probe.direction.tobytes())
-    return digest.hexdigest()[:16]

@@ -7,7 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 import agents
-from agents import Agent, Condition
+from agents import Agent, Condition, Placed, Request
 from eval.surgery.experiments import EVENTS, EditPlan, Experiment
 from eval.surgery.models import Model
 from eval.surgery.reading import UNSURE, probe_file
@@ -46,6 +46,11 @@ class Editor:
     @cached_property
     def slopes(self) -> dict[str, Tensor]:
         return logit_slopes(self.agent, self.donors[0].request, self.agent.sites)
+
+    def samples(self) -> list[Request]:
+        """The moments of choice, each swapped to the first class: for the noise floor."""
+        placed = Placed(self.edit(EditPlan("swap", target=0)))
+        return [replace(moment.request, edits=(placed,)) for moment in self.donors.values()]
 
     def edit(self, plan: EditPlan) -> Swap:
         probes = self.probes(plan.timing)

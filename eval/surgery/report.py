@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from eval.reporting.caveats import listed, noise_report
 from eval.reporting.figures import saved
 from eval.reporting.replay import clip
 from eval.surgery import plots, tables
@@ -32,8 +33,17 @@ def surgery_report(run: Run) -> Report:
     report = Report("Belief surgery", summary=summarise(results))
     if len(results) < (planned := len(models_of(run.options))):
         report.unfinished = f"{len(results)} of {planned} models"
+    decisions = [own for rows in traced.values() for row in rows for own in row["decisions"]]
+    leads = [own.get("lead", own.get("margin")) for own in decisions]
+    report.extend(noise_report(run, {}, leads))
+    rows = [row for own in traced.values() for row in own if row["edit"] != "none"]
+    applied = {row["condition"] for row in rows if any(own["edited"] for own in row["decisions"])}
+    if idle := sorted({row["condition"] for row in rows} - applied):
+        report.warnings.append(
+            f"On the first layout, {listed(idle)} never applied: no model got there."
+        )
     if operated := certified(results):
-        report.findings += _findings(operated, report.summary)
+        report.findings[:0] = _findings(operated, report.summary)
         certificate, *details = tables.certificate_tables(operated)
         note = "One column a trained model. Blue meets the criterion, and orange misses it."
         figure = saved(plots.heat_map(operated), run.path, "certificate")

@@ -10,6 +10,7 @@ import agents
 from agents.checkpoint import FILE_NAME
 from agents.recurrent import Architecture, Policy
 from eval.setup.folders import open_folder
+from eval.setup.noise import measure_noise
 from eval.setup.options import RunOptions, stored
 from eval.surgery.editing import Editor
 from eval.surgery.experiments import Experiment, experiments_of
@@ -154,6 +155,8 @@ def _operate(run: Run, models: Sequence[Model], layouts: int) -> None:
     experiments = [
         t for one in models for t in experiments_of(one, layouts, list(editor(one).agent.sites))
     ]
+    first = editor(next(model for model in models if not model.is_twin))
+    measure_noise(run, first.agent, first.samples)
     fill(
         run,
         "Playing the experiments",

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import torch
+
 import agents
 from agents import NO_EDIT
 from agents.checkpoint import FILE_NAME
@@ -10,7 +12,7 @@ from eval.rollout.episodes import play, play_baselines
 from eval.setup.episodes import episodes_of, stored_with_world, world_of
 from eval.setup.folders import open_folder
 from eval.setup.options import RunOptions, WorldOptions
-from relay_env.errors import require_int
+from relay_env.errors import InputError, require_int
 from relay_runs.folder import Run
 from relay_runs.work import produce
 from train.imitation import DEMONSTRATIONS, Schedule, demonstrate, imitate
@@ -44,11 +46,15 @@ def imitation(options: Imitation) -> Run:
     taught = {} if options.override is None else {"override": options.override}
     count = require_int("demonstrations", options.demonstrations, 1)
     lessons = world_of(config).configured(**taught).episodes(count, "fit", seed, role)
+    if "oracle" not in world_of(config).baselines:
+        world_of(config).needed("expert", "imitation")
     architecture = Architecture.for_world(options.architecture, held_out[0].make(), role)
     with open_folder("train imitation", options.run, config, {}) as run:
 
         def train(_: object) -> None:
             policy, shown = Policy(architecture, seed), demonstrate(lessons, role)
+            if architecture.codes and (shown.frames >= torch.tensor(architecture.codes)).any():
+                raise InputError("give the observation space the true bounds of its symbols")
             points = imitate(policy, shown, options.schedule, run.path / FILE_NAME, seed)
             run.log("Updating the weights", points, options.schedule.updates)
 

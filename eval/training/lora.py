@@ -1,7 +1,7 @@
 """`relay train lora`: tune a VLM on beliefs, on actions, or on the team's return."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
 import pandas as pd
@@ -18,6 +18,7 @@ from eval.setup.episodes import episodes_of, pairs_of, stored_with_world, world_
 from eval.setup.folders import open_folder
 from eval.setup.options import DEMO_MODEL, RunOptions, WorldOptions
 from eval.setup.teams import load_team
+from eval.setup.twins import check_pairs
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
 from relay_runs.files import user_path
@@ -96,14 +97,21 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
     steps = STEPS[options.objective] if options.steps is None else options.steps
     config |= {"agent": {role: options.agent}, "steps": require_int("steps", steps, 1)}
     episodes = episodes_of(config, options.episodes)
-    load = load or (lambda name: load_team({role: name}, options.vlm, options.run)[role])
-    base = load(options.agent)
-    fast_engine(base)
-    with open_folder("train lora", options.run, config, {role: base}) as run:
-        unit = {run.path / CONFIG_FILE: cast(VLMAgent, base)}
+    base = (
+        {role: load(options.agent)}
+        if load
+        else load_team(config["agent"], options.vlm, options.run)
+    )
+    fast_engine(base[role])
+    warnings = check_pairs(base[role], pairs_of(config, MIN_PAIRS, "validation"), role)
+    with open_folder("train lora", options.run, config, base) as run:
+        for warning in warnings:
+            run.warn(warning)
+        unit = {run.path / CONFIG_FILE: cast(VLMAgent, base.pop(role))}
         produce(run, "Tuning", unit, lambda agents: _tune(run, agents[0], options))
-        del base, unit  # the saved adapter is what plays, and two models may not fit
-        team = {role: load(str(run.path))}
+        del unit  # the saved adapter is what plays, and two models may not fit
+        tuned, here = str(run.path), replace(options.run, out=run.path)
+        team = {role: load(tuned)} if load else load_team({role: tuned}, options.vlm, here)
         play(run, team, episodes, [NO_EDIT], options.run.batch_size, "Playing the tuned model")
         play_baselines(run, team, episodes, options.run.batch_size)
     return run

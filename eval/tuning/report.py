@@ -1,6 +1,7 @@
 """The report of `relay tuning`. It also writes the report of each run inside it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -11,9 +12,8 @@ from eval.rollout.report import episode_report
 from eval.routing.report import logits, meaning
 from eval.steering.dose import dose_response
 from eval.tuning.study import MODELS, TUNED
-from relay_env import InputError
 from relay_runs.cells import number, percent, points
-from relay_runs.folder import Run
+from relay_runs.folder import NoResultsError, Run
 from relay_runs.report import Media, Report, Table
 
 Summaries = Mapping[str, Mapping[str, Any]]
@@ -29,15 +29,14 @@ def _summaries(run: Run, part: str) -> dict[str, dict[str, Any]]:
     """Of each model whose run of this kind has got far enough for a report."""
     found = {}
     for model in MODELS:
-        try:
-            found[model] = publish(Run.read(run.path / model / part)).summary
-        except InputError:
-            continue
+        if (run.path / model / part / "config.json").exists():
+            with suppress(NoResultsError):
+                found[model] = publish(Run.read(run.path / model / part)).summarised()
     return found
 
 
 def tuning_report(run: Run) -> Report:
-    report = episode_report(run)
+    report = episode_report(run, baselines=True)
     tests, cards, doses, tunings = (
         _summaries(run, p) for p in ("routing", "card", "dose", "adapter")
     )
@@ -47,6 +46,10 @@ def tuning_report(run: Run) -> Report:
     report.findings = [_finding(model, tests[model], played[model]) for model in models]
     if left := [model for model in MODELS if model not in models]:
         report.unfinished = ", ".join(left)
+    for kind, summaries in (("routing", tests), ("CARD", cards), ("dose", doses)):
+        report.warnings += [
+            f"{m}, {kind}: {w}" for m in summaries for w in summaries[m]["warnings"]
+        ]
     report.summary["models"] = {
         model: {
             "routing": tests[model],

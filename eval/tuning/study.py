@@ -68,12 +68,12 @@ def tuning(options: Tuning) -> Run:
     steer = SteerOptions(
         options.alpha, remove=(), bridge=False, validation_episodes=options.validation_episodes
     )
-    stock = load_team({ROLE: options.agent}, options.vlm, options.run)[ROLE]
-    engine = fast_engine(stock)
+    team = load_team({ROLE: options.agent}, options.vlm, options.run)
+    fast_engine(team[ROLE])
 
     def load(name: str) -> Agent:
         """Tuning leaves the vision tower alone, so all the models share their frames' features."""
-        agent = load_team({ROLE: name}, options.vlm, options.run)[ROLE]
+        agent = load_team({ROLE: name}, options.vlm, inside())[ROLE]
         fast_engine(agent).features = engine.features
         return agent
 
@@ -89,7 +89,8 @@ def tuning(options: Tuning) -> Run:
         matrix = preset("quick", model, cases=cases, run=inside(model, "card"), vlm=options.vlm)
         card(matrix, agent=agent)
 
-    with open_folder("tuning", options.run, config, {ROLE: stock}) as run:
+    with open_folder("tuning", options.run, config, team) as run:
+        engine = fast_engine(stock := team[ROLE])
         base = cast(VLMAgent, stock).model
         engine.features = FeatureFiles(
             run.path / "features", engine.features.budget, base.device, base.dtype

@@ -43,6 +43,7 @@ SPEC = WorldSpec(
         "partial": "Layouts that are neither TB nor FB",
     },
     players={"lever-position": "near_gate"},
+    baselines=("oracle", "always-no"),
     picture_key={
         "orange disc, blue diamond": "the two holders, whose levers and gates have their colours",
         "pink triangle": "the traveller, which lights the floor around it",

@@ -33,6 +33,7 @@ SPEC = WorldSpec(
     },
     twins=_twins,
     players={"reference": reference},
+    baselines=("oracle", "always-no"),
     picture_key={
         "orange, blue": "the Subject and the Participant",
         "yellow beam": "where the Subject looks",

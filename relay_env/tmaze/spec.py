@@ -24,6 +24,7 @@ SPEC = WorldSpec(
         "choosing": Label("the walker has just reached the junction"),
     },
     twins=lambda settings, *_: {ARMS[goal]: {"goal": goal} for goal in range(settings["arms"])},
+    baselines=("oracle", "always-no"),
     picture_key={
         "pink, blue or green banner": "the goal is left, right or ahead",
         "orange banner": "no information",

@@ -161,7 +161,7 @@ def test_every_published_figure_finds_ours(full, name):
 
 
 def test_published_figures_stand_in_the_right_cells(full):
-    rows = published.comparison("Qwen/Qwen2-VL-7B-Instruct", full[1]).rows
+    rows = published.comparison("Qwen/Qwen2-VL-7B-Instruct", full[1]).texts
     paper = {title: theirs for title, _, theirs in rows}
     assert paper["Table 2: flip rate, belief probe, knowledge question"] == "29.2"
     assert paper["Figures 7-10: |M|, holder_1, belief probe, intent question"] == "32.4"
@@ -176,10 +176,12 @@ def test_a_stopped_run_resumes_without_showing_finished_cases_again(tiny, tmp_pa
     )
 
     def watching(limit=None):
-        agent, shown = agents.load(tiny, frames=4, frame_size=64), []
-        decide = agent.decide
+        agent, shown = agents.load(tiny, frames=4, frame_size=64, dtype="float32"), []
+        decide, engine = agent.decide, agent.engine
 
         def counted(requests):
+            if agent.engine is not engine:  # the noise floor asks with caches of its own
+                return decide(requests)
             if len(shown) == limit:
                 raise KeyboardInterrupt
             shown.append({tuple(one.key for one in request.memory) for request in requests})

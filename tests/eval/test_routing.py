@@ -181,10 +181,13 @@ def test_the_command_writes_a_verdict_and_resumes(tiny, tmp_path, capsys):
         ("--agent oracle", "has no sites"),
         ("--agent oracle --world tmaze", "needs `quiz`"),
         ("--agent oracle --role traveller_0", "holder_0, holder_1"),
-        ("--agent oracle --readout generate", "--readout score"),
+        ("--agent TINY --readout generate --frame-size 64", "--readout score"),
+        ("--agent TINY --world recall --frame-size 64", "prompts are identical"),
+        ("--agent TINY holder_1=timer", "only holder_0 has a part"),
         ("--agent oracle --view-radius 20", "twins"),
     ],
 )
-def test_bad_input_is_refused(arguments, message, tmp_path, capsys):
+def test_bad_input_is_refused(arguments, message, tiny, tmp_path, capsys):
+    arguments = arguments.replace("TINY", tiny)
     assert main(["routing", *arguments.split(), "--out", str(tmp_path / "run")]) == 2
     assert message in capsys.readouterr().err

@@ -78,7 +78,7 @@ def test_a_cut_run_resumes_to_the_same_rows_with_another_batch_size(demo, tmp_pa
     text = (out / "rows.jsonl").read_text()
     (cut / "rows.jsonl").write_text(text[: len(text) // 3])
     assert relay("report", cut) == 0
-    assert read(cut / "summary.json")["findings"][2].startswith("Unfinished")
+    assert read(cut / "summary.json")["findings"][0].startswith("Unfinished")
     assert relay(*command, cut, "--batch-size", 1, "--device", "cpu") == 0
     keys = [
         [(row["episode"], row["condition"], row["actions"]) for row in rows(one)]

@@ -150,7 +150,7 @@ def test_reversion_counts_only_edits_that_took_arm_by_arm():
         ("surgery --agent nowhere", "relay train"),
         ("surgery --agent AGENT --study both", "own models"),
         ("surgery --agent AGENT --world recall", "shape"),
-        ("train imitation --override 0.1", "T-maze"),
+        ("train imitation --override 0.1", "not a setting of chain"),
         ("train imitation --world signalling", "grid"),
     ],
 )

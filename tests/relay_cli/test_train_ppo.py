@@ -65,7 +65,7 @@ def test_a_recurrent_holder_trains_on_recall(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--world", "tmaze"], "chain, recall"),
+        (["--world", "tmaze"], "PPO needs `batch`"),
         (["--world", "recall", "--team"], "recall has one role"),
         (["--role", "holder_2"], "holder_2"),
         (["--steps", "0"], "steps must be"),

@@ -11,6 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import agents
+import relay_runs
 from eval.reporting import replay, viewer
 from interventions import Bridge
 from probes import Activations, ProbeSet
@@ -21,7 +22,7 @@ HERE = Path(__file__).parent
 SURFACE = json.loads((HERE / "surface.json").read_text())
 FOLDED = set((HERE / "folded.txt").read_text().split())
 """Inner helpers whose job went to shared code. No page, example or `__all__` named them."""
-CORRECTED = {}
+CORRECTED = {"map": "two copies of one episode are one sample"}
 """Runs whose released figures were wrong."""
 
 
@@ -86,6 +87,22 @@ def test_the_second_half_of_a_run_is_played_again_to_the_same_rows(stored, name,
     cut.write_text("".join(lines[: len(lines) // 2]))
     assert main([*stored[name]["words"], "--out", str(cut.parent)]) == 0
     assert list(differences(whole, rows(cut), 2e-3))[:5] == []
+
+
+@pytest.mark.parametrize("name", ["map", "card-scripted", "probe", "ppo", "lora"])
+def test_a_released_folder_is_repeated_from_itself(stored, name, tmp_path):
+    assert main(["rerun", stored[name]["folder"], "--out", str(tmp_path / "new")]) == 0
+    old, new = (relay_runs.load(folder) for folder in (stored[name]["folder"], tmp_path / "new"))
+    named = list(old.columns[:2])
+    assert old[named].equals(new[named]) and old["seed"].equals(new["seed"])
+
+
+def test_old_rows_gain_the_fields_of_their_conditions(stored):
+    table = relay_runs.load(stored["steer"]["folder"]).drop_duplicates("condition")
+    fields = table.set_index("condition")[["edit", "alpha", "draw"]].fillna(0)
+    assert list(fields.loc["random -2 #1"]) == ["random", -2, 1]
+    assert list(fields.loc["other sites +10"]) == ["other_sites", 10, 0]
+    assert list(fields.loc["oracle"]) == [0, 0, 0]
 
 
 def test_a_recorded_game_and_every_kind_of_array_file_open(stored):

@@ -1,0 +1,74 @@
+"""A user's own agent, from `module:factory`."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from agents.protocol import Abilities, Agent, Decision, Request
+from agents.sites import Site
+from agents.vlm.options import VLMOptions
+from relay_env import InputError, View
+from relay_env.errors import require_int
+from relay_env.importing import imported
+
+_PROTOCOL = ("sites", "start", "observe", "decide")
+
+
+@dataclass(frozen=True, eq=False)
+class Reactive:
+    """A plain function from an observation to an action's index, or to a logit for each action."""
+
+    policy: Callable[[Any], Any]
+    sites: Mapping[str, Site] = field(default_factory=dict)
+    abilities: Abilities = field(default_factory=lambda: Abilities(questions=False, margins=False))
+
+    def start(self, role: str) -> None:
+        return None
+
+    def observe(self, memories: Sequence[Any], observations: Sequence[View]) -> list[Any]:
+        return [v.array if v.observation is None else v.observation for v in observations]
+
+    def decide(self, requests: Sequence[Request]) -> list[Decision]:
+        return [self._decide(request) for request in requests]
+
+    def _decide(self, request: Request) -> Decision:
+        said, count = self.policy(request.memory), len(request.question.options)
+        said = said.tolist() if hasattr(said, "tolist") else said
+        if np.ndim(said):
+            return Decision(np.array(said, float))
+        return Decision.certain(require_int("its action", said, 0, count - 1), request.question)
+
+
+def from_factory(name: str, options: VLMOptions) -> Agent:
+    """Call the factory with those of the `options` that it names, and check what it returns."""
+    factory = imported(name)
+    if not callable(factory):
+        raise InputError(f"{name} must be a function or class that makes an agent")
+    signature = inspect.signature(factory)
+    wanted = {key: value for key, value in asdict(options).items() if key in signature.parameters}
+    try:
+        signature.bind(**wanted)
+    except TypeError as error:
+        raise InputError(
+            f"{name} is called without arguments, to make the agent ({error}). If it is the policy "
+            "itself, name a function that returns it"
+        ) from None
+    made = factory(**wanted)
+    if len(lacking := [part for part in _PROTOCOL if not hasattr(made, part)]) == len(_PROTOCOL):
+        if hasattr(made, "predict"):
+            from agents.sb3 import from_sb3
+
+            return from_sb3(made, name=name)
+        if callable(made) and not hasattr(made, "state_dict"):
+            return Reactive(made)
+    if lacking:
+        raise InputError(
+            f"{name} returns a {type(made).__name__}, which lacks {', '.join(lacking)}. Add what "
+            "agents.Agent lists, wrap a torch module in agents.network.NetworkAgent, or return a "
+            "function from an observation to an action"
+        )
+    agent: Agent = made
+    return agent

@@ -1,0 +1,159 @@
+"""A study of your own, written in Python, with a run folder like any command's."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from agents import NO_EDIT, Agent, Condition
+from agents.fingerprint import fingerprint
+from agents.protocol import identity_of
+from agents.runner import Reader
+from eval.reporting import publish
+from eval.reporting.figures import curves, saved
+from eval.rollout.episodes import play, play_baselines
+from eval.rollout.report import episode_report
+from eval.setup.episodes import episodes_of, stored_with_world
+from eval.setup.folders import open_folder
+from eval.setup.noise import measure_noise, under
+from eval.setup.options import RunOptions, WorldOptions
+from interventions.bridging import calibration_requests
+from relay_env import Episode, InputError
+from relay_runs.cells import number
+from relay_runs.folder import Row, Run
+from relay_runs.progress import say
+from relay_runs.report import Media, Report, Table
+from relay_runs.work import fill
+
+__all__ = ["Study", "open_study"]
+
+_RESERVED = ("world", "set", "layout", "slip", "test_seed", "weights", "grid")
+
+Unit = TypeVar("Unit")
+
+
+@dataclass(frozen=True)
+class _Options:
+    study: str
+    episodes: int
+    role: str | None
+    world: WorldOptions
+    run: RunOptions
+
+
+@dataclass(frozen=True)
+class Study:
+    """What `open_study` gives. `run` is its folder, and `run.log` keeps a learning curve."""
+
+    run: Run
+    team: Mapping[str, Agent]
+    batch_size: int
+
+    def episodes(self, count: int, split: str) -> list[Episode]:
+        """Episodes of the study's world, from the split `fit`, `validation` or `test`."""
+        return episodes_of(self.run.options, count, split)
+
+    def play(self, conditions: Sequence[Condition] = (), reader: Reader | None = None) -> None:
+        """Play the test episodes with no edit, under each condition, and with the baselines.
+
+        Args:
+            conditions: One that the folder already has must have the same edits as then.
+            reader: Each decision then holds its reading, as in `agents.run`.
+        """
+        run, role = self.run, self.run.options["role"]
+        conditions = [NO_EDIT, *(_with_kind(own) for own in conditions if own is not NO_EDIT)]
+        known = {row["condition"]: row["checksum"] for row in run.rows("conditions")}
+        for condition in conditions:
+            if known.get(condition.name, checksum := fingerprint(condition)) != checksum:
+                raise InputError(
+                    f"{run.path} has rows of {condition.name!r} under other edits; give the "
+                    "condition another name, or the study another folder"
+                )
+        new = ({"condition": own.name, "checksum": fingerprint(own)} for own in conditions)
+        run.append((row for row in new if row["condition"] not in known), "conditions")
+        if any(condition.edits for condition in conditions):
+            agent, samples = self.team[role], self.episodes(4, "validation")
+            measure_noise(
+                run, agent, lambda: under(calibration_requests(agent, samples, role), conditions)
+            )
+        episodes = self.episodes(run.options["episodes"], "test")
+        play(run, self.team, episodes, conditions, self.batch_size, "Playing", reader=reader)
+        play_baselines(run, self.team, episodes, self.batch_size)
+
+    def each(self, units: Mapping[str, Unit], figures: Callable[[Unit], Row]) -> list[Row]:
+        """Any other work, done once for each unit. Returns a row for each, as the report shows it.
+
+        Args:
+            units: The pieces of work, by name.
+            figures: Does one, and returns plain numbers and texts by name.
+        """
+
+        def rows_of(names: Sequence[str]) -> list[Row]:
+            return [{"unit": name, **figures(units[name])} for name in names]
+
+        where: dict[str, Any] = {"key": ("unit",), "table": "results", "needed": True}
+        fill(self.run, "Working", list(units), rows_of, keys_of=lambda name: [(name,)], **where)
+        return [row for row in self.run.rows("results") if row["unit"] in units]
+
+
+def _with_kind(condition: Condition) -> Condition:
+    """A report knows an edited condition by its field `edit`, and warns if it never applied."""
+    kind = {"edit": "own" if condition.edits else "offset"}
+    return replace(condition, fields={**kind, **condition.fields})
+
+
+@contextmanager
+def open_study(
+    name: str,
+    team: Mapping[str, Agent],
+    *,
+    world: str = "chain",
+    settings: Mapping[str, Any] | None = None,
+    episodes: int = 20,
+    options: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+    wandb: bool = False,
+) -> Iterator[Study]:
+    """Open a run folder, or resume it. When the block ends well, its report is written.
+
+    Args:
+        name: The study's title.
+        team: Agents by role. The rows are about the first, and the world's expert plays the rest.
+        world: A world's name, or `module:factory`.
+        settings: The world's settings.
+        episodes: How many test episodes `Study.play` plays.
+        options: Plain values of your own that decide the results. Others do not resume the folder.
+        seed: Picks the episodes.
+        out: The folder; by default one under runs/, named after all of the above.
+        wandb: Also send the finished run to wandb.
+    """
+    run_options = RunOptions(None if out is None else Path(out), seed, wandb)
+    words = tuple(f"{key}={json.dumps(value)}" for key, value in (settings or {}).items())
+    role = next(iter(team), None)
+    config = stored_with_world(
+        _Options(name, episodes, role, WorldOptions(world, set=words), run_options)
+    )
+    config["agent"] = {role: identity_of(agent)["name"] for role, agent in team.items()}
+    if taken := set(options or ()) & {*config, *_RESERVED}:
+        raise InputError(f"the option name {taken.pop()!r} is taken; choose another")
+    with open_folder("study", run_options, {**config, **(options or {})}, team) as run:
+        yield Study(run, team, run_options.batch_size)
+    publish(run, wandb)
+    say(f"Report: {run.path / 'report.html'}")
+
+
+def study_report(run: Run) -> Report:
+    report = episode_report(run, baselines=True) if next(run.rows(), None) else Report()
+    report.title = run.options["study"]
+    if rows := list(run.rows("results")):
+        lines = [
+            {k: number(v, ".4g") if isinstance(v, float) else v for k, v in r.items()} for r in rows
+        ]
+        report.blocks.append(Table.of("Results", lines, headline=True))
+        report.summary["results"] = {row.pop("unit"): row for row in rows}
+    if points := run.curve():
+        report.blocks.append(Media("Learning curves", saved(curves(points), run.path, "curves")))
+    return report

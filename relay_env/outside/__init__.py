@@ -1,0 +1,1 @@
+"""Any Gymnasium or PettingZoo env with discrete actions, as a World."""
