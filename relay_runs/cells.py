@@ -44,9 +44,10 @@ Cell = Number | int | str | None
 
 
 def number(figure: Figure, form: str = ".2f", **style: Any) -> Number:
-    return Number(
-        **figure if isinstance(figure, Mapping) else {"value": figure}, form=form, **style
-    )
+    given = dict(figure) if isinstance(figure, Mapping) else {"value": figure}
+    if given.get("n") == 1:  # the exact interval of a rate would span nearly everything
+        given |= {"low": None, "high": None}
+    return Number(**given, form=form, **style)
 
 
 def signed(figure: Figure, digits: int = 2, **style: Any) -> Number:

@@ -71,7 +71,7 @@ def rate(flags: Sequence[bool], families: Sequence[Any]) -> Estimate:
     """
     by_family = set(zip(families, map(bool, flags), strict=True))
     count = len(set(families))
-    if count < 2 or (count < len(flags) and len(set(flags)) > 1):
+    if not flags or (count < len(flags) and len(set(flags)) > 1):
         return mean(flags, families)
     low, high = stats.binomtest(sum(flag for _, flag in by_family), count).proportion_ci()
     return _estimate(np.mean(flags), low, high, len(flags))

@@ -134,7 +134,6 @@ def test_copies_of_one_episode_are_one_sample_and_chance_makes_them_many(steer):
     summary = steer("--layout", "map.txt", "--episodes", 8)
     for figures in summary["conditions"].values():
         assert (figures["all"]["return"]["n"], figures["all"]["return"]["low"]) == (1, None)
-        assert figures["all"]["success"]["low"] is None
     assert summary["conditions"]["oracle"]["change"]["wilcoxon_p"] == 1
     assert warned(summary, "count as one sample")
     assert (

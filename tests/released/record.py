@@ -87,7 +87,11 @@ def surface():
                     key: parameters_of(value)
                     for key, value in vars(module).items()
                     if key in getattr(module, "__all__", ())
-                    or (key[0] != "_" and getattr(value, "__module__", None) == name)
+                    or (
+                        key[0] != "_"
+                        and callable(value)
+                        and getattr(value, "__module__", "") == name
+                    )
                 }
     return {"flags": {" ".join(words): flags_of(words) for words in commands}, "modules": modules}
 
