@@ -96,6 +96,8 @@ def summarise(margins: Margins, floor: float = ROUNDING) -> dict[str, Any]:
         "push": margins.mean(contrast(margins.effect("push"), "yes_bias")),
         "gap_shift": _gap_shift(margins),
     }
+    if "whole difference" in margins.of:
+        summary["whole_difference"] = margins.mean(contrast(margins.effect("whole difference")))
     summary["checks"] = checks = _checks(summary, max(floor, ROUNDING))
     return {"verdict": _verdict(checks), **summary}
 
@@ -119,15 +121,22 @@ def _below(estimate: Estimate, bound: float) -> bool:
 def _checks(summary: Mapping[str, Any], floor: float) -> dict[str, bool]:
     routing: Estimate = summary["patch"]["routing"]
     cells: Sequence[Estimate] = summary["swap_by_cell"]
+    kept = max(floor, KEPT_SHARE * (routing["value"] or 0.0))
+    # A search can pair a direction that holds the belief, and is not read, with one that is read,
+    # and never varies. The clips' whole difference at those sites then has no effect.
+    learned = (
+        {"natural": above(summary["whole_difference"], kept)}
+        if "whole_difference" in summary
+        else {}
+    )
     return {
+        **learned,
         "routing_above_zero": above(routing, floor),
         # A random subspace has no sign of its own, so it is given the better one.
         "beats_random": (routing["value"] or 0.0) > max(map(abs, summary["random"])),
         # A read-out that saturates answers a patch against its state more than one along it. That
         # alone gives a plan, or a Yes, an R above 0; the opposite shift cancels it.
-        "holds_both_ways": above(
-            summary["both_ways"], max(floor, KEPT_SHARE * (routing["value"] or 0.0))
-        ),
+        "holds_both_ways": above(summary["both_ways"], kept),
         "swap_above_zero": above(summary["swap"]["routing"], floor),
         "controls_move": all(above(summary[name], floor) for name in ("every_site", "push")),
         "small_share": _below(summary["share"], SMALL_SHARE),
@@ -139,7 +148,10 @@ def _checks(summary: Mapping[str, Any], floor: float) -> dict[str, bool]:
 
 
 def _verdict(checks: Mapping[str, bool]) -> str:
-    if checks["routing_above_zero"] and checks["beats_random"] and checks["holds_both_ways"]:
+    needed = ["routing_above_zero", "beats_random", "holds_both_ways"]
+    if all(
+        checks[name] for name in needed + ["natural", "swap_above_zero"] * ("natural" in checks)
+    ):
         return ROUTED
     if checks["decodable"] and checks["swap_negligible"]:
         return UNUSED

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,12 @@ class Asker:
         return question if self.reads or own is None else own
 
     def belief(self, pair: Pair, memories: Sequence[Memory], **fields: Any) -> list[Request]:
-        return [Request(one, self._asked(pair, self.quiz.belief), **fields) for one in memories]
+        return [Request(seen, self._asked(pair, self.quiz.belief), **fields) for seen in memories]
 
     def cells(self, pair: Pair, memories: Sequence[Memory], **fields: Any) -> list[Request]:
         """Each memory under each cell's question."""
         questions = [self._asked(pair, question) for question in self.quiz.cells]
-        return [Request(one, question, **fields) for one in memories for question in questions]
+        return [Request(seen, question, **fields) for seen in memories for question in questions]
 
     def margin(self, pair: Pair, decision: Decision) -> float:
         """Yes against No; or for an agent that picks actions, their two actions."""
@@ -58,7 +59,7 @@ class Asker:
 
     def margins(self, pair: Pair, plan: Plan) -> dict[str, list[float]]:
         """All conditions go to the agent at once, so that it can share their work."""
-        decisions = iter(self.agent.decide([one for group in plan.values() for one in group]))
+        decisions = iter(self.agent.decide(list(chain.from_iterable(plan.values()))))
         return {name: [self.margin(pair, next(decisions)) for _ in plan[name]] for name in plan}
 
     def recorded(self, pair: Pair, sites: tuple[str, ...], controls: bool = True) -> Activations:

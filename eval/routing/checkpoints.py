@@ -18,9 +18,9 @@ def checkpoint_scores(asker: Asker, pairs: Sequence[Pair], held_out: int) -> dic
     recorded = [asker.recorded(pair, sites, controls=False) for pair in pairs]
     probes = fit(Activations.join(recorded[held_out:]))
     right = [
-        (vote(probes, {site: one.values[site][k] for site in probes.top}) > 0) == one.labels[k]
-        for one in recorded[:held_out]
-        for k in range(len(one))
+        (vote(probes, {site: clips.values[site][k] for site in probes.top}) > 0) == clips.labels[k]
+        for clips in recorded[:held_out]
+        for k in range(len(clips))
     ]
     margins = []
     for pair in pairs[:held_out]:

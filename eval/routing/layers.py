@@ -46,9 +46,11 @@ def layer_rows(asker: Asker, where: Sequence[LayerSwap], pair: Pair) -> list[Row
         here = [place for place in where if place.tokens == tokens]
         sites = tuple(site for place in here for site in place.sites)
         recorded = asker.agent.decide(asker.cells(pair, memories, record=sites, record_at=tokens))
-        values = [one.activations for one in recorded]
+        values = [decision.activations for decision in recorded]
         for place in here:
-            swaps = [Overwrite({site: one[site] for site in place.sites}) for one in others(values)]
+            swaps = [
+                Overwrite({site: donor[site] for site in place.sites}) for donor in others(values)
+            ]
             plan[place.name] = edited(plain, swaps, tokens)
     fields = {place.name: {"tokens": place.tokens, "layer": place.layer} for place in where}
     return pair_rows(pair, asker.margins(pair, plan), fields)

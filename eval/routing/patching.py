@@ -6,23 +6,26 @@ from functools import cached_property
 
 import numpy as np
 
-from agents import Request
-from agents.protocol import Vector
+from agents import Decision, Edit, Request
+from agents.protocol import Memory, Vector
 from eval.routing.asking import Asker, edited, others, pair_rows
 from interventions import Shift, add
 from interventions.edits import unit_directions
-from interventions.patching import Overwrite, Vectors, coordinates
+from interventions.patching import Overwrite, Vectors
+from interventions.swap import subspace_of
 from probes import ProbeSet
 from relay_env.pairs import CELLS, Pair
 from relay_runs.folder import Row
 
 MIN_RANDOM = 19
 ALPHA = 10.0  # the CARD paper's strength, for its gap-shift M
+_SIGNS = (-1, 1)  # the seen clip is patched away from the belief, and the unseen one toward it
 
 
-def conditions(random: int) -> list[str]:
+def conditions(random: int, learned: bool = False) -> list[str]:
     randoms = [f"random #{k + 1}" for k in range(random)]
-    return ["none", "patch", *randoms, "overshoot", "every site", "push", "add +", "add -"]
+    controls = ["overshoot", "every site", "push", "add +", "add -"]
+    return ["none", "patch", *randoms, *controls, *["whole difference"] * learned]
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,27 @@ class Patcher:
     random: int = MIN_RANDOM
     seed: int = 0
 
+    @property
+    def _tokens(self) -> str:
+        return str(self.probes.source["token"]) if self.probes.learned else "last"
+
     @cached_property
-    def _subspaces(self) -> dict[str, Vectors]:
-        found: dict[str, Vectors] = {
-            "patch": {site: self.probes[site].direction for site in self.probes.top}
+    def _bases(self) -> dict[str, Vectors]:
+        """The patch's subspace and the random ones. At each site they are (rank, width)."""
+        probes = self.probes
+        own = {
+            site: subspace_of(probes, site).basis
+            if probes.learned
+            else probes[site].direction[None]
+            for site in probes.top
         }
+        found: dict[str, Vectors] = {"patch": own}
         for k in range(self.random):
-            found[f"random #{k + 1}"] = unit_directions(self.probes, [self.seed, k])
+            first, rng = (
+                unit_directions(probes, [self.seed, k]),
+                np.random.default_rng([self.seed, k, 1]),
+            )
+            found[f"random #{k + 1}"] = {s: _completed(first[s], len(own[s]), rng) for s in own}
         return found
 
     @cached_property
@@ -55,50 +72,72 @@ class Patcher:
             found.append({site: g / length for site, g in decision.gradients.items() if length})
         return found
 
+    def _donors(self, pair: Pair, memories: Sequence[Memory]) -> list[Request]:
+        """Both clips under one fixed question: in the cell's own, they would carry its answer.
+
+        A learned subspace gets the question of closed loop, and probes the belief question.
+        """
+        ask = self.asker.cells if self.probes.learned else self.asker.belief
+        requests = ask(pair, memories, record=self.probes.top, record_at=self._tokens)
+        return requests[:: len(requests) // 2]
+
+    def _gap(self, seen: Decision, unseen: Decision) -> dict[str, Vector]:
+        """The clips' difference, in the coordinates of the patch's subspace."""
+        return {
+            site: basis @ (_mean(seen.activations[site]) - _mean(unseen.activations[site]))
+            for site, basis in self._bases["patch"].items()
+        }
+
+    def _patches(self, gap: Vectors, name: str) -> list[Edit]:
+        """An edit for each clip and cell, which moves it by the `gap` inside a subspace."""
+        bases = self._bases[name]
+        shifts = [Shift({s: sign * gap[s] @ bases[s] for s in bases}) for sign in _SIGNS]
+        return [shift for shift in shifts for _ in CELLS]
+
     def samples(self, pair: Pair) -> list[Request]:
         """A pair's clips under the patch, in two cells: for the noise floor."""
         memories = [self.asker.memory(clip) for clip in (pair.seen, pair.unseen)]
-        seen, unseen = self.asker.agent.decide(
-            self.asker.belief(pair, memories, record=self.probes.top)
-        )
-        gap = coordinates(self.probes, seen.activations, unseen.activations)
-        shift = Shift({site: gap[site] * unit for site, unit in self._subspaces["patch"].items()})
-        return edited(self.asker.cells(pair, memories)[::2], [shift] * len(CELLS))
+        gap = self._gap(*self.asker.agent.decide(self._donors(pair, memories)))
+        return edited(self.asker.cells(pair, memories), self._patches(gap, "patch"), self._tokens)[
+            ::2
+        ]
 
     def rows(self, pairs: Sequence[Pair]) -> list[Row]:
         return [row for pair in pairs for row in self._rows(pair)]
 
     def _rows(self, pair: Pair) -> list[Row]:
-        asker, probes = self.asker, self.probes
+        asker, probes, tokens = self.asker, self.probes, self._tokens
         memories = [asker.memory(clip) for clip in (pair.seen, pair.unseen)]
-        plain = asker.cells(pair, memories, record=tuple(probes.probes))
-        donors = asker.belief(pair, memories, record=probes.top)
-        *decisions, seen, unseen = asker.agent.decide([*plain, *donors])
-        gap = coordinates(probes, seen.activations, unseen.activations)
-        length = float(np.linalg.norm(list(gap.values())))
+        plain = asker.cells(pair, memories, record=tuple(probes.probes), record_at=tokens)
+        *decisions, seen, unseen = asker.agent.decide([*plain, *self._donors(pair, memories)])
+        gap = self._gap(seen, unseen)
+        length = float(np.linalg.norm(np.hstack(list(gap.values()))))
 
-        # The seen clip is patched away from the belief, and the unseen one toward it.
-        plan: dict[str, list[Request]] = {}
-        for name, units in self._subspaces.items():
-            shifts = [Shift({s: sign * gap[s] * u for s, u in units.items()}) for sign in (-1, 1)]
-            plan[name] = edited(plain, [shift for shift in shifts for _ in CELLS])
-        plan["overshoot"] = edited(plain, others([one.edits[0].edit for one in plan["patch"]]))
-        plan["every site"] = edited(plain, [Overwrite(d.activations) for d in others(decisions)])
+        edits = {name: self._patches(gap, name) for name in self._bases}
+        edits["overshoot"] = others(edits["patch"])
+        edits["every site"] = [Overwrite(decision.activations) for decision in others(decisions)]
+        plan = {name: edited(plain, own, tokens) for name, own in edits.items()}
         pushes = [
             Shift({site: sign * length * u for site, u in uphill.items()})
-            for sign in (-1, 1)
+            for sign in _SIGNS
             for uphill in self._uphill
         ]
         plan["push"] = edited(plain, pushes)
         blind = [asker.memory(clip) for clip in pair.blind]
         usual = asker.cells(pair, [*memories, *blind])[:: len(CELLS)]
         for name, shift in self._added.items():
-            plan[name] = edited(usual, [shift] * len(usual))
+            plan[name] = edited(usual, [shift] * len(usual), tokens)
+        if probes.learned:
+            signs = np.repeat(_SIGNS, len(CELLS))
+            whole = [
+                _moved(own, seen, unseen, sign) for own, sign in zip(decisions, signs, strict=True)
+            ]
+            plan["whole difference"] = edited(plain, whole, tokens)
 
         margins = {"none": [asker.margin(pair, d) for d in decisions], **asker.margins(pair, plan)}
-        fields = {name: {"edit": "random"} for name in self._subspaces if name != "patch"}
+        fields = {name: {"edit": "random"} for name in self._bases if name != "patch"}
         rows = pair_rows(pair, margins, fields)
-        rows[0]["readings"] = [vote(probes, one.activations) for one in (seen, unseen)]
+        rows[0]["readings"] = [vote(probes, donor.activations) for donor in (seen, unseen)]
         return rows
 
     @cached_property
@@ -106,10 +145,31 @@ class Patcher:
         return {"add +": add(self.probes, ALPHA), "add -": add(self.probes, -ALPHA)}
 
 
+def _mean(values: Vector) -> Vector:
+    """Over the tokens, if the site was recorded at several."""
+    return np.asarray(np.atleast_2d(values).mean(axis=0))
+
+
+def _completed(first: Vector, rank: int, rng: np.random.Generator) -> Vector:
+    """Orthonormal rows, of which the first is given and the rest are random."""
+    rest = rng.standard_normal((rank - 1, len(first)))
+    return np.vstack([first, np.linalg.qr(np.vstack([first, rest]).T)[0].T[1:]])
+
+
+def _moved(own: Decision, seen: Decision, unseen: Decision, sign: int) -> Overwrite:
+    """`own`, moved by all of the donors' difference: token by token, if they have as many."""
+    values = {}
+    for site, z in own.activations.items():
+        high, low = seen.activations[site], unseen.activations[site]
+        aligned = z.shape == high.shape == low.shape
+        values[site] = z + sign * (high - low if aligned else _mean(high) - _mean(low))
+    return Overwrite(values)
+
+
 def vote(probes: ProbeSet, values: Vectors) -> float:
     """The top probes' mean distance from their thresholds, in standard deviations."""
     distances = [
-        ((values[site] - probe.centre) @ probe.direction - probe.threshold) / probe.scale
+        ((_mean(values[site]) - probe.centre) @ probe.direction - probe.threshold) / probe.scale
         for site in probes.top
         if (probe := probes[site]).scale > 0
     ]

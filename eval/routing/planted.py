@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.stats import ortho_group
+from torch import Tensor
 
 from agents import Abilities, Decision, Request, Site
 from agents.sites import Seen
@@ -26,9 +27,20 @@ WIRINGS = {
     "past the sites": "the probed sites hold the belief, and the policy takes it from elsewhere",
     "unused": "the probed sites hold the belief, and the policy ignores it",
 }
+TEMPTING = {
+    "dormant path": "as unused, but a direction that never varies would be read as the belief",
+    "dormant path, used elsewhere": "as past the sites, with that dormant direction too",
+    "writes the answer": "as unused, but a direction that never varies would be read as the action",
+}
+"""Wirings made to mislead a search for a subspace."""
 LAYERS, HEADS, WIDTH = 7, 4, 8
 _CARRIERS = 2  # as many as the probes keep
 _STUCK = 20.0
+_UNDERNEATH = {
+    **dict.fromkeys(TEMPTING, "unused"),
+    "dormant path, used elsewhere": "past the sites",
+}
+_DORMANT = 1  # the feature of the carrying sites that is always 0, in the tempting wirings
 
 
 class Planted:
@@ -48,6 +60,7 @@ class Planted:
             for layer in range(LAYERS)
             for head in range(HEADS)
         }
+        tempting, wiring = wiring in TEMPTING and wiring, _UNDERNEATH.get(wiring, wiring)
         self._wiring, self._seed = wiring, seed
         self._row = {name: row for row, name in enumerate(self.sites)}
         self._cell = {question: k for k, question in enumerate((*quiz.cells, quiz.belief))}
@@ -63,6 +76,11 @@ class Planted:
         self._offsets, self._leaks = rng.normal(0, 1, (2, len(self._cell), count, WIDTH))
         self._offsets[..., 0] = self._leaks[..., 0] = 0
         self._leaks *= rng.uniform(0.003, 0.02)
+        self._woken = np.zeros(len(rule))  # each cell's gain on the dormant direction
+        if tempting:
+            self._woken += (
+                rng.uniform(2, 6) * wording * (1 if tempting == "writes the answer" else rule)
+            )
         self._unedited = lru_cache(64)(self._heads)
 
     def start(self, role: str) -> Memory:
@@ -87,33 +105,58 @@ class Planted:
             )
             features[self._late, 0] += wording * rule * belief * (self._wiring == "past the sites")
         features[self._carriers, 0] += carried
+        features[self._carriers, _DORMANT] *= not self._woken.any()
         return np.asarray(np.einsum("sij,sj->si", self._basis, features + self._offsets[cell]))
 
-    def _edited(self, request: Request, cell: int) -> Floats:
-        z = self._unedited(request.memory, cell).copy()
-        for placed in request.edits:
-            edit = placed.edit
-            for site, shift in getattr(edit, "shifts", {}).items():
-                z[self._row[site]] += shift.numpy()
-            for site in () if hasattr(edit, "shifts") else edit.writes:
-                row = self._row[site]
-                z[row] = edit(site, torch.from_numpy(z[row : row + 1]), Seen()).numpy()
-        return z
+    def _sites(self, requests: Sequence[Request], cells: Sequence[int]) -> Tensor:
+        """(requests, sites, width), after the edits."""
+        pairs = zip(requests, cells, strict=True)
+        plain = np.stack([self._unedited(request.memory, cell) for request, cell in pairs])
+        changed: dict[tuple[int, int], Tensor] = {}
+        for number, request in enumerate(requests):
+            for placed in request.edits:
+                for site in placed.edit.writes:
+                    place = number, self._row[site]
+                    if place not in changed and site in (
+                        shifts := getattr(placed.edit, "shifts", {})
+                    ):
+                        plain[place] += shifts[site].numpy()
+                        continue
+                    z = changed.get(place, torch.from_numpy(plain[place][None]).float())
+                    changed[place] = placed.edit(site, z, Seen())
+        if not changed:
+            return torch.from_numpy(plain)
+        where = tuple(torch.tensor(list(changed)).T)
+        return torch.from_numpy(plain).index_put(where, torch.cat(list(changed.values())).double())
+
+    def _margins(self, z: Tensor, cells: Sequence[int]) -> Tensor:
+        offsets, leaks, bias, gains, woken = (
+            torch.from_numpy(part[cells])
+            for part in (self._offsets, self._leaks, self._bias, self._gains, self._woken)
+        )
+        features = torch.einsum("nsi,sij->nsj", z, torch.from_numpy(self._basis)) - offsets
+        read = features[:, self._source, 0].mean(dim=1).tanh()
+        dormant = features[:, self._carriers, _DORMANT].sum(dim=1)
+        return bias + gains * read + woken * dormant + (leaks * features).sum(dim=(1, 2))
+
+    def log_probabilities(self, requests: Sequence[Request]) -> Tensor:
+        """(requests, 2), with gradients through the edits."""
+        cells = [self._cell[request.question] for request in requests]
+        margins = self._margins(self._sites(requests, cells), cells)
+        return torch.stack([torch.zeros_like(margins), margins], dim=1).log_softmax(dim=1)
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        cells = [self._cell[request.question] for request in requests]
-        z = np.stack([self._edited(*pair) for pair in zip(requests, cells, strict=True)])
-        features = (z.swapaxes(0, 1) @ self._basis).swapaxes(0, 1) - self._offsets[cells]
-        read, gains = np.tanh(features[:, self._source, 0].mean(axis=1)), self._gains[cells]
-        slopes = self._leaks[cells]
-        margins = self._bias[cells] + gains * read + (slopes * features).sum(axis=(1, 2))
-        slopes[:, self._source, 0] = (gains * (1 - read**2) / len(self._source))[:, None]
-        values, rows = z.astype(np.float32), self._row
+        cells, rows = [self._cell[request.question] for request in requests], self._row
+        z = self._sites(requests, cells).detach().requires_grad_()
+        with torch.enable_grad():
+            margins = self._margins(z, cells)
+            slopes = torch.autograd.grad(margins.sum(), z)[0].numpy()
+        values = z.detach().float().numpy()
         return [
             Decision(
-                np.array([0.0, margins[i]]),
-                activations={site: values[i, rows[site]] for site in one.record},
-                gradients={s: self._basis[rows[s]] @ slopes[i, rows[s]] for s in one.gradients},
+                np.array([0.0, margin]),
+                activations={site: values[i, rows[site]] for site in request.record},
+                gradients={site: slopes[i, rows[site]] for site in request.gradients},
             )
-            for i, one in enumerate(requests)
+            for i, (request, margin) in enumerate(zip(requests, margins.tolist(), strict=True))
         ]

@@ -14,6 +14,7 @@ from eval.routing import analysis as verdict
 from eval.routing.analysis import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
 from eval.setup.episodes import world_of
 from eval.setup.teams import agent_name
+from probes import ProbeSet
 from relay_env.pairs import CELLS, Quiz
 from relay_runs.cells import Number, percent, points, signed
 from relay_runs.folder import NoResultsError, Run
@@ -26,6 +27,7 @@ _CHECKS = {
     "routing_above_zero": ("R's lower bound is above 0", verdict.ROUTED),
     "beats_random": ("R beats every random subspace", verdict.ROUTED),
     "holds_both_ways": ("a quarter of R stays with the opposite shift averaged in", verdict.ROUTED),
+    "natural": ("the clips' whole difference at these sites gives a quarter of R", verdict.ROUTED),
     "decodable": ("the belief is decodable", verdict.UNUSED),
     "swap_negligible": (f"the swap stays within {NEGLIGIBLE} in all four cells", verdict.UNUSED),
     "swap_above_zero": ("T's lower bound is above 0", verdict.ELSEWHERE),
@@ -70,7 +72,15 @@ def routing_report(run: Run) -> Report:
         report.blocks.append(Media("Where the effect passes", figure, note))
     effects = {name: float(abs(margins.effect(name)).mean()) for name in ("patch", "push")}
     report.extend(noise_report(run, effects, margins.of["none"]))
-    report.extend(replace(probe_report(run, headline=False), findings=[]))
+    if (probes := ProbeSet.load(run.path)).learned:
+        place = {name: probes.source[name] for name in ("layer", "token", "rank")}
+        summary["subspace"] = place
+        report.findings.append(
+            "The patch is in a learned subspace of rank {rank}, at layer {layer} ({token} tokens). "
+            "It counts as routed only if T is above 0 too.".format_map(place)
+        )
+    else:
+        report.extend(replace(probe_report(run, headline=False), findings=[]))
     return report
 
 
@@ -118,6 +128,13 @@ def meaning(summary: Summary) -> str:
             "The clip may move the answer, but not as the wording and the rule demand "
             f"(T = {t} logits). So a belief cannot be told from a habit of answering."
         )
+    if checks["routing_above_zero"] and not checks.get("natural", True):
+        return (
+            f"The agent acts on what it saw (T = {t} logits), and the learned subspace gives R = "
+            f"{r}. But the clips' whole difference at those sites gives only "
+            f"{logits(summary['whole_difference'])}, so the search may have woken a path that the "
+            "agent itself never uses."
+        )
     if checks["routing_above_zero"] and not checks["holds_both_ways"]:
         return (
             f"The agent acts on what it saw (T = {t} logits), and R = {r}. But most of R goes once "
@@ -145,6 +162,10 @@ def _contrasts(summary: Summary) -> Table:
         "control: routing with every site swapped": logits(summary["every_site"]),
         "control: a push as long as the patch, toward Yes": logits(summary["push"]),
     }
+    if "whole_difference" in summary:
+        others["R of the clips' whole difference at these sites"] = logits(
+            summary["whole_difference"]
+        )
     rows += [[title, cell, None] for title, cell in others.items()]
     note = (
         'Change in logit(Yes) - logit(No) toward "seen", with 95% intervals over '
@@ -158,6 +179,7 @@ def _checks(summary: Summary) -> Table:
     rows = [
         [needed, text, "yes" if summary["checks"][name] else "no"]
         for name, (text, needed) in _CHECKS.items()
+        if name in summary["checks"]
     ]
     note = "The first verdict whose conditions all hold is given; otherwise it is inconclusive."
     return Table("How the verdict was reached", ("verdict", "condition", "holds"), rows, note)

@@ -1,6 +1,7 @@
 """`relay routing`: decide whether an agent's belief is routed to its action."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from agents import Agent, VLMOptions
 from agents.protocol import abilities_of
@@ -11,10 +12,13 @@ from eval.routing.patching import MIN_RANDOM, Patcher, conditions
 from eval.setup.episodes import pairs_of, stored_with_world, world_of
 from eval.setup.folders import open_folder
 from eval.setup.noise import measure_noise
-from eval.setup.options import RunOptions, WorldOptions
+from eval.setup.options import ADDED, RunOptions, WorldOptions
 from eval.setup.teams import cast_alone, load_team
 from eval.setup.twins import check_pairs
+from eval.steering.axes import digest
 from interventions.recording import sites_of
+from probes import ProbeSet
+from probes.probe_set import FILE_NAME
 from relay_env import InputError
 from relay_env.errors import require_int
 from relay_runs.folder import Run
@@ -60,6 +64,20 @@ class Routing:
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
     vlm: VLMOptions = field(default_factory=VLMOptions)
+    probes: Path | None = field(default=None, metadata=ADDED)
+    """A run of relay probe --method das. Its learned subspace is patched, in place of probes."""
+
+
+def _learned(path: Path, test: RoutingOptions) -> ProbeSet:
+    if not (probes := ProbeSet.load(path)).learned:
+        raise InputError(
+            f"{path} holds no learned subspace. Name a run of relay probe --method das, or leave "
+            "out --probes: the test fits linear probes itself"
+        )
+    for name in ("probe_pairs", "kind", "top"):
+        if getattr(test, name) != getattr(RoutingOptions, name):
+            raise InputError(f"--{name.replace('_', '-')} is for probes that the test fits itself")
+    return probes
 
 
 def routing(options: Routing, agent: Agent | None = None) -> Run:
@@ -67,10 +85,15 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
     test, config = options.test, stored_with_world(options)
     role, quiz = config["role"], world_of(config).questions(config["role"])
     config["agent"] = cast_alone(options.agent, config)
+    if learned := options.probes and _learned(options.probes, test):
+        config["probes"] = digest({None: learned})
     tested = pairs_of(config, test.pairs, "test")
-    recorded = pairs_of(config, test.probe_pairs, "fit")
+    recorded = pairs_of(config, 1 if learned else test.probe_pairs, "fit")
     team = {role: agent} if agent else load_team(config["agent"], options.vlm, options.run)
-    sites, warnings = sites_of(team[role], test.kind), check_pairs(team[role], tested, role)
+    sites = sites_of(team[role], learned.source["kind"] if learned else test.kind)
+    warnings = check_pairs(team[role], tested, role)
+    if learned:
+        learned.check(team[role])
     if not abilities_of(team[role]).margins:
         raise InputError("the test needs the answer's margin, so use --readout score")
     if test.top is not None:
@@ -81,6 +104,8 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
         for warning in warnings:
             run.warn(warning)
         asker, size = Asker(agent := team[role], role, quiz), options.run.batch_size
+        if learned:
+            learned.save(run.path / FILE_NAME)
         probes = fitted_from(
             run,
             {pair.name: pair for pair in recorded},
@@ -96,7 +121,9 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
             tested,
             patcher.rows,
             key=("pair", "condition"),
-            keys_of=lambda pair: [(pair.name, name) for name in conditions(test.random)],
+            keys_of=lambda pair: [
+                (pair.name, name) for name in conditions(test.random, probes.learned)
+            ],
             batch_size=size,
         )
         where = layer_swaps(agent, kind, test.map_layers)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from agents import Agent
 from eval.routing.analysis import Margins, summarise
 from eval.routing.asking import Asker
 from eval.routing.patching import Patcher
-from eval.routing.planted import WIRINGS, Planted
+from eval.routing.planted import TEMPTING, WIRINGS, Planted
 from eval.routing.study import MIN_PAIRS, RoutingOptions
 from eval.setup.episodes import pairs_of
 from eval.setup.folders import open_folder
-from eval.setup.options import RunOptions, stored
+from eval.setup.options import ADDED, RunOptions, stored
+from interventions.interchange import Twins, locations
+from interventions.learning import search
 from interventions.recording import sites_of
 from probes import Activations, fit
 from relay_env import worlds
@@ -29,6 +32,7 @@ TRAINED = {
     "GRU, belief feeds the policy": "trained in the recall world to answer by what it saw",
     "GRU, belief feeds a side head": "the same, but its policy goes by where it stands",
 }
+ABOUT = {**WIRINGS, **TRAINED, **TEMPTING}
 ROUTED = ("routed", "routed, stuck on No", "GRU, belief feeds the policy")
 _POOL = 4  # each agent draws its pairs from a pool this many times as large
 
@@ -46,6 +50,8 @@ class Validation:
     probe_pairs: int = RoutingOptions.probe_pairs
     """Pairs on which each agent's probes are fitted."""
     run: RunOptions = field(default_factory=RunOptions)
+    method: Literal["probes", "das"] = field(default="probes", metadata=ADDED)
+    """What is patched. das searches for a learned subspace, and adds wirings that tempt it."""
 
     def __post_init__(self) -> None:
         require_int("seeds", self.seeds, 1, 100_000)
@@ -54,12 +60,20 @@ class Validation:
         require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 1000)
 
 
-def tested(asker: Asker, recorded: Sequence[Pair], pairs: Sequence[Pair], seed: int) -> Row:
+def tested(
+    asker: Asker, recorded: Sequence[Pair], pairs: Sequence[Pair], seed: int, learned: bool = False
+) -> Row:
     """The summary that `relay routing` gives, without its files."""
-    sites = sites_of(asker.agent, None)
-    found = Activations.join([asker.recorded(pair, sites, controls=False) for pair in recorded])
-    patcher = Patcher(asker, fit(found, seed=seed), recorded[0], seed=seed)
-    return summarise(Margins(patcher.rows(pairs)))
+    agent, sites = asker.agent, sites_of(asker.agent, None)
+    if learned:
+        parts = (recorded[len(recorded) // 3 :], recorded[: len(recorded) // 3])
+        fitting, choosing = (Twins(agent, asker.role, asker.quiz, part) for part in parts)
+        layers = sorted({site.layer for site in agent.sites.values()})
+        probes = search(fitting, choosing, locations(agent, layers=layers), seed=seed)
+    else:
+        found = [asker.recorded(pair, sites, controls=False) for pair in recorded]
+        probes = fit(Activations.join(found), seed=seed)
+    return summarise(Margins(Patcher(asker, probes, recorded[0], seed=seed).rows(pairs)))
 
 
 def validate(options: Validation) -> Run:
@@ -68,12 +82,13 @@ def validate(options: Validation) -> Run:
         count = options.pairs if split == "test" else options.probe_pairs
         return pairs_of({"world": world, "role": ROLE, **stored(options.run)}, _POOL * count, split)
 
+    learned = options.method == "das"
     lessons = cache(lambda: Lessons(pool("recall", "validation")))
 
     def row(wiring: str, number: int) -> Row:
         world = "recall" if wiring in TRAINED else "chain"
         quiz = worlds.quiz(world, ROLE)
-        rng = np.random.default_rng([options.run.seed, [*WIRINGS, *TRAINED].index(wiring), number])
+        rng = np.random.default_rng([options.run.seed, list(ABOUT).index(wiring), number])
         seed = int(rng.integers(2**31))
         agent: Agent = (
             wired(lessons(), quiz, wiring in ROUTED, seed)
@@ -84,12 +99,13 @@ def validate(options: Validation) -> Run:
             [found[k] for k in rng.choice(len(found), len(found) // _POOL, replace=False)]
             for found in (pool(world, "fit"), pool(world, "test"))
         )
-        summary = tested(Asker(agent, ROLE, quiz), recorded, pairs, seed)
+        summary = tested(Asker(agent, ROLE, quiz), recorded, pairs, seed, learned)
         kept = {name: summary[name] for name in ("verdict", "decoding", "auroc", "gap_shift")}
         routing = {"R": summary["patch"]["routing"], "T": summary["swap"]["routing"]}
         return {"wiring": wiring, "agent": number, **kept, **routing, "checks": summary["checks"]}
 
-    units = [(wiring, k) for k in range(options.seeds) for wiring in WIRINGS]
+    planted = [*WIRINGS, *TEMPTING] if learned else WIRINGS
+    units = [(wiring, k) for k in range(options.seeds) for wiring in planted]
     units += [(wiring, k) for k in range(options.trained_seeds) for wiring in TRAINED]
     with open_folder("validate", options.run, stored(options), {}) as run:
         fill(

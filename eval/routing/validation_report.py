@@ -10,11 +10,13 @@ from eval.analysis import statistics
 from eval.analysis.statistics import Estimate
 from eval.reporting.figures import interval_plot, saved
 from eval.routing.analysis import VERDICTS, above
-from eval.routing.planted import WIRINGS
-from eval.routing.validation import ROUTED, TRAINED
+from eval.routing.planted import TEMPTING, WIRINGS
+from eval.routing.validation import ABOUT, ROUTED, TRAINED
 from relay_runs.cells import percent, points
 from relay_runs.folder import NoResultsError, Row, Run
 from relay_runs.report import Media, Report, Table
+
+_OF_PROBES = ("routing_above_zero", "beats_random", "holds_both_ways")
 
 
 def _rate(flags: Sequence[bool]) -> Estimate:
@@ -28,8 +30,9 @@ def _figures(rows: Sequence[Row]) -> dict[str, Any]:
         "verdicts": dict(Counter(row["verdict"] for row in rows)),
         "routed": _rate([row["verdict"] == VERDICTS[0] for row in rows]),
         "one_way": _rate([c["routing_above_zero"] and c["beats_random"] for c in checks]),
-        "m_above_zero": _rate([above(one) for one in shifts]),
-        "m": float(np.mean([one["value"] for one in shifts])) if shifts else None,
+        "unguarded": _rate([all(c[name] for name in _OF_PROBES) for c in checks]),
+        "m_above_zero": _rate([above(own) for own in shifts]),
+        "m": float(np.mean([own["value"] for own in shifts])) if shifts else None,
     }
 
 
@@ -43,7 +46,7 @@ def validation_report(run: Run) -> Report:
     report = Report(
         "relay validate: the routing test on known wirings", summary={"wirings": wirings}
     )
-    for group, names in (("planted", WIRINGS), ("trained", TRAINED)):
+    for group, names in (("planted", WIRINGS | TEMPTING), ("trained", TRAINED)):
         routed, other = (
             _figures([row for n in names if (n in ROUTED) == side for row in by_wiring.get(n, [])])
             for side in (True, False)
@@ -52,11 +55,11 @@ def validation_report(run: Run) -> Report:
             report.summary[group] = {"routed": routed, "not_routed": other}
             report.findings.append(_finding(group, routed, other))
     series = {
-        title: [one[name] for one in wirings.values()]
+        title: [own[name] for own in wirings.values()]
         for name, title in (("routed", "verdict is routed"), ("m_above_zero", "M is above 0"))
     }
     figure = interval_plot(list(wirings), series, "share of agents, with 95% intervals")
-    about = [[name, {**WIRINGS, **TRAINED}[name]] for name in wirings]
+    about = [[name, ABOUT[name]] for name in wirings]
     report.blocks += [
         _table(wirings),
         Media("The verdict beside the paper's M", saved(figure, run.path, "validation")),
@@ -71,6 +74,8 @@ def _finding(group: str, routed: Mapping[str, Any], other: Mapping[str, Any]) ->
         f"and calls {percent(other['routed'], 1)} of the others routed. Without the opposite "
         f"shift it would call {percent(other['one_way'], 1)} of them routed."
     )
+    if other["unguarded"] != other["routed"]:
+        text += f" Without the checks on a learned subspace, {percent(other['unguarded'], 1)}."
     if routed["m"] is None:
         return text
     return (
@@ -84,11 +89,11 @@ def _table(wirings: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = [
         [
             name,
-            *(one["verdicts"].get(verdict, 0) for verdict in VERDICTS),
-            points(one["m"], 0),
-            percent(one["m_above_zero"]),
+            *(own["verdicts"].get(verdict, 0) for verdict in VERDICTS),
+            points(own["m"], 0),
+            percent(own["m_above_zero"]),
         ]
-        for name, one in wirings.items()
+        for name, own in wirings.items()
     ]
     note = (
         "Counts of agents. 'M above 0' is the share whose interval of M lies above 0. The recall "
