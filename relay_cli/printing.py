@@ -57,12 +57,14 @@ def _print_table(table: Table) -> None:
 
 
 def print_report(report: Report, folder: Path) -> None:
-    for block in report.blocks:
-        if isinstance(block, Table) and block.headline:
-            _print_table(block)
+    """The short version. The page has the rest, and explains its terms."""
     console = _console()
-    for finding in report.statements:
-        console.print(f"\n{finding}")
+    console.print(f"\n{report.question or report.title}", style="bold")
+    for sentence in (*([report.answer] if report.answer else report.findings), *report.caveats):
+        console.print(f"\n{sentence}")
+    tables = (block for block in report.blocks if isinstance(block, Table) and block.headline)
+    if table := next(tables, None):
+        _print_table(table)
     console.print(f"\nReport: {folder / 'report.html'}", soft_wrap=True)
 
 

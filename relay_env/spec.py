@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -104,6 +104,10 @@ class WorldSpec:
         embedded: For settings that name a file, a function that gives the file's content in its
             place. A run keeps that, and so replays after the file has moved or changed.
         fact: For belief surgery.
+        terms: The world's own words, each with the definition that pages give for it.
+        story: `(before, actions, after)`, two of your envs and each role's action between them.
+            Gives a sentence for each event of that step, for the replay viewer. An episode's last
+            sentence says who ended it and why.
     """
 
     make: Callable[..., Any]
@@ -128,6 +132,8 @@ class WorldSpec:
     batch: Callable[..., Any] | None = None
     embedded: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     fact: Fact | None = None
+    terms: Mapping[str, str] = field(default_factory=dict)
+    story: Callable[[Any, Mapping[str, int], Any], Iterable[str]] | None = None
     name: str = "this world"
 
     def __post_init__(self) -> None:

@@ -39,6 +39,16 @@ class Number:
         return text if self.control is None else f"{text} ({self._digits(self.control)}{self.unit})"
 
 
+class Link(str):
+    """Text that a page links to `address`. Elsewhere it is plain text."""
+
+    address: str
+
+    def to(self, address: str) -> "Link":
+        self.address = address
+        return self
+
+
 Cell = Number | int | str | None
 """An estimate, a count, text, or nothing."""
 

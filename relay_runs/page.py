@@ -8,10 +8,12 @@ from typing import Any
 
 import jinja2
 
+from relay_runs.cells import text_of
 from relay_runs.files import write_bytes, write_json
 from relay_runs.folder import FORMAT_VERSION, Run
 from relay_runs.report import Media, Report, Table
 from relay_runs.sheets import as_csv, slug, unique
+from relay_runs.terms import Terms
 
 
 def _address(kind: str, data: bytes) -> str:
@@ -54,6 +56,8 @@ def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = No
         report=report,
         blocks=list(zip(report.blocks, _downloads(run, report), strict=True)),
         replays=replays,
+        text_of=text_of,
+        terms=Terms(report.terms),
         embedded=_embedded,
         source=_source,
         config=json.dumps(run.config, indent=2),

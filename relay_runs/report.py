@@ -14,7 +14,7 @@ Line = dict[str, Cell]
 
 @dataclass(frozen=True)
 class Table:
-    """Each row holds a Cell for each column. `headline` tables are printed in the terminal too."""
+    """Each row holds a Cell for each column. The terminal prints the first `headline` table."""
 
     title: str
     columns: Sequence[str]
@@ -40,10 +40,16 @@ class Table:
     def texts(self) -> list[list[str]]:
         return [list(map(text_of, row)) for row in self.rows]
 
+    @property
+    def words(self) -> list[str]:
+        """All the text in which a reader may meet a term."""
+        cells = (cell for row in self.rows for cell in row if isinstance(cell, str))
+        return [self.title, self.note, *self.columns, *dict.fromkeys(cells)]
+
 
 @dataclass(frozen=True)
 class Media:
-    """A PNG figure or an MP4 clip in the run folder."""
+    """A PNG figure or an MP4 clip in the run folder. Its `note` says what each mark means."""
 
     title: str
     path: Path
@@ -53,10 +59,19 @@ class Media:
     def is_clip(self) -> bool:
         return self.path.suffix == ".mp4"
 
+    @property
+    def words(self) -> list[str]:
+        return [self.title, self.note]
+
 
 @dataclass
 class Report:
-    """`unfinished` says what a stopped run lacks, and `warnings` why a figure may mislead."""
+    """It opens with its `question`, its `answer`, its `caveats` and its first block.
+
+    `setting` tells a newcomer the task, and `findings` are further sentences. `unfinished` says
+    what a stopped run lacks, and `warnings` why a figure may mislead. `terms` are definitions,
+    which the page gives where they are needed.
+    """
 
     title: str = ""
     findings: list[str] = field(default_factory=list)
@@ -65,18 +80,33 @@ class Report:
     episodes: list[Episode] = field(default_factory=list)  # those that the rows can replay
     warnings: list[str] = field(default_factory=list)
     unfinished: str | None = None
+    question: str = ""
+    setting: str = ""
+    answer: str = ""
+    terms: dict[str, str] = field(default_factory=dict)
+
+    def open_with(self, question: str, answer: str, lead: Table | Media | None = None) -> None:
+        """Say what was tested and what came out. `lead` shows it, and becomes the first block."""
+        self.question, self.answer = question, answer
+        if lead:
+            self.blocks = [lead, *(block for block in self.blocks if block is not lead)]
+
+    @property
+    def caveats(self) -> list[str]:
+        stopped = f"Unfinished: {self.unfinished}. Run the command again to resume."
+        warnings = [f"Warning: {warning}" for warning in dict.fromkeys(self.warnings)]
+        return [stopped] * bool(self.unfinished) + warnings
 
     @property
     def statements(self) -> list[str]:
         """All that the report says in sentences, the caveats first."""
-        stopped = f"Unfinished: {self.unfinished}. Run the command again to resume."
-        warnings = [f"Warning: {warning}" for warning in dict.fromkeys(self.warnings)]
-        return [stopped] * bool(self.unfinished) + warnings + self.findings
+        return [*self.caveats, *filter(None, [self.answer]), *self.findings]
 
     def summarised(self) -> dict[str, Any]:
         """What summary.json holds."""
         caveats = {"warnings": self.warnings, "unfinished": self.unfinished}
-        return {**self.summary, **caveats, "findings": self.statements}
+        opening = {"question": self.question, "answer": self.answer}
+        return {**self.summary, **opening, **caveats, "findings": self.statements}
 
     def extend(self, other: "Report") -> None:
         self.findings += other.findings

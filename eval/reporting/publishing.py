@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 
 from eval.commands import REPORTS
 from eval.reporting import viewer
+from eval.reporting.glossary import glossary
 from eval.reporting.replay import is_episode, side_by_side
 from relay_env import Episode, InputError
 from relay_runs import tracking
@@ -44,6 +45,9 @@ def build_report(run: Run) -> Report:
         raise InputError(f"this release has no report for `relay {command}`")
     report: Report = resolve_name(f"eval.{REPORTS[command]}")(run)
     report.warnings += run.warnings()
+    world = report.episodes[0].spec if report.episodes else None
+    report.terms = glossary(world) | report.terms
+    report.setting = report.setting or (world.briefing if world else "")
     return report
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from relay_env.chain import codes as c
-from relay_env.chain import pairs
+from relay_env.chain import pairs, story
 from relay_env.chain.generator import TWIN_RADII
 from relay_env.chain.maps import read_map
 from relay_env.chain.parallel import RelayChain
@@ -34,7 +34,10 @@ SPEC = WorldSpec(
     twins=_twins,
     measures={
         "delay": Measure("delay", "the steps held after seeing the crossing", ".1f"),
-        "early_release": Measure("early releases", "letting go before the crossing"),
+        "early_release": Measure(
+            "early releases",
+            "this holder (for the traveller, either) letting go before the crossing",
+        ),
     },
     group_by="access",
     groups={
@@ -51,6 +54,9 @@ SPEC = WorldSpec(
         "star": "the goal",
         "dark cells": "hidden from the agent",
     },
+    terms=story.TERMS,
+    story=story.told,
+    briefing=story.TASK,
     quiz=pairs.quiz,
     pair=pairs.pair,
     batch=RoleBatch,

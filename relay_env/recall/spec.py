@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from relay_env.chain.spec import SPEC as CHAIN
 from relay_env.pairs import Quiz, pair_at
+from relay_env.recall import story
 from relay_env.recall.batch import RecallBatch
 from relay_env.recall.parallel import Recall
 from relay_env.recall.questions import DECISION
@@ -30,6 +31,9 @@ SPEC = replace(
     twins={twin: {"twin": twin} for twin in reversed(TWINS)},
     groups={"TB": "All episodes, whether the traveller crossed or turned back"},
     picture_key={**CHAIN.picture_key, "golden bell": "the moment to decide"},
+    terms=story.TERMS,
+    story=story.told,
+    briefing=story.TASK,
     quiz=lambda role: _QUIZ,
     pair=pair_at("bell"),
     batch=lambda count, roles, **settings: RecallBatch(count, skip_ending=True, **settings),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from relay_env.signalling import rules
+from relay_env.signalling import rules, story
 from relay_env.signalling.minds import reference
 from relay_env.signalling.parallel import SignallingGame
 from relay_env.spec import Label, Twins, WorldSpec
@@ -34,6 +34,9 @@ SPEC = WorldSpec(
     twins=_twins,
     players={"reference": reference},
     baselines=("oracle", "always-no"),
+    terms=story.TERMS,
+    story=story.told,
+    briefing=story.TASK,
     picture_key={
         "orange, blue": "the Subject and the Participant",
         "yellow beam": "where the Subject looks",

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from relay_env.spec import Fact, Label, WorldSpec
+from relay_env.tmaze import story
 from relay_env.tmaze.maze import ARMS, RECUES, SCOUT
 from relay_env.tmaze.parallel import BELIEFS, TMaze
 
@@ -25,6 +26,9 @@ SPEC = WorldSpec(
     },
     twins=lambda settings, *_: {ARMS[goal]: {"goal": goal} for goal in range(settings["arms"])},
     baselines=("oracle", "always-no"),
+    terms=story.TERMS,
+    story=story.told,
+    briefing=story.TASK,
     picture_key={
         "pink, blue or green banner": "the goal is left, right or ahead",
         "orange banner": "no information",

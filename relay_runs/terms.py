@@ -1,0 +1,45 @@
+"""Finding a glossary's terms in the text of a page."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from markupsafe import Markup, escape
+
+
+def _pattern(term: str) -> str:
+    if term.startswith("`"):  # a name, such as `add`, that is also an everyday word
+        return rf"(?:^|(?<=')){re.escape(term.strip('`'))}(?=$|'| [-+#\d])"
+    if len(term) == 1:
+        return rf"{re.escape(term)}(?!-)"
+    forms = [term, f"{term}s", re.sub("y$", "ies", term)]
+    return "|".join(re.escape(form) for own in forms for form in (own, own[0].upper() + own[1:]))
+
+
+class Terms:
+    """Remembers which terms a page has explained so far."""
+
+    def __init__(self, glossary: Mapping[str, str]) -> None:
+        self._entries = sorted(glossary.items(), key=lambda entry: -len(entry[0]))
+        choices = "|".join(f"({_pattern(term)})" for term, _ in self._entries) or "(?!)"
+        self._finder = re.compile(rf"(?<![^\W_])(?:{choices})(?![^\W_])")
+        self._explained: set[tuple[str, str]] = set()
+
+    def _entry(self, match: re.Match[str]) -> tuple[str, str]:
+        return self._entries[(match.lastindex or 0) - 1]
+
+    def marked(self, text: str) -> Markup:
+        """As HTML, in which the first use of each term shows its definition when pointed at."""
+        html, end, seen = Markup(), 0, set()
+        for match in self._finder.finditer(text):
+            if (entry := self._entry(match)) not in seen:
+                tag = Markup('<abbr title="{}">{}</abbr>').format(entry[1], match[0])
+                html, end = html + escape(text[end : match.start()]) + tag, match.end()
+                seen.add(entry)
+        return html + escape(text[end:])
+
+    def new(self, texts: Iterable[str]) -> list[tuple[str, str]]:
+        """The terms in `texts` that are not yet explained, with their definitions."""
+        matches = (match for text in texts for match in self._finder.finditer(text))
+        entries = [e for e in dict.fromkeys(map(self._entry, matches)) if e not in self._explained]
+        self._explained.update(entries)
+        return [(term.strip("`"), definition) for term, definition in entries]
