@@ -4,10 +4,14 @@ import contextlib
 import io
 import json
 import re
+import runpy
 import shlex
+import shutil
 from functools import cache
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 from matplotlib.figure import Figure
 
@@ -18,6 +22,7 @@ from relay_cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"  # its notebook is run in its place
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 VLM = "--frame-size 64 --dtype float32"
@@ -44,6 +49,8 @@ SMALL = {
     "train lora": f"--agent MODEL --steps 2 --episodes 2 {TUNE} {VLM}",
     "check": VLM,
     "report": "",
+    "run": "",
+    "rerun": "",
 }
 
 
@@ -67,10 +74,16 @@ def reduced(words):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page) and page != TUTORIAL],
+    ids=lambda page: page.name,
 )
 def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    study = Path("examples/study.yaml")
+    small = "episodes: 2\n  updates: 1\n  demonstrations: 2"
+    study.write_text(study.read_text().replace("episodes: 60", small).replace("0, 1, 2", "0"))
     monkeypatch.setattr(families, "FAMILIES", list(families.FAMILIES))
     # Rendering would be half of the time, and each study's own tests do it.
     monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
@@ -118,3 +131,20 @@ def test_flags_and_links_exist(page):
 def test_every_command_is_in_the_list_of_commands():
     text = (ROOT / "docs" / "runs.md").read_text("utf-8")
     assert [name for name in COMMANDS if f"relay {name}" not in text] == []
+
+
+def test_the_generated_pages_are_up_to_date():
+    pages = runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]()
+    stale = [
+        name for name, text in pages.items() if (ROOT / "docs" / name).read_text("utf-8") != text
+    ]
+    assert stale == [], "run `make docs`"
+
+
+def test_the_tutorials_notebook_runs_in_a_kernel(tiny, tmp_path):
+    text = TUTORIAL.with_suffix(".ipynb").read_text("utf-8").replace(MODEL, tiny)
+    notebook = nbformat.reads(text.replace("frame_size=128", "frame_size=64"), 4)
+    kernel = nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
+    last = [cell for cell in kernel.execute().cells if cell.cell_type == "code"][-1]
+    assert "toward not crossed" in last.outputs[0].text
+    assert "My first steering" in (tmp_path / "runs/tutorial/report.html").read_text("utf-8")

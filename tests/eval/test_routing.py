@@ -11,9 +11,11 @@ from eval.routing import analysis as verdict
 from eval.routing.asking import Asker
 from eval.routing.layers import layer_rows, layer_swaps
 from eval.routing.patching import Patcher
-from eval.routing.planted import Planted
+from eval.routing.planted import HEADS, Planted
 from eval.routing.validation import tested as summary_of
 from eval.setup.episodes import pairs_of
+from interventions.interchange import Twins, locations
+from interventions.learning import learn
 from interventions.recording import sites_of
 from probes import Activations, fit
 from relay_cli.main import main
@@ -72,6 +74,50 @@ def test_each_wiring_gets_its_verdict_where_the_gap_shift_fails(wiring, expected
     if wiring in ("means Yes", "action plan"):
         assert summary["checks"]["routing_above_zero"]
         assert not summary["checks"]["holds_both_ways"]
+
+
+@pytest.mark.parametrize(
+    ("wiring", "tempts"),
+    [("routed", True), ("dormant path, used elsewhere", True), ("writes the answer", False)],
+)
+def test_a_learned_subspace_counts_only_if_the_agent_itself_uses_it(wiring, tempts, pairs):
+    agent = Planted(wiring, QUIZ, 2)
+    [place] = locations(agent, layers=[agent._carriers[0] // HEADS])
+    learned = learn(Twins(agent, ROLE, QUIZ, pairs[0][:16]), place, 2)
+    rows = Patcher(Asker(agent, ROLE, QUIZ), learned, pairs[0][0]).rows(pairs[1][:12])
+    summary = verdict.summarise(verdict.Margins(rows))
+    assert summary["checks"]["holds_both_ways"] == tempts
+    assert (
+        (summary["verdict"] == verdict.ROUTED)
+        == summary["checks"]["natural"]
+        == (wiring == "routed")
+    )
+
+
+def test_a_learned_patch_at_the_frames_equals_a_hook_written_by_hand(model, pairs):
+    agent, (recorded, [pair, *_]) = model.agent, pairs
+    [place] = locations(agent, layers=[0], tokens=["vision"])
+    learned = learn(Twins(agent, ROLE, QUIZ, recorded[:2]), place, 2, steps=1)
+    rows = {row["condition"]: row for row in Patcher(model, learned, recorded[0]).rows([pair])}
+    basis = torch.tensor(learned[place.sites[0]].subspace.basis)
+
+    def forward(clip, question, shift):
+        inputs = agent.adapter.inputs(agent.prompt(agents.Request(model.memory(clip), question)))
+        frames, kept = inputs["input_ids"][0] == agent.model.config.image_token_id, []
+
+        def hook(_, args, output):
+            kept.append(output[0, frames].mean(0))
+            output[0, frames] += shift
+
+        with agent.adapter.layers[0].register_forward_hook(hook):
+            logits = agent.model(**inputs).logits[0, -1]
+        no, yes = (logits[ids].logsumexp(0) for ids in agent.adapter.option_ids(("No", "Yes")))
+        return float(yes - no), kept[0]
+
+    seen, unseen = (forward(clip, QUIZ.cells[0], 0)[1] for clip in (pair.seen, pair.unseen))
+    expected = forward(pair.unseen, QUIZ.cells[3], (seen - unseen) @ basis.T @ basis)[0]
+    assert rows["patch"]["margins"][7] == pytest.approx(expected, abs=2e-5)
+    assert rows["patch"]["margins"][7] != pytest.approx(rows["none"]["margins"][7], abs=1e-4)
 
 
 @pytest.mark.parametrize(("acts", "expected"), [(True, verdict.ROUTED), (False, verdict.UNUSED)])

@@ -14,6 +14,7 @@ from scipy import stats
 import agents
 import interventions
 import relay_env
+import relay_runs
 from agents import Condition
 from eval.card import Card, CaseOptions, RunOptions, card
 from eval.reporting import replay
@@ -162,6 +163,34 @@ def test_python_callers_hear_of_edits_and_records_that_never_took_place():
 def test_a_wrecking_strength_is_flagged_and_a_mild_one_is_not(steer):
     [warning] = warned(steer("--alpha", 0.5, 100_000), "may be damage")
     assert "alpha 100000" in warning
+
+
+def test_a_card_run_is_steered_along_each_axis_at_the_sites_that_are_chosen(tiny, capsys):
+    small = ["--bases", 4, "--probe-seeds", 42, "--top", 2, "--frames", 2]
+    assert relay("card", "--agent", tiny, *VLM, *small, "--out", "card") == 0
+    command = ["steer", "--agent", tiny, *VLM, *FEW, "--probes", "card", "--axis", "belief"]
+    assert relay(*command, "knowledge", "--sites", "head.1.*", "--top", 3, "--out", "out") == 0
+    summary, table = read(Path("out/summary.json")), relay_runs.load("out")
+    returns = table.groupby("condition")["return"].mean()
+    for axis in ("belief", "knowledge"):
+        fitted = ProbeSet.load(f"card/probes/{axis}-42.safetensors")
+        used = ProbeSet.load(f"out/probes/{axis}.safetensors")
+        in_layer = [fitted[site].selection for site in fitted.probes if fitted[site].layer == 1]
+        assert all(site.startswith("head.1.") for site in used.top)
+        assert [fitted[site].selection for site in used.top] == sorted(in_layer)[::-1][:3]
+        change = returns[f"add {axis} +10"] - returns["none"]
+        assert summary["axes"][axis]["+10"]["return"]["value"] == pytest.approx(change)
+        score = np.mean([fitted[site].test for site in used.top])
+        [finding] = [text for text in summary["findings"] if f"statement on {axis}" in text]
+        assert f"at {score:.0%} [" in finding and "the wording alone" in finding
+    agent = agents.load(tiny, frame_size=64, dtype="float32")
+    by_hand = Condition("add", [interventions.add(used, 10)])
+    [row] = agents.run({"holder_0": agent}, relay_env.episodes(1), [by_hand])
+    stored = table[table["condition"] == "add knowledge +10"]["decisions"].iloc[0]
+    assert stored[0]["margin"] == pytest.approx(row["decisions"][0]["margin"], abs=1e-4)
+    for flags, cause in (("intnet", "Did you mean 'intent'"), ("--layers 9:", "lies in layers")):
+        assert relay(*command, *flags.split(), "--out", "bad") == 2
+        assert cause in said(capsys)
 
 
 def test_an_absurd_strength_leaves_no_folder(tiny, probed, capsys):
