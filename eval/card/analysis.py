@@ -1,5 +1,6 @@
 """The statistics of a CARD run's matrix, from its rows and its probe sets."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations, product
 from typing import Any
@@ -41,13 +42,11 @@ def matrix_summary(grid: Grid) -> Summary:
         for who, among in groups.items()
     }
     cells = {
-        key: matrix[key[0]][key[1]][key[2]]["add"]
-        for key in product(groups, grid.probes, grid.axes)
+        (who, probe, axis): matrix[who][probe][axis]["add"]
+        for who, probe, axis in product(groups, grid.probes, grid.axes)
     }
-    corrected = statistics.holm(
-        {key: one["wilcoxon_p"] for key, one in cells.items() if key != PRIMARY}
-    )
-    for key, p in corrected.items():
+    secondary = {key: cell["wilcoxon_p"] for key, cell in cells.items() if key != PRIMARY}
+    for key, p in statistics.holm(secondary).items():
         cells[key]["holm_p"] = p
     summary["best_alpha"] = {
         who: {axis: _best(grid, axis, among) for axis in grid.axes} for who, among in groups.items()
@@ -93,11 +92,9 @@ def _across_cells(matrix: Summary, axis: str) -> Summary:
         for cells in by_probe.values()
         for seed in cells[axis]["add"]["by_seed"].values()
     ]
-    signs = {
-        name: int((np.sign(shifts) == sign).sum())
-        for name, sign in (("up", 1), ("same", 0), ("down", -1))
-    }
-    return {**signs, **statistics.paired_tests(shifts, range(len(shifts)))}
+    signs = Counter(np.sign(shifts).tolist())
+    tests = statistics.paired_tests(shifts, range(len(shifts)))
+    return {"up": signs[1], "same": signs[0], "down": signs[-1], **tests}
 
 
 def probe_sets(run: Run, name: str) -> list[ProbeSet]:
@@ -108,11 +105,10 @@ def probe_sets(run: Run, name: str) -> list[ProbeSet]:
 def probe_scores(sets: list[ProbeSet]) -> Summary:
     """Each score's mean and standard deviation over the probe seeds."""
     names = ("best_site", "top_sites", "all_sites", "shuffled_labels", "reader", "test_samples")
-    scores = {name: [one.scores[name] for one in sets] for name in names}
-    found: Summary = {
-        name: {"mean": float(np.mean(values)), "sd": float(np.std(values))}
-        for name, values in scores.items()
-    }
+    found: Summary = {}
+    for name in names:
+        values = [probes.scores[name] for probes in sets]
+        found[name] = {"mean": float(np.mean(values)), "sd": float(np.std(values))}
     # The seeds split the same cases, so their mean is no surer than one of them.
     means = {name: own["mean"] for name, own in found.items() if name != "test_samples"}
     for name, interval in intervals(replace(sets[0], scores={**sets[0].scores, **means})).items():

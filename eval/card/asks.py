@@ -11,7 +11,7 @@ from eval.card.items import Item
 from eval.setup.conditions import conditions_along
 from probes import ProbeSet
 from relay_env import Question
-from relay_env.chain import case_questions
+from relay_env.chain.case_questions import VERBS, flipped, variants, with_verb
 
 REMOVALS = (0.5, 1.0, 2.0, 5.0)
 POSITIONS = ("last", "vision_end", "vision_end+last")
@@ -78,51 +78,39 @@ class Plan:
         return [NO_EDIT, *chain.from_iterable(steered)]
 
     def of_scene(self, item: Item) -> list[Ask]:
-        arms = self._beside_null(*item.questions)
-        return [
-            Ask(axis, question, arm, "positive")
-            for axis, question in item.questions.items()
-            for arm in arms
-        ]
+        cells = product(item.questions.items(), self._beside_null(*item.questions))
+        return [Ask(*asked, arm, "positive") for asked, arm in cells]
 
     def of_case(self, item: Item) -> list[Ask]:
         arms = self._all(self._axes, ("add", "random", "other_sites"), self._options["probe_seeds"])
-        asks = [
-            Ask(axis, question, arm) for axis, question in item.questions.items() for arm in arms
-        ]
+        asks = [Ask(*asked, arm) for asked, arm in product(item.questions.items(), arms)]
         if item.controlled:
             asks += [ask for name in self._options["controls"] for ask in self._control(name, item)]
         return asks
 
     def _control(self, name: str, item: Item) -> Iterator[Ask]:
-        seed, asked = self._seed, item.questions
-        wordings: list[tuple[str, str | None, Question]] = [
-            (axis, None, asked[axis]) for axis in asked
-        ]
+        seed, role, intent = self._seed, item.role, item.questions["intent"]
+        wordings: dict[str, Mapping[Any, Question]]  # by axis, then by variant
+        wordings = {axis: {None: question} for axis, question in item.questions.items()}
         arms = [NO_EDIT]
         if name == "removal":
             arms += self._steering("remove", "belief", seed)
         elif name == "shuffled":
             arms += self._steering("add", "belief-shuffled", seed)
         elif name == "tokens":
-            wordings = [("intent", None, asked["intent"])]
+            wordings = {"intent": {None: intent}}
             for kind, probe in (*product(["add"], TOKEN_PROBES), ("random", "belief")):
                 arms += [arm for at in POSITIONS for arm in self._steering(kind, probe, seed, at)]
         elif name == "prompts":
-            wordings = [("intent", *pair) for pair in case_questions.variants(item.role).items()]
+            wordings = {"intent": variants(role)}
         elif name == "polarity":
-            wordings = [
-                ("intent", "plain", asked["intent"]),
-                ("intent", "flipped", case_questions.flipped(item.role)),
-            ]
+            wordings = {"intent": {"plain": intent, "flipped": flipped(role)}}
             arms = self._beside_null("belief")
         elif name == "wording":
-            wordings = [
-                ("belief", f"{verb}s", case_questions.with_verb(item.role, verb))
-                for verb in case_questions.VERBS
-            ]
+            wordings = {"belief": {f"{verb}s": with_verb(role, verb) for verb in VERBS}}
             arms = self._beside_null("belief")
         else:
             return
-        for (axis, variant, question), arm in product(wordings, arms):
-            yield Ask(axis, question, arm, name, variant)
+        for axis, questions in wordings.items():
+            for (variant, question), arm in product(questions.items(), arms):
+                yield Ask(axis, question, arm, name, variant)

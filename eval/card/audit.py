@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
 from eval.analysis import statistics
+from eval.card.grid import Flags
 from eval.card.items import Item
 from eval.setup.folders import kept
 from interventions.recording import thumbnail
@@ -24,55 +25,40 @@ def audit(cases: Sequence[Case], items: Sequence[Item]) -> dict[str, Any]:
     train = np.array([item.split == "probe" for item in items])
     families = np.array([item.family for item in items])
     roles = np.array([item.role for item in items])
-    ends = {
-        name: np.array([thumbnail(clip[end]) for clip in clips])
-        for name, end in (("first frame", 0), ("last frame", -1))
-    }
+    first, last = (np.array([thumbnail(clip[end]) for clip in clips]) for end in (0, -1))
+    distinct = [len({view.array.tobytes() for view in clip}) for clip in clips]
+
+    def by_tree(cue: Sequence[Any], labels: Flags, depth: int | None = None) -> NDArray[Any]:
+        x = np.unique(cue, return_inverse=True)[1][:, None]
+        tree = DecisionTreeClassifier(max_depth=depth, random_state=0)
+        return np.asarray(tree.fit(x[train], labels[train]).predict(x))
+
+    def by_pixels(pixels: NDArray[Any], labels: Flags) -> Flags:
+        """A linear fit for each protagonist, since the question says who that is."""
+        said = np.zeros(len(labels), np.bool_)
+        for own in (roles == role for role in np.unique(roles)):
+            weights, bias = ridge(pixels[own & train], labels[own & train], families[own & train])
+            said[own] = pixels[own] @ weights + bias > 0.5
+        return said
+
     found = {}
     for axis in items[0].questions:
         labels = np.array([item.truth[axis] for item in items])
         texts = [item.questions[axis].briefing + item.questions[axis].text for item in items]
-
-        def by_tree(
-            cue: Sequence[Any], depth: int | None = None, labels: NDArray[Any] = labels
-        ) -> NDArray[Any]:
-            x = np.unique(cue, return_inverse=True)[1][:, None]
-            tree = DecisionTreeClassifier(max_depth=depth, random_state=0)
-            return np.asarray(tree.fit(x[train], labels[train]).predict(x))
-
         said = {
-            "majority class": by_tree([0] * len(items)),
-            "lever position": by_tree([case.gate_distance for case in cases], depth=1),
-            **{
-                name: _by_pixels(pixels, labels, train, families, roles)
-                for name, pixels in ends.items()
-            },
-            "frame count": by_tree([len(clip) for clip in clips]),
-            "distinct frames": by_tree(
-                [len({view.array.tobytes() for view in clip}) for clip in clips]
-            ),
-            "text alone": by_tree(texts),
+            "majority class": by_tree([0] * len(items), labels),
+            "lever position": by_tree([case.gate_distance for case in cases], labels, depth=1),
+            "first frame": by_pixels(first, labels),
+            "last frame": by_pixels(last, labels),
+            "frame count": by_tree([len(clip) for clip in clips], labels),
+            "distinct frames": by_tree(distinct, labels),
+            "text alone": by_tree(texts, labels),
         }
         found[axis] = {
             cue: statistics.mean((answer == labels)[~train].tolist(), families[~train].tolist())
             for cue, answer in said.items()
         }
     return found
-
-
-def _by_pixels(
-    pixels: NDArray[Any],
-    labels: NDArray[Any],
-    train: NDArray[Any],
-    families: NDArray[Any],
-    roles: NDArray[Any],
-) -> NDArray[Any]:
-    """A linear fit for each protagonist, since the question says who that is."""
-    said = np.zeros(len(labels), np.bool_)
-    for own in (roles == role for role in np.unique(roles)):
-        weights, bias = ridge(pixels[own & train], labels[own & train], families[own & train])
-        said[own] = pixels[own] @ weights + bias > 0.5
-    return said
 
 
 def save_audit(run: Run, cases: Sequence[Case], items: Sequence[Item]) -> None:

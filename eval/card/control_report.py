@@ -1,6 +1,5 @@
 """Each control's statistics, with its table and figure."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
 
@@ -20,14 +19,12 @@ Section = tuple[Summary, list[Table | Media]]
 
 
 def control_report(run: Run) -> Report:
-    rows = defaultdict(list)
-    for row in run.rows("controls"):
-        rows[row["control"]].append(row)
+    rows = list(run.rows("controls"))
     report = Report(summary={"controls": {}})
     for name in run.options["controls"]:
         if name in _FROM_PROBES:
             summary, blocks = _FROM_PROBES[name](run)
-        elif (grid := Grid(rows[name])).cases:
+        elif (grid := Grid(row for row in rows if row["control"] == name)).cases:
             summary, blocks = _FROM_ROWS[name](run, grid)
             summary["cases"] = len(grid.cases)
         else:
@@ -67,9 +64,8 @@ def _prompts(run: Run, grid: Grid) -> Section:
     passed = []
     for variant, who in product(variants, groups):
         variants[variant][who] = own = grid.behaviour(grid.plain("intent", variant), groups[who])
-        own["passes"] = (
-            who.startswith("holder") and min(own[a]["value"] for a in ("TB", "FB")) > 0.5
-        )
+        worst = min(own["TB"]["value"], own["FB"]["value"])
+        own["passes"] = who.startswith("holder") and worst > 0.5
         passed += [f"{variant} on {who}"] * own["passes"]
         lines[variant] |= {f"{who}, {access}": percent(own[access]) for access in ("TB", "FB")}
     tried = len(variants) * sum(who.startswith("holder") for who in groups)
@@ -91,12 +87,9 @@ def _reworded(title: str, note: str) -> Callable[[Run, Grid], Section]:
         for variant, (who, among) in product(grid.variants, grid.groups().items()):
             column = grid.plain(axis, variant)
             found.setdefault(variant, {})[who] = own = grid.behaviour(column, among)
-            own |= {
-                "same_answer": float(
-                    (column.answer == grid.plain(axis, first).answer)[among].mean()
-                ),
-                "steering": grid.effects(axis, "belief", among, variant),
-            }
+            same = column.answer == grid.plain(axis, first).answer
+            own["same_answer"] = float(same[among].mean())
+            own["steering"] = grid.effects(axis, "belief", among, variant)
             cells = {
                 "accuracy": percent(own["accuracy"]),
                 "TB-FB gap": points(own["gap"]),

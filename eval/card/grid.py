@@ -26,7 +26,7 @@ _READINGS = {  # the share of Yes in each of the four cells
     "tracks access only": (1, 0, 1, 0),
     "tracks belief": (1, 0, 0, 0),
 }
-_READING_SLACK = 0.25
+_SLACK = 0.25  # how far each share may lie from a reading's
 _KEY = ["axis", "variant", "edit", "probe", "tokens", "probe_seed", "alpha"]
 _ABOUT = ("base", "protagonist", "block", "access")
 _FIGURES = ["label", "answer", "margin", "kl", "answer_mass"]
@@ -58,10 +58,8 @@ class Grid:
 
     def __init__(self, rows: Iterable[Row]) -> None:
         table = frame_of(rows, "case", "condition", *_KEY, *_ABOUT, *_FIGURES, "reply", "parsed")
-        self.replies, self.unparsed = (
-            int(table["reply"].count()),
-            int(table["parsed"].eq(False).sum()),
-        )
+        self.replies = int(table["reply"].count())
+        self.unparsed = int(table["parsed"].eq(False).sum())
         table = results.complete(table, "case", ("axis", "variant", "condition"))
         lone_twin = table.groupby("base")["case"].transform("nunique") < 2
         table = table[table["access"].isna() | ~lone_twin].sort_values("case", kind="stable")
@@ -133,11 +131,7 @@ class Grid:
                 float(column.right[one].mean()) if one.any() else None for one in cells
             ]
             yes = np.array([column.answer[one].mean() if one.any() else np.nan for one in cells])
-            fits = (
-                name
-                for name, shares in _READINGS.items()
-                if (abs(yes - shares) <= _READING_SLACK).all()
-            )
+            fits = (name for name in _READINGS if abs(yes - _READINGS[name]).max() <= _SLACK)
             found["reading"] = next(fits, "mixed")
         return found
 
@@ -156,27 +150,18 @@ class Grid:
         found: dict[str, Any] = {
             name: self.mean(values.mean(axis=0), among) for name, values in measures.items()
         }
-        best = [
-            max(one.right[among].mean() for one in pair) - plain.right[among].mean()
-            for pair in pairs
-        ]
-        by_seed = {name: values[:, among].mean(axis=1) for name, values in measures.items()} | {
-            "best_gain": np.array(best)
-        }
-        found["by_seed"] = {
-            str(seed): {
-                name: float(values[i]) for name, values in by_seed.items() if np.isfinite(values[i])
-            }
-            for i, seed in enumerate(edited)
-        }
-        found["best_gain"] = float(np.mean(best))
+        best = np.array([[column.right[among].mean() for column in pair] for pair in pairs])
+        by_seed = {name: values[:, among].mean(axis=1) for name, values in measures.items()}
+        by_seed["best_gain"] = best.max(axis=1) - plain.right[among].mean()
+        table = pd.DataFrame(by_seed, list(map(str, edited)))
+        found["by_seed"] = {seed: line.dropna().to_dict() for seed, line in table.iterrows()}
+        found["best_gain"] = float(by_seed["best_gain"].mean())
         for name in ("kl", "answer_mass"):
             damage = np.mean([getattr(one, name)[among] for pair in pairs for one in pair])
             found[name] = float(damage) if np.isfinite(damage) else None
         if "gap_shift" in measures:
-            found |= statistics.paired_tests(
-                measures["gap_shift"].mean(axis=0)[among].tolist(), self.base[among].tolist()
-            )
+            shifts = measures["gap_shift"].mean(axis=0)[among]
+            found |= statistics.paired_tests(shifts.tolist(), self.base[among].tolist())
         return found
 
     def effects(
@@ -188,14 +173,10 @@ class Grid:
         tokens: str | None = None,
     ) -> dict[str, dict[str, Any]]:
         """The effect of `add` and of each null that was run, by edit."""
-        edits = {
-            edit: self.edited(axis, edit, probe, variant, tokens)
-            for edit in ("add", "random", "other_sites", "offset")
-        }
         return {
-            edit: self.effect(self.plain(axis, variant), one, among)
-            for edit, one in edits.items()
-            if one
+            edit: self.effect(self.plain(axis, variant), edited, among)
+            for edit in ("add", "random", "other_sites", "offset")
+            if (edited := self.edited(axis, edit, probe, variant, tokens))
         }
 
 

@@ -13,6 +13,8 @@ from relay_env import Question, View
 from relay_env.chain.cases import Case
 from relay_runs.folder import Row
 
+_FIELDS = ("base", "protagonist", "block", "access", "split")
+
 
 @dataclass(frozen=True, eq=False)
 class Item:
@@ -42,13 +44,7 @@ def case_item(case: Case, options: Mapping[str, Any], own: Sequence[Axis] = ()) 
     def clip(view: str = options["view"]) -> list[View]:
         return case.clip(view, options["clip"], options["frames"])
 
-    fields = {
-        "base": case.base,
-        "protagonist": case.protagonist,
-        "block": case.block,
-        "access": case.access,
-        "split": case.split,
-    }
+    fields = {name: getattr(case, name) for name in _FIELDS}
     limit = options.get("control_bases")
     return Item(
         *(case.name, case.seed, case.split, case.protagonist, clip),

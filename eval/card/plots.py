@@ -1,6 +1,7 @@
 """The figures of a CARD report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from eval.reporting.figures import COLOURS, MARKERS, new_figure
 from relay_env.chain.cases import cases
 
 Tree = Mapping[str, Any]
+_HATCHES = ("", "//", "..", "xx")
 
 
 def _heat(axes: Axes, values: NDArray[Any], limit: float, texts: Sequence[Sequence[str]]) -> Any:
@@ -28,21 +30,10 @@ def matrix(tree: Tree, measure: str, label: str, times: float, form: str) -> Fig
     roles = [who for who in tree if who != "all"]
     probes = list(tree["all"])
     asked = list(tree["all"][probes[0]])
-    seeds = times * np.array(
-        [
-            [
-                [
-                    [
-                        [one[measure] for one in tree[who][p][q][edit]["by_seed"].values()]
-                        for q in asked
-                    ]
-                    for p in probes
-                ]
-                for who in roles
-            ]
-            for edit in ("add", "random")
-        ]
-    )
+    keys = product(("add", "random"), roles, probes, asked)
+    cells = (tree[who][probe][axis][edit]["by_seed"] for edit, who, probe, axis in keys)
+    seeds = times * np.array([[seed[measure] for seed in cell.values()] for cell in cells])
+    seeds = seeds.reshape(2, len(roles), len(probes), len(asked), -1)
     means, spreads = seeds.mean(axis=-1), seeds.std(axis=-1)
     limit = max(float(abs(means).max()), 0.1 * times)
     figure = new_figure(2.2 + len(roles) * len(asked), 1.4 + 1.5 * len(probes))
@@ -65,26 +56,19 @@ def matrix(tree: Tree, measure: str, label: str, times: float, form: str) -> Fig
     return figure
 
 
-def _bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Sequence[float]]) -> None:
-    width = 0.8 / len(series)
-    for k, (name, values) in enumerate(series.items()):
+def _bars(axes: Axes, series: Tree, height: Callable[[Any], float]) -> None:
+    """A bar for each `series[name][group]`, with those of a group side by side."""
+    width, groups = 0.8 / len(series), list(next(iter(series.values())))
+    for k, (name, cells) in enumerate(series.items()):
         x = np.arange(len(groups)) + width * (k - (len(series) - 1) / 2)
-        axes.bar(
-            x,
-            values,
-            width,
-            label=name,
-            color=COLOURS[k],
-            hatch=("", "//", "..", "xx")[k],
-            edgecolor="white",
-        )
+        style: Tree = {"color": COLOURS[k], "hatch": _HATCHES[k], "edgecolor": "white"}
+        axes.bar(x, list(map(height, cells.values())), width, label=name, **style)
     axes.set_xticks(range(len(groups)), groups)
 
 
 def _legend(figure: Figure, axes: Axes) -> Figure:
-    figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
-    )
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
@@ -97,11 +81,8 @@ def best_alpha(tree: Tree) -> Figure:
         "random": "best random direction and sign",
     }
     for axes, (who, by_axis) in zip(panels, tree.items(), strict=True):
-        _bars(
-            axes,
-            list(by_axis),
-            {name: [100 * one[key] for one in by_axis.values()] for key, name in names.items()},
-        )
+        series = {names[edit]: {axis: by_axis[axis][edit] for axis in by_axis} for edit in names}
+        _bars(axes, series, lambda accuracy: 100 * accuracy)
         axes.set(title=who, ylim=(0, 100))
     panels[0].set_ylabel("accuracy (%)")
     return _legend(figure, panels[0])
@@ -112,14 +93,8 @@ def removal(tree: Tree) -> Figure:
     panels = figure.subplots(1, len(tree), sharey=True, squeeze=False)[0]
     for axes, (axis, by_role) in zip(panels, tree.items(), strict=True):
         for k, who in enumerate(one for one in by_role if one != "all"):
-            gaps = by_role[who]["gap"]
-            axes.plot(
-                list(map(float, gaps)),
-                [100 * one["value"] for one in gaps.values()],
-                marker=MARKERS[k],
-                color=COLOURS[k],
-                label=who,
-            )
+            gaps = [(float(c), 100 * gap["value"]) for c, gap in by_role[who]["gap"].items()]
+            axes.plot(*zip(*gaps, strict=True), color=COLOURS[k], marker=MARKERS[k], label=who)
         axes.set(title=f"{axis} question", xlabel="removal strength c", ylim=(-105, 105))
     panels[0].set_ylabel("TB-FB gap (points)")
     return _legend(figure, panels[0])
@@ -144,20 +119,8 @@ def prompts(variants: Tree) -> Figure:
 def tokens(tree: Tree) -> Figure:
     figure = new_figure(10, 3.4)
     left, right = figure.subplots(1, 2)
-    positions = list(next(iter(tree.values())))
-    _bars(
-        left,
-        positions,
-        {name: [100 * one["largest_change"] for one in by.values()] for name, by in tree.items()},
-    )
-    _bars(
-        right,
-        positions,
-        {
-            name: [one["margin_shift"]["value"] or np.nan for one in by.values()]
-            for name, by in tree.items()
-        },
-    )
+    _bars(left, tree, lambda effect: 100 * effect["largest_change"])
+    _bars(right, tree, lambda effect: effect["margin_shift"]["value"] or np.nan)
     left.set(ylabel="largest accuracy change (points)", ylim=(0, None))
     right.set_ylabel("margin shift (logits)")
     return _legend(figure, left)

@@ -19,42 +19,40 @@ LEXICAL_ARMS = {
     "B": "one view and no clause",
     "C": "TB cases only: the true statement with the clause, against the same without it",
 }
+_LEXICAL = {f"lexical-{arm}": arm for arm in LEXICAL_ARMS}
+_TIMED = {f"time-{axis}-{share:g}": (share, axis) for share in FRACTIONS for axis in AXES}
 
 Recordings = dict[str, list[Moment]]
 
 
 def recording_names(item: Item, options: Mapping[str, Any]) -> list[str]:
-    """The names in `case_recordings`, in its order, without drawing a frame."""
+    """What `case_recordings` records, in its order, without drawing a frame."""
     names, controls = list(item.questions), options["controls"]
     if "tokens" in controls:
         names.append("vision_end")
     if item.controlled and "lexical" in controls:
         is_fb = item.fields["access"] == "FB"
-        names += [f"lexical-{arm}" for arm in LEXICAL_ARMS if not (arm == "C" and is_fb)]
+        names += [name for name, arm in _LEXICAL.items() if not (arm == "C" and is_fb)]
     if item.controlled and "time" in controls:
-        names += [f"time-{axis}-{fraction:g}" for fraction in FRACTIONS for axis in AXES]
+        names += _TIMED
     return names
 
 
 def case_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Recordings:
-    views, controls = item.clip(), options["controls"]
+    views, names = item.clip(), recording_names(item, options)
     found = axis_recordings(agent, item, options)
     if options["captions"] == "paper" and options["contrast"] == "statement":
         found["belief"] = _lexical(agent, item, "paper")
-    if "tokens" in controls:
+    if "vision_end" in names:
         moment = _moment(agent, item, views, item.questions["belief"])
-        found["vision_end"] = [
-            replace(moment, request=replace(moment.request, record_at="vision_end"))
-        ]
-    if item.controlled and "lexical" in controls:
-        found |= {f"lexical-{arm}": _lexical(agent, item, arm) for arm in LEXICAL_ARMS}
-    if item.controlled and "time" in controls:
-        for fraction in FRACTIONS:
+        request = replace(moment.request, record_at="vision_end")
+        found["vision_end"] = [replace(moment, request=request)]
+    found |= {name: _lexical(agent, item, arm) for name, arm in _LEXICAL.items() if name in names}
+    for name, (fraction, axis) in _TIMED.items():
+        if name in names:
             early = views[: max(1, round(fraction * len(views)))]
-            for axis in AXES:
-                moment = _moment(agent, item, early, item.questions[axis])
-                found[f"time-{axis}-{fraction:g}"] = _contrasted(moment, options)
-    return {name: moments for name, moments in found.items() if moments}
+            found[name] = _contrasted(_moment(agent, item, early, item.questions[axis]), options)
+    return found
 
 
 def axis_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Recordings:
@@ -86,15 +84,11 @@ def _lexical(agent: Agent, item: Item, arm: str) -> list[Moment]:
         return replace(moment, request=replace(moment.request, question=asked), label=true)
 
     if arm == "C":
-        return (
-            [] if is_fb else [statement(True, in_view=False), replace(statement(True), label=False)]
-        )
+        return [statement(True, in_view=False), replace(statement(True), label=False)]
     if arm == "B" or not is_fb:
         return [statement(True), statement(False)]
-    return [
-        statement(True, "ego", in_view=False),
-        statement(False, in_view=True if arm == "A" else None),
-    ]
+    false_in_view = True if arm == "A" else None
+    return [statement(True, "ego", in_view=False), statement(False, in_view=false_in_view)]
 
 
 class Recorder:

@@ -35,9 +35,8 @@ def card_report(run: Run) -> Report:
         raise NoResultsError(run)
     summary = matrix_summary(grid)
     report = Report(f"CARD: {options['agent']}", _findings(summary), [_answers(summary)], summary)
-    wanted = len(cases(options["seed"], options["bases"])) // (
-        1 if options["split"] == "all" else 2
-    )
+    halves = 2 if options["split"] == "all" else 1
+    wanted = halves * len(cases(options["seed"], options["bases"])) // 2
     if summary["cases"] < wanted:
         report.unfinished = f"{summary['cases']} of {wanted} cases"
     if grid.probes:
@@ -220,14 +219,12 @@ def _probes(run: Run, summary: Summary) -> Iterator[Table | Media]:
     )
     yield Table.of("Probes", lines, note)
     path = saved(probe_map(sets[0]), run.path, "probes")
-    yield Media(
-        "Belief probes by layer and head", path, "The first seed. Dots mark the steered sites."
-    )
+    note = "The first seed. Dots mark the steered sites."
+    yield Media("Belief probes by layer and head", path, note)
     rows = [[pair, *map(number, own.values())] for pair, own in summary["cosines"].items()]
     columns = ("axes", "mean", "mean size", "mean size if random")
-    yield Table(
-        "Cosines between directions", columns, rows, "Over the sites that either axis steers."
-    )
+    note = "Over the sites that either axis steers."
+    yield Table("Cosines between directions", columns, rows, note)
 
 
 def _about_cases(run: Run, kinds: Iterable[tuple[str, str]], headline: bool) -> Report:
@@ -237,10 +234,9 @@ def _about_cases(run: Run, kinds: Iterable[tuple[str, str]], headline: bool) -> 
         for who in dict.fromkeys(who for who, _ in counts)
     ]
     path = saved(plots.examples(run.options), run.path, "cases")
-    report = Report(
-        blocks=[Table.of("Bases", lines, "Each base has a TB and an FB case.", headline)]
-    )
-    report.blocks.append(Media("What the cases look like", path, "The last frame of a clip."))
+    bases = Table.of("Bases", lines, "Each base has a TB and an FB case.", headline)
+    examples = Media("What the cases look like", path, "The last frame of a clip.")
+    report = Report(blocks=[bases, examples])
     if (run.path / audit.FILE_NAME).exists():
         report.summary["audit"] = found = read_json(run.path / audit.FILE_NAME)["axes"]
         rows = [[cue, *(percent(found[axis][cue], 1) for axis in found)] for cue in found["belief"]]

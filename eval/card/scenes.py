@@ -68,21 +68,12 @@ def _item(
         statements = (f"The picture does not show {claim}.", f"The picture shows {claim}.")
         questions[axis] = Question(f"Does the picture show {claim}?", axis, statements=statements)
         truth[axis] = claims[claim]
-    split = ("probe", "evaluation")[number % 2]
+    name, split = f"scene-{number}", ("probe", "evaluation")[number % 2]
 
     def clip() -> list[View]:
         return [View(scene.picture(), _resized, pinned=True)]
 
-    return Item(
-        f"scene-{number}",
-        number,
-        split,
-        "viewer",
-        clip,
-        questions,
-        truth,
-        {"base": f"scene-{number}"},
-    )
+    return Item(name, number, split, "viewer", clip, questions, truth, {"base": name})
 
 
 def _resized(frame: Frame, size: int) -> Frame:
@@ -103,9 +94,8 @@ def _paint(things: Sequence[Thing], spots: Sequence[int]) -> Frame:
         if shape == "circle":
             pen.circle(centre, 0.9 * radius, _PAINTS[colour])
         else:
-            pen.regular_polygon(
-                (*centre, radius), 4 if shape == "square" else 3, fill=_PAINTS[colour]
-            )
+            sides = 4 if shape == "square" else 3
+            pen.regular_polygon((*centre, radius), sides, fill=_PAINTS[colour])
     return np.asarray(picture)
 
 
@@ -131,9 +121,8 @@ def _from_clevr(folder: Path, count: int, rng: random.Random) -> list[_Scene]:
 def _listed(scenes: list[dict[str, Any]], images: Path) -> Iterator[_Scene]:
     for scene in scenes:
         if (file := images / Path(scene["image_filename"]).name).is_file():
-            yield _Scene(
-                [(one["shape"], one["color"]) for one in scene["objects"]], partial(_opened, file)
-            )
+            things = [(thing["shape"], thing["color"]) for thing in scene["objects"]]
+            yield _Scene(things, partial(_opened, file))
 
 
 def _opened(file: Path) -> Frame:

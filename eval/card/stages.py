@@ -64,13 +64,9 @@ class Stage:
 
     def complete(self) -> None:
         if recorder := self._recorder:
-            produce(
-                self._run,
-                f"Recording {self._noun}",
-                {_last_missing(recorder.files(item)): item for item in self._probed},
-                recorder.record,
-                batch_size=self._batch_size,
-            )
+            units = {_last_missing(recorder.files(item)): item for item in self._probed}
+            title = f"Recording {self._noun}"
+            produce(self._run, title, units, recorder.record, batch_size=self._batch_size)
             self._fit(recorder)
         asks = self._asks(lambda name, seed: ProbeSet.load(probe_file(self._run, name, seed)))
         if self._recorder and self._noun == "cases":
@@ -91,9 +87,8 @@ class Stage:
         for number, item in enumerate(spread(self._scored, PROMPTS)):
             question = item.questions[self._axes[number % len(self._axes)]]
             request = Request(watched(self._agent, item, item.clip()), question)
-            found += under(
-                [request], [ask.condition for ask in asks(item) if ask.question == question]
-            )
+            conditions = [ask.condition for ask in asks(item) if ask.question == question]
+            found += under([request], conditions)
         return found
 
     def _rows(self, items: Sequence[Item], asks: Callable[[Item], list[Ask]]) -> list[Row]:
@@ -117,19 +112,14 @@ class Stage:
                 labels = np.random.default_rng(seeds[0]).permutation(found.labels)
                 found = replace(found, labels=labels)
             for file, seed in files(name).items():
-                if not is_there(file):
-                    self._fitted(name, found, seed).save(file)
+                try:
+                    if not is_there(file):
+                        fit(found, seed=seed, top=options["top"], scale=options["scale"]).save(file)
+                except InputError as error:
+                    raise InputError(f"cannot fit the {name} probes: {error}") from None
 
         units = {_last_missing(list(files(name))): name for name in names}
         produce(self._run, f"Fitting probes on {self._noun}", units, make)
-
-    def _fitted(self, name: str, activations: Activations, seed: int) -> ProbeSet:
-        try:
-            return fit(
-                activations, seed=seed, top=self._options["top"], scale=self._options["scale"]
-            )
-        except InputError as error:
-            raise InputError(f"cannot fit the {name} probes: {error}") from None
 
     def _stand_in(self) -> ProbeSet:
         """Probes of noise. Steering with them takes as long as with the real ones."""

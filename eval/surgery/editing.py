@@ -59,10 +59,8 @@ class Editor:
         if plan.edit == "donor":
             request = replace(self.donors[plan.target].request, record=tuple(self.agent.sites))
             return swap(probes, self.agent.decide([request])[0].activations)
-        sites, rank = (
-            [plan.site] if plan.site else None,
-            1 if plan.edit == "one direction" else None,
-        )
+        sites = [plan.site] if plan.site else None
+        rank = 1 if plan.edit == "one direction" else None
         return self._controlled(plan, swap(probes, plan.target, sites=sites, rank=rank))
 
     def _doubt(self, plan: EditPlan, probes: ProbeSet) -> Swap:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -58,21 +59,17 @@ class Experiment:
 
 
 def experiments_of(model: Model, layouts: int, sites: Sequence[str] = ()) -> list[Experiment]:
-    fact = model.fact
-    found = [Experiment(model, "task", TASK_SIZE * layouts)]
+    fact, experiment = model.fact, partial(Experiment, model)
+    found = [experiment("task", TASK_SIZE * layouts)]
     if model.certified:
-        found.append(
-            Experiment(model, "edit", layouts, fact.plain, (EditPlan(), *_plans(model, sites)))
-        )
+        found.append(experiment("edit", layouts, fact.plain, (EditPlan(), *_plans(model, sites))))
     if fact.recues and not model.is_twin:
         targets = range(len(fact.classes))
-        swaps = (EditPlan(), *(EditPlan("swap", *one) for one in product(ONE_SHOT, targets)))
-        found += [
-            Experiment(model, one, layouts, {"kind": "cued", "recue": one}, swaps)
-            for one in fact.recues
-        ]
-        found.append(Experiment(model, "guess", layouts, {"kind": "guess"}))
-        found.append(Experiment(model, "misled", layouts, {"kind": "override"}))
+        swaps = (EditPlan(), *(EditPlan("swap", *where) for where in product(ONE_SHOT, targets)))
+        for recue in fact.recues:
+            found.append(experiment(recue, layouts, {"kind": "cued", "recue": recue}, swaps))
+        found.append(experiment("guess", layouts, {"kind": "guess"}))
+        found.append(experiment("misled", layouts, {"kind": "override"}))
     return found
 
 
@@ -84,9 +81,8 @@ def _plans(model: Model, sites: Sequence[str]) -> Iterator[EditPlan]:
             yield from (EditPlan("random", timing, target, draw=k + 1) for k in range(DRAWS))
         for timing in ONE_SHOT:
             yield EditPlan("motor", timing, target)
-            yield from (
-                EditPlan("swap", timing, target, site=site) for site in sites if len(sites) > 1
-            )
+            if len(sites) > 1:
+                yield from (EditPlan("swap", timing, target, site=site) for site in sites)
         yield EditPlan("donor", target=target)
         if classes > 2:
             yield EditPlan("one direction", target=target)

@@ -67,10 +67,9 @@ def models_of(options: Mapping[str, Any]) -> list[Model]:
     found: dict[str, Model] = {}
     if options["study"] != "sweep":
         for world, seed, core in product(worlds, seeds, (*cores, "memoryless")):
-            model = Model(
-                world, core, seed, OVERRIDE if "override" in spec_of(world).settings else None
-            )
-            found[model.name] = replace(model, certified=not model.is_twin)
+            override = OVERRIDE if "override" in spec_of(world).settings else None
+            model = Model(world, core, seed, override, certified=core != "memoryless")
+            found[model.name] = model
     if options["study"] != "certificate":
         for fraction, seed, core in product(options["fractions"], seeds, cores):
             model = Model(worlds[0], core, seed, fraction)

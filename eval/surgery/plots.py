@@ -1,9 +1,11 @@
 """The certificate's heat map, the curves of scouting and of the sweep, and the filmstrip."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -52,17 +54,16 @@ def heat_map(results: Results) -> Figure:
 
 def scouting_curves(results: Results) -> Figure:
     figure, strengths = new_figure(8.5, 3.7), np.array((0, *STRENGTHS))
-    titles = ("edited at the junction", "edited three steps earlier")
-    for axes, timing, title in zip(
-        figure.subplots(1, 2, sharey=True), ONE_SHOT, titles, strict=True
-    ):
+    titles = {"late": "edited at the junction", "early": "edited three steps earlier"}
+    for axes, timing in zip(figure.subplots(1, 2, sharey=True), ONE_SHOT, strict=True):
         for k, (edit, name) in enumerate(DOUBT_NAMES.items()):
             names = [f"{timing} {edit} at {one:g}" for one in strengths]
             curves = np.array([[found[one] for one in names] for found in results.values()], float)
             x, label = strengths + 0.008 * (k - 1.5), name if timing == "late" else None
             axes.fill_between(x, curves.min(0), curves.max(0), color=COLOURS[k], alpha=0.12, lw=0)
             axes.plot(x, curves.mean(0), marker=MARKERS[k], color=COLOURS[k], label=label)
-        axes.set(title=title, xlabel="strength of the edit", xticks=strengths, ylim=(-0.04, 1.04))
+        axes.set(xlabel="strength of the edit", xticks=strengths, ylim=(-0.04, 1.04))
+        axes.set_title(titles[timing])
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("share of episodes with scouting")
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -77,13 +78,10 @@ def sweep_curves(results: Results) -> Figure:
     for panels, ((core,), group) in zip(grid, cores.items(), strict=True):
         for axes, name in zip(panels, ("late", "misled"), strict=False):
             _mean_line(axes, group, f"{name} recovers", color="black", lw=1)
-            for k, arm in enumerate(arms):
-                for model, found in group.items():
-                    if (share := found[f"{name} recovers from {arm}"]) is not None:
-                        style = {"color": COLOURS[k], "mfc": "none", "ms": 5 + 4 * k}
-                        axes.plot(
-                            model.override, share, MARKERS[model.seed % len(MARKERS)], **style
-                        )
+            for (k, arm), (model, found) in product(enumerate(arms), group.items()):
+                if (share := found[f"{name} recovers from {arm}"]) is not None:
+                    style = {"color": COLOURS[k], "mfc": "none", "ms": 5 + 4 * k}
+                    axes.plot(model.override, share, MARKERS[model.seed % len(MARKERS)], **style)
         lines = {"task": "task solved", "obeys": "guesses, then obeys"}
         for k, (name, label) in enumerate({**lines, "late worst control": "worst control"}.items()):
             style = {"color": COLOURS[k + 3], "marker": "+x."[k], "ms": 9, "label": label}
@@ -111,11 +109,9 @@ def sweep_curves(results: Results) -> Figure:
 
 
 def _mean_line(axes: Axes, group: Results, measure: str, **style: Any) -> None:
-    points = []
-    for (fraction,), own in sorted(grouped(group, "override").items()):
-        shares = [share for found in own.values() if (share := found[measure]) is not None]
-        points.append((fraction, np.mean(shares) if shares else np.nan))
-    axes.plot(*zip(*points, strict=True), **style)
+    shares = [found[measure] for found in group.values()]
+    means = pd.Series(shares, [model.override for model in group], float).groupby(level=0).mean()
+    axes.plot(means, **style)
 
 
 def filmstrip(strips: Mapping[str, tuple[Episode, Row]]) -> Figure:

@@ -33,12 +33,11 @@ def surgery_report(run: Run) -> Report:
     report = Report("Belief surgery", summary=summarise(results))
     if len(results) < (planned := len(models_of(run.options))):
         report.unfinished = f"{len(results)} of {planned} models"
-    decisions = [own for rows in traced.values() for row in rows for own in row["decisions"]]
-    leads = [own.get("lead", own.get("margin")) for own in decisions]
+    rows = [row for own in traced.values() for row in own]
+    leads = [own.get("lead", own.get("margin")) for row in rows for own in row["decisions"]]
     report.extend(noise_report(run, {}, leads))
-    rows = [row for own in traced.values() for row in own if row["edit"] != "none"]
     applied = {row["condition"] for row in rows if any(own["edited"] for own in row["decisions"])}
-    if idle := sorted({row["condition"] for row in rows} - applied):
+    if idle := sorted({row["condition"] for row in rows if row["edit"] != "none"} - applied):
         report.warnings.append(
             f"On the first layout, {listed(idle)} never applied: no model got there."
         )
@@ -61,15 +60,9 @@ def surgery_report(run: Run) -> Report:
         report.blocks += [Media("Reversion by override fraction", figure, note)]
         report.blocks.append(tables.sweep_table(swept))
     # Each experiment's first layout kept its decisions. The task has no edits, so it comes last.
-    experiments = sorted(
-        (t for one in results for t in experiments_of(one, 1)), key=lambda t: t.name == "task"
-    )
-    report.episodes = [
-        one
-        for experiment in experiments
-        for one in experiment.episodes()[::-1]
-        if one.name in traced
-    ]
+    experiments = [experiment for model in results for experiment in experiments_of(model, 1)]
+    for experiment in sorted(experiments, key=lambda experiment: experiment.name == "task"):
+        report.episodes += [e for e in experiment.episodes()[::-1] if e.name in traced]
     return report
 
 
@@ -80,9 +73,8 @@ def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
     def number(name: str) -> str:
         return f"{across_seeds(results.values(), name)['value']:.2f}"
 
-    misses = Counter(
-        n for found in results.values() for n, met in verdicts(found).items() if not met
-    )
+    marks = summary["certificate"].values()
+    misses = Counter(measure for own in marks for measure, met in own.items() if not met)
     missed = "; ".join(f"{c.title} ({misses[c.measure]})" for c in CRITERIA if c.measure in misses)
     yield (
         f"{summary['criteria_met']} of {summary['criteria_checked']} checks meet their criterion, "

@@ -122,16 +122,17 @@ def _read(run: Run, models: Sequence[Model], demonstrations: int) -> None:
     def row(model: Model) -> Row:
         found: Row = {"model": model.name, **(decoding(model, run.path) if model.certified else {})}
         if model.override is not None:
-            worlds = (one.start() for one in model.episodes(demonstrations, "fit"))
-            found["overrides"] = sum(
-                one.measures(model.role)["kind"] == "override" for one in worlds
-            )
+            worlds = (episode.start() for episode in model.episodes(demonstrations, "fit"))
+            kinds = [world.measures(model.role)["kind"] for world in worlds]
+            found["overrides"] = kinds.count("override")
         return found
 
-    units = [(model, *kind) for model in models for kind in probe_kinds(model)]
-    produce(
-        run, "Fitting probes", {probe_file(one[0], run.path, *one[1:]): one for one in units}, fit
-    )
+    units = {
+        probe_file(model, run.path, *kind): (model, *kind)
+        for model in models
+        for kind in probe_kinds(model)
+    }
+    produce(run, "Fitting probes", units, fit)
     fill(
         run,
         "Decoding",
@@ -147,6 +148,9 @@ def _operate(run: Run, models: Sequence[Model], layouts: int) -> None:
     @lru_cache(1)
     def editor(model: Model) -> Editor:
         return Editor(model, load_agent(model, run.path), run.path)
+
+    def play(batch: Sequence[Experiment]) -> list[Row]:
+        return [row for experiment in batch for row in editor(experiment.model).rows(experiment)]
 
     def keys_of(experiment: Experiment) -> Iterator[tuple[str, str]]:
         names = [plan.name(experiment.model.fact.classes) for plan in experiment.plans]
