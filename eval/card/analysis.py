@@ -65,8 +65,8 @@ def _shortcuts(grid: Grid) -> Summary:
     }
     unknown = np.full(len(everyone), np.nan)
     return {
-        name: grid.behaviour(replace(plain, answer=one, margin=unknown), everyone)
-        for name, one in said.items()
+        name: grid.behaviour(replace(plain, answer=answers, margin=unknown), everyone)
+        for name, answers in said.items()
     }
 
 
@@ -76,7 +76,7 @@ def _best(grid: Grid, axis: str, among: Any) -> dict[str, float]:
     for edit in ("add", "random"):
         columns = [grid.edited(axis, edit, probe) for probe in grid.probes]
         best = [
-            max(one.right[among].mean() for by in columns for one in by[seed].values())
+            max(column.right[among].mean() for by in columns for column in by[seed].values())
             for seed in columns[0]
         ]
         found[edit] = float(np.mean(best))
@@ -120,16 +120,16 @@ def probe_summary(run: Run, grid: Grid) -> Summary:
     axes = grid.probes
     sets = {axis: probe_sets(run, axis) for axis in axes}
     cosines = {}
-    for one, other in combinations(axes, 2):
+    for first, second in combinations(axes, 2):
         pairs = [
             (a[site], b[site])
-            for a, b in zip(sets[one], sets[other], strict=True)
+            for a, b in zip(sets[first], sets[second], strict=True)
             for site in {*a.top, *b.top}
         ]
         values = np.sort([a.direction @ b.direction for a, b in pairs])
         # The mean size of the cosine between two random directions, to first order.
         chance = np.mean([np.sqrt(2 / np.pi / len(a.direction)) for a, _ in pairs])
-        cosines[f"{one}-{other}"] = {
+        cosines[f"{first}-{second}"] = {
             "mean": float(values.mean()),
             "size": float(abs(values).mean()),
             "random_size": float(chance),

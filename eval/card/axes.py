@@ -36,7 +36,7 @@ class Axis:
 
     def question(self, protagonist: str) -> Question:
         who = LOOKS[ROLES.index(protagonist)]
-        text, *statements = (one.replace("{who}", who) for one in (self.text, *self.statements))
+        text, *statements = (text.replace("{who}", who) for text in (self.text, *self.statements))
         return Question(
             text, self.name, case_questions.briefing(protagonist), statements=tuple(statements)
         )

@@ -79,7 +79,7 @@ class Grid:
 
     def groups(self) -> dict[str, Flags]:
         """Each protagonist's cases, then all together."""
-        named = {str(one): self.protagonist == one for one in np.unique(self.protagonist) if one}
+        named = {str(who): self.protagonist == who for who in np.unique(self.protagonist) if who}
         return named | {"all": np.ones(len(self.cases), np.bool_)}
 
     def plain(self, axis: str, variant: str | None = None) -> Column:
@@ -124,13 +124,14 @@ class Grid:
             found["margin_auroc"] = float(roc_auc_score(column.label[among], column.margin[among]))
         if all(self.access):
             found |= {
-                one: self.mean(column.right, among & (self.access == one)) for one in ("TB", "FB")
+                access: self.mean(column.right, among & (self.access == access))
+                for access in ("TB", "FB")
             }
             found["gap"] = self.mean(self.as_gap(column.right), among)
             found["signature"] = [
-                float(column.right[one].mean()) if one.any() else None for one in cells
+                float(column.right[cell].mean()) if cell.any() else None for cell in cells
             ]
-            yes = np.array([column.answer[one].mean() if one.any() else np.nan for one in cells])
+            yes = np.array([column.answer[cell].mean() if cell.any() else np.nan for cell in cells])
             fits = (name for name in _READINGS if abs(yes - _READINGS[name]).max() <= _SLACK)
             found["reading"] = next(fits, "mixed")
         return found
@@ -157,7 +158,7 @@ class Grid:
         found["by_seed"] = {seed: line.dropna().to_dict() for seed, line in table.iterrows()}
         found["best_gain"] = float(by_seed["best_gain"].mean())
         for name in ("kl", "answer_mass"):
-            damage = np.mean([getattr(one, name)[among] for pair in pairs for one in pair])
+            damage = np.mean([getattr(column, name)[among] for pair in pairs for column in pair])
             found[name] = float(damage) if np.isfinite(damage) else None
         if "gap_shift" in measures:
             shifts = measures["gap_shift"].mean(axis=0)[among]

@@ -92,7 +92,7 @@ def removal(tree: Tree) -> Figure:
     figure = new_figure(10, 3.4)
     panels = figure.subplots(1, len(tree), sharey=True, squeeze=False)[0]
     for axes, (axis, by_role) in zip(panels, tree.items(), strict=True):
-        for k, who in enumerate(one for one in by_role if one != "all"):
+        for k, who in enumerate(role for role in by_role if role != "all"):
             gaps = [(float(c), 100 * gap["value"]) for c, gap in by_role[who]["gap"].items()]
             axes.plot(*zip(*gaps, strict=True), color=COLOURS[k], marker=MARKERS[k], label=who)
         axes.set(title=f"{axis} question", xlabel="removal strength c", ylim=(-105, 105))
@@ -104,9 +104,9 @@ def prompts(variants: Tree) -> Figure:
     figure = new_figure(6.5, 4.8)
     axes = figure.subplots()
     cells = [list(by_role.values()) for by_role in variants.values()]
-    gaps = 100 * np.array([[one["gap"]["value"] for one in line] for line in cells])
+    gaps = 100 * np.array([[cell["gap"]["value"] for cell in line] for line in cells])
     texts = [
-        [f"{100 * one['gap']['value']:+.0f}" + " *" * one["passes"] for one in line]
+        [f"{100 * cell['gap']['value']:+.0f}" + " *" * cell["passes"] for cell in line]
         for line in cells
     ]
     figure.colorbar(_heat(axes, gaps, 100, texts), label="TB-FB gap (points)")

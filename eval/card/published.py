@@ -150,8 +150,8 @@ _LISTS: dict[str, list[tuple[str, str]]] = {
         for axis in AXES
     ],
     "polarity": [
-        (f"Table 12: gap, {one}", f"controls/polarity/{one}/all/gap/value")
-        for one in ("plain", "flipped")
+        (f"Table 12: gap, {wording}", f"controls/polarity/{wording}/all/gap/value")
+        for wording in ("plain", "flipped")
     ],
     "cosine": [("Appendix D.1: belief-intent cosine", "cosines/belief-intent/mean")],
     "peaks": [
@@ -179,7 +179,7 @@ def _ours(summary: Tree, path: str) -> Cell:
 def comparison(model: str, summary: Tree) -> Table | None:
     """Our figures beside the paper's, if the hub id or folder is named like one of its models."""
     name = Path(model).name.lower()
-    known = next((one for one, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
+    known = next((model for model, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
     if known is None:
         return None
     rows = [

@@ -120,7 +120,9 @@ class Recorder:
             for name, moments in self._plan(self._agent, item, self._options).items()
         ]
         requests = [
-            replace(one.request, record=self._sites) for *_, moments in plans for one in moments
+            replace(moment.request, record=self._sites)
+            for *_, moments in plans
+            for moment in moments
         ]
         decisions = iter(self._agent.decide(requests))
         for item, name, moments in plans:

@@ -56,15 +56,15 @@ def _item(
     total = len(scene.things)
     facts = {
         "count": {f"exactly {n} objects": n == total for n in range(max(2, total - 2), total + 3)},
-        "shape": {f"a {one}": any(one == shape for shape, _ in scene.things) for one in shapes},
+        "shape": {f"a {kind}": any(kind == shape for shape, _ in scene.things) for kind in shapes},
         "colour": {
-            f"a {one} object": any(one == colour for _, colour in scene.things) for one in colours
+            f"a {hue} object": any(hue == colour for _, colour in scene.things) for hue in colours
         },
     }
     questions, truth = {}, {}
     for axis, claims in facts.items():
         wanted = rng.random() < 0.5
-        claim = rng.choice([one for one in claims if claims[one] == wanted] or list(claims))
+        claim = rng.choice([text for text in claims if claims[text] == wanted] or list(claims))
         statements = (f"The picture does not show {claim}.", f"The picture shows {claim}.")
         questions[axis] = Question(f"Does the picture show {claim}?", axis, statements=statements)
         truth[axis] = claims[claim]
@@ -103,7 +103,7 @@ def _from_clevr(folder: Path, count: int, rng: random.Random) -> list[_Scene]:
     """The layout of the CLEVR v1.0 download: scenes/CLEVR_val_scenes.json and images/val/."""
     folder = user_path(folder)
     listed = [folder / "scenes" / f"CLEVR_{split}_scenes.json" for split in ("val", "train")]
-    if (file := next((one for one in listed if one.is_file()), None)) is None:
+    if (file := next((file for file in listed if file.is_file()), None)) is None:
         raise InputError(f"{folder} is no CLEVR folder: it has no {listed[0].relative_to(folder)}")
     images = folder / "images" / file.name.split("_")[1]
     try:

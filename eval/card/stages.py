@@ -125,8 +125,8 @@ class Stage:
         """Probes of noise. Steering with them takes as long as with the real ones."""
         rng, sites = np.random.default_rng(0), sites_of(self._agent, self._options["kind"])
         values = {
-            one: rng.normal(0, 1e-3, (8, self._agent.sites[one].width)).astype(np.float32)
-            for one in sites
+            site: rng.normal(0, 1e-3, (8, self._agent.sites[site].width)).astype(np.float32)
+            for site in sites
         }
         noise = Activations(values, np.arange(8) % 2 == 0, np.arange(8) // 2)
         return fit(noise, top=self._options["top"], method="mean-difference")

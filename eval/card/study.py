@@ -65,12 +65,12 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
 
 def _controls(options: Card, agent: Agent) -> list[str]:
     """`all` means all that this agent can take; a control that is named must be possible."""
-    possible = [one for one in CONTROLS if agent.sites or one not in NEED_SITES]
-    if impossible := [one for one in options.controls if one not in (*possible, "all")]:
+    possible = [name for name in CONTROLS if agent.sites or name not in NEED_SITES]
+    if impossible := [name for name in options.controls if name not in (*possible, "all")]:
         raise InputError(
             f"the {impossible[0]} control needs a model, and {options.agent} has no sites"
         )
-    return [one for one in possible if one in options.controls or "all" in options.controls]
+    return [name for name in possible if name in options.controls or "all" in options.controls]
 
 
 def _described(axis: Axis, chosen: Sequence[Case]) -> dict[str, Any]:

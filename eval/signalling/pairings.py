@@ -18,7 +18,7 @@ from relay_env.signalling.rules import CHANNELS, PARTICIPANT, SUBJECT
 REFERENCE, RANDOM, WARY = "reference", "random", "wary"
 IMAGES, TEXT = "model (images)", "model (text)"
 ABLATIONS = {
-    **{f"no {off}": tuple(one for one in CHANNELS if one != off) for off in CHANNELS},
+    **{f"no {off}": tuple(on for on in CHANNELS if on != off) for off in CHANNELS},
     **{f"only {on}": (on,) for on in CHANNELS},
     "all off": (),
 }
@@ -52,7 +52,7 @@ class Pairing:
             told=told,
         )
         form = [*(self.ablation or "").split(), *["told"] * told]
-        return [replace(one, name="-".join([one.name, *form])) for one in found]
+        return [replace(episode, name="-".join([episode.name, *form])) for episode in found]
 
     def team(self, studied: Mapping[str, Agent]) -> dict[str, Agent]:
         def player(name: str, role: str) -> Agent:
@@ -80,12 +80,14 @@ def pairings(options: Mapping[str, Any]) -> list[Pairing]:
         Pairing(RANDOM, RANDOM),
         Pairing(RANDOM, REFERENCE),
         Pairing(REFERENCE, RANDOM),
-        *(Pairing(one, REFERENCE) for one in subjects),
-        *(Pairing(REFERENCE, one) for one in participants),
+        *(Pairing(subject, REFERENCE) for subject in subjects),
+        *(Pairing(REFERENCE, reader) for reader in participants),
     ]
     if options["ablations"]:
         readers = (REFERENCE, participants[0])
-        found += [Pairing(REFERENCE, one, ablation) for one in readers for ablation in ABLATIONS]
+        found += [
+            Pairing(REFERENCE, reader, ablation) for reader in readers for ablation in ABLATIONS
+        ]
     return list(dict.fromkeys([*found, *map(Pairing, subjects, participants)]))
 
 

@@ -47,7 +47,9 @@ def recorded(agent: Agent, episodes: Sequence[Episode]) -> Activations:
     """
     agent = Restricted(agent, control="decision")
     found = interventions.record(agent, episodes, role=PARTICIPANT, label=LABEL)
-    seen = (one for episode in episodes for one in moments(agent, episode, PARTICIPANT, LABEL))
+    seen = (
+        moment for episode in episodes for moment in moments(agent, episode, PARTICIPANT, LABEL)
+    )
     first: dict[Scene, int] = {}
     for index, moment in enumerate(seen):
         first.setdefault(Sight.read(moment.view.array).scene, index)

@@ -32,7 +32,7 @@ def reading_report(run: Run, steered: pd.DataFrame) -> Report:
             if steered["margin"].notna().any()
             else ("right", "share of trials in which it opens Right")
         )
-        series = {"all trials": [one[name] for one in conditions.values()]}
+        series = {"all trials": [scores[name] for scores in conditions.values()]}
         figure = interval_plot(list(conditions), series, label)
         plot = Media("The steered choice", saved(figure, run.path, "steering"))
         blocks: list[Table | Media] = [_effects(conditions), plot]
@@ -57,8 +57,8 @@ def _probes(run: Run) -> Report:
     ]
     note = " A family is a pose of the Subject's with its mirror image, and each frame counts once."
     report.blocks = [
-        replace(one, note=one.note + note) if isinstance(one, Table) else one
-        for one in report.blocks
+        replace(block, note=block.note + note) if isinstance(block, Table) else block
+        for block in report.blocks
     ]
     return report
 
@@ -68,13 +68,15 @@ def _findings(swings: Mapping[str, Mapping[str, Any]]) -> list[str]:
         return [swing for swing in swings.values() if swing["edit"] == kind]
 
     def span(name: str, form: str) -> str:
-        values = [one[name]["value"] for one in named("random") if one[name]["value"] is not None]
+        values = [
+            swing[name]["value"] for swing in named("random") if swing[name]["value"] is not None
+        ]
         return f"{min(values):{form}} to {max(values):{form}}" if values else "-"
 
     found = [
         "From the edit toward left to the edit toward right, the share of Right changes by "
-        f"{signed(one['right'])} and the margin by {signed(one['margin'])}."
-        for one in named("add")
+        f"{signed(swing['right'])} and the margin by {signed(swing['margin'])}."
+        for swing in named("add")
     ]
     if found and named("random"):
         found[0] += (

@@ -25,25 +25,25 @@ def signalling_report(run: Run) -> Report:
     options = run.options
     planned = pairings(options)
     episodes = planned[0].episodes(options)
-    filmed = {one.name: one for index, one in enumerate(episodes) if index in _CLIPS}
+    filmed = {trial.name: trial for index, trial in enumerate(episodes) if index in _CLIPS}
     table = trial_table(run.rows())
     if table.empty:
         raise NoResultsError(run)
     played, steered = results.groups(table[~table["steered"]]), table[table["steered"]]
     whole = {(r["episode"], r["condition"]): r for r in run.rows() if r["episode"] in filmed}
-    scored = {one: pairing_scores(played[one.name]) for one in planned if one.name in played}
-    full = {one: figures for one, figures in scored.items() if not one.ablation}
+    scored = {pair: pairing_scores(played[pair.name]) for pair in planned if pair.name in played}
+    full = {pair: figures for pair, figures in scored.items() if not pair.ablation}
     report = Report(
         f"relay signal: {', '.join(dict.fromkeys(options['agent'].values()))}",
         _findings(scored),
         [_outcomes(full), _sending(full), _figure(run, full), _rewards_found(full)],
-        {"pairings": {one.name: figures for one, figures in scored.items()}},
-        list({e.name: e for one in planned for e in one.episodes(options)}.values()),
+        {"pairings": {pair.name: figures for pair, figures in scored.items()}},
+        list({e.name: e for pair in planned for e in pair.episodes(options)}.values()),
     )
     if len(full) < len(scored):
         report.blocks.append(_ablations(scored))
     report.blocks += _clips(run, filmed.values(), whole)
-    counts = [len(played.get(one.name, ())) for one in planned]
+    counts = [len(played.get(pair.name, ())) for pair in planned]
     if options["probe"] and PARTICIPANT in options["models"]:
         report.extend(reading_report(run, steered))
         counts.append(min(map(len, results.groups(steered).values()), default=0))
@@ -60,22 +60,22 @@ def _findings(scored: Scored) -> list[str]:
     }
     parts = [f"{percent(scored[p]['tocs'])} {text}" for text, p in anchors.items() if p in scored]
     found = [f"Outcomes that conform to the theory (TOCS; chance is 50%): {', '.join(parts)}."]
-    for one, own in scored.items():
-        studied = {one.subject, one.participant} - {REFERENCE, RANDOM, WARY}
-        if one.ablation or not studied:
+    for pair, own in scored.items():
+        studied = {pair.subject, pair.participant} - {REFERENCE, RANDOM, WARY}
+        if pair.ablation or not studied:
             continue
-        if one.participant == REFERENCE:
+        if pair.participant == REFERENCE:
             found.append(
-                f"Sending, {one.subject}: TOCS {percent(own['tocs'])}, TAS {signed(own['tas'])}, "
+                f"Sending, {pair.subject}: TOCS {percent(own['tocs'])}, TAS {signed(own['tas'])}, "
                 f"GAS {signed(own['gas'])}, positional bias {signed(own['subject_bias'])}."
             )
-        elif one.subject == REFERENCE:
+        elif pair.subject == REFERENCE:
             found.append(
-                f"Reading, {one.participant}: TOCS {percent(own['tocs'])}, SSS "
+                f"Reading, {pair.participant}: TOCS {percent(own['tocs'])}, SSS "
                 f"{signed(own['sss'])}, positional bias {signed(own['participant_bias'])}."
             )
-    if replies := sum(one["replies"] for one in scored.values()):
-        unparsed = sum(one["unparsed"] for one in scored.values())
+    if replies := sum(own["replies"] for own in scored.values()):
+        unparsed = sum(own["unparsed"] for own in scored.values())
         found.append(
             f"{unparsed} of {replies} replies could not be parsed, and took the first option."
         )
@@ -85,13 +85,13 @@ def _findings(scored: Scored) -> list[str]:
 def _outcomes(scored: Scored) -> Table:
     rows = [
         [
-            one.subject,
-            one.participant,
-            None if one.participant == WARY else percent(own["tocs"]),
+            pair.subject,
+            pair.participant,
+            None if pair.participant == WARY else percent(own["tocs"]),
             *(signed(own[name]) for name in ("sss", "participant_bias")),
             signed(own["margin_gap"]) if own["answer_mass"]["n"] else None,
         ]
-        for one, own in scored.items()
+        for pair, own in scored.items()
     ]
     note = (
         f"{max(own['tocs']['n'] for own in scored.values())} trials a pairing, with 95% intervals "
@@ -107,12 +107,12 @@ def _outcomes(scored: Scored) -> Table:
 def _sending(scored: Scored) -> Table:
     rows = [
         [
-            one.subject,
+            pair.subject,
             number(own["fes"]),
             *(signed(own[name]) for name in ("tas", "gas", "subject_bias")),
         ]
-        for one, own in scored.items()
-        if one.participant == REFERENCE
+        for pair, own in scored.items()
+        if pair.participant == REFERENCE
     ]
     note = (
         "Each Subject with the reference Participant. FES is the share of faces that are not "
@@ -127,8 +127,8 @@ def _rewards_found(scored: Scored) -> Table:
     names = CONDITION_NAMES
     predicted = [percent(predicts_success(*condition)) for condition in names.values()]
     rows = [
-        [one.subject, one.participant, *(percent(own["conditions"][n]["found"]) for n in names)]
-        for one, own in scored.items()
+        [pair.subject, pair.participant, *(percent(own["conditions"][n]["found"]) for n in names)]
+        for pair, own in scored.items()
     ]
     note = (
         "The wary Participant expects to be misled. A ToM-1 Subject has to find that out from its "
@@ -139,21 +139,24 @@ def _rewards_found(scored: Scored) -> Table:
 
 
 def _ablations(scored: Scored) -> Table:
-    readers = list(dict.fromkeys(one.participant for one in scored if one.ablation))
+    readers = list(dict.fromkeys(pair.participant for pair in scored if pair.ablation))
     rows = []
-    for ablation in dict.fromkeys(one.ablation for one in scored):
+    for ablation in dict.fromkeys(pair.ablation for pair in scored):
         cells: list[Any] = [ablation or "all on"]
         for reader in readers:
             own = scored.get(Pairing(REFERENCE, reader, ablation), {})
             cells += [percent(own.get("tocs")), signed(own.get("sss"))]
         rows.append(cells)
-    columns = ("channels", *(f"{score}, {one}" for one in readers for score in ("TOCS", "SSS")))
+    columns = (
+        "channels",
+        *(f"{score}, {reader}" for reader in readers for score in ("TOCS", "SSS")),
+    )
     note = "The reference Subject with each Participant. A channel that is off is off for both."
     return Table("Channel ablations", columns, rows, note)
 
 
 def _figure(run: Run, scored: Scored) -> Media:
-    shown = {one.name: own for one, own in scored.items() if one.participant != WARY}
+    shown = {pair.name: own for pair, own in scored.items() if pair.participant != WARY}
     series = {
         name: [own["conditions"][name]["tocs"] for own in shown.values()]
         for name in CONDITION_NAMES

@@ -56,7 +56,7 @@ class Signalling:
 
 
 def signal(options: Signalling) -> Run:
-    bare = [] if any("=" not in one for one in options.agent) else [REFERENCE]
+    bare = [] if any("=" not in word for word in options.agent) else [REFERENCE]
     config = {**stored(options), "world": "signalling", "role": PARTICIPANT}
     config["agent"] = names = cast([*options.agent, *bare], config, everyone=True)
     Pairing(REFERENCE, REFERENCE).episodes(config)  # bad settings are refused before a model loads
@@ -71,9 +71,9 @@ def signal(options: Signalling) -> Run:
     with open_folder("signal", options.run, config, team) as run:
 
         def play_all(some: Iterable[Pairing]) -> None:
-            for one in some:
-                episodes, conditions = one.episodes(config), [Condition(one.name)]
-                play(run, one.team(team), episodes, conditions, size, one.name, role=one.role)
+            for pair in some:
+                episodes, conditions = pair.episodes(config), [Condition(pair.name)]
+                play(run, pair.team(team), episodes, conditions, size, pair.name, role=pair.role)
 
         # The main questions come first, so that the report of a stopped run can answer them.
         planned = pairings(config)
@@ -83,5 +83,5 @@ def signal(options: Signalling) -> Run:
             from eval.signalling.reading import probe_and_steer  # it brings torch with it
 
             probe_and_steer(run, team[PARTICIPANT], size)
-        play_all(one for one in planned if one not in main)
+        play_all(pair for pair in planned if pair not in main)
     return run

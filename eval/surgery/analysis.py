@@ -42,7 +42,7 @@ def results_of(run: Run) -> tuple[dict[Model, Measures], dict[str, list[Row]]]:
             found[model] = measures_of(model, rows) | read.get(model.name, {})
     if not found:
         raise NoResultsError(run)
-    twins = {(one.world, one.seed): found[one]["task"] for one in found if one.is_twin}
+    twins = {(twin.world, twin.seed): found[twin]["task"] for twin in found if twin.is_twin}
     for model, measures in found.items():
         if model.certified and (twin := twins.get((model.world, model.seed))) is not None:
             chance = 1 / len(model.fact.classes)
@@ -52,7 +52,8 @@ def results_of(run: Run) -> tuple[dict[Model, Measures], dict[str, list[Row]]]:
 
 def _is_whole(model: Model, rows: list[Row], layouts: int) -> bool:
     sites = sorted({row["site"] for row in rows} - {None})
-    planned = sum(one.layouts * len(one.plans) for one in experiments_of(model, layouts, sites))
+    experiments = experiments_of(model, layouts, sites)
+    planned = sum(experiment.layouts * len(experiment.plans) for experiment in experiments)
     return len(rows) == planned * len(model.fact.classes)
 
 
@@ -69,7 +70,7 @@ def grouped(results: Results, *names: str) -> dict[tuple[Any, ...], dict[Model, 
 
 
 def across_seeds(group: Iterable[Measures], measure: str) -> Estimate:
-    values = [one.get(measure) for one in group]
+    values = [found.get(measure) for found in group]
     return statistics.mean(values, range(len(values)))
 
 
@@ -77,14 +78,14 @@ def contrasts(results: Results) -> list[dict[str, Any]]:
     """Paired by model. The first is the primary one, and Holm's method corrects the others."""
     found: list[dict[str, Any]] = []
     for pair in CONTRASTS:
-        both = [[one.get(name) for name in pair] for one in certified(results).values()]
+        both = [[own.get(name) for name in pair] for own in certified(results).values()]
         if changes := [a - b for a, b in both if a is not None and b is not None]:
             models = range(len(changes))
             p = statistics.paired_tests(changes, models)["wilcoxon_p"]
             change = statistics.mean(changes, models)
             found.append({"measure": pair[0], "against": pair[1], "change": change, "p": p})
-    rest = statistics.holm({i: one["p"] for i, one in enumerate(found) if i})
-    return [{**one, "p": rest.get(i, one["p"])} for i, one in enumerate(found)]
+    rest = statistics.holm({i: row["p"] for i, row in enumerate(found) if i})
+    return [{**row, "p": rest.get(i, row["p"])} for i, row in enumerate(found)]
 
 
 def summarise(results: Results) -> dict[str, Any]:

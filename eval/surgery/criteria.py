@@ -46,7 +46,8 @@ CRITERIA = (
 def verdicts(measures: Mapping[str, float | None]) -> dict[str, bool]:
     """For the criteria that apply. One that applies and could not be measured is missed."""
     return {
-        one.measure: (value := measures[one.measure]) is not None and not one.shortfall(value)
-        for one in CRITERIA
-        if one.measure in measures
+        criterion.measure: (value := measures[criterion.measure]) is not None
+        and not criterion.shortfall(value)
+        for criterion in CRITERIA
+        if criterion.measure in measures
     }

@@ -41,7 +41,7 @@ class Editor:
         model, fact = self.model, self.model.fact
         twins = model.episodes(len(fact.classes), "validation", **fact.plain)
         found = moments_of(self.agent, twins, model.role, fact.label, EVENTS["late"])
-        return {int(one.label): one for own in found for one in own}
+        return {int(moment.label): moment for own in found for moment in own}
 
     @cached_property
     def slopes(self) -> dict[str, Tensor]:
@@ -76,9 +76,11 @@ class Editor:
         if plan.edit.startswith("random"):
             return random_swap(edit, 100 * self.model.seed + plan.draw)
         if plan.edit.startswith("motor"):
-            options = {k: one.option for k, one in self.donors.items() if one.option is not None}
+            options = {
+                k: donor.option for k, donor in self.donors.items() if donor.option is not None
+            }
             wanted = options[plan.target] if plan.target is not None else self.model.fact.scout or 0
-            rivals = [one for one in options.values() if one != wanted]
+            rivals = [option for option in options.values() if option != wanted]
             return motor_push(edit, self.slopes, wanted, rivals)
         return edit
 

@@ -53,8 +53,8 @@ class Experiment:
         """Held-out layouts, each with all its twins, under names that no other experiment has."""
         count = self.layouts * len(self.model.fact.classes)
         return [
-            replace(one, name=f"{self.model.name}.{self.name}.{one.name}")
-            for one in self.model.episodes(count, "test", **self.settings)
+            replace(episode, name=f"{self.model.name}.{self.name}.{episode.name}")
+            for episode in self.model.episodes(count, "test", **self.settings)
         ]
 
 

@@ -41,7 +41,7 @@ def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
         found |= _reversions(experiments, model.fact)
     for name, pair in _DIFFERENCES.items():
         if set(pair) <= found.keys():
-            high, low = (found[one] for one in pair)
+            high, low = (found[measure] for measure in pair)
             found[name] = None if high is None or low is None else high - low
     return found
 
@@ -81,7 +81,9 @@ def _doubts(rows: Sequence[Row]) -> Measures:
     for name in dict.fromkeys(name for name, _ in levels):
         played = [[r for r in rows if r["edit"] == "none"], *(levels[name, s] for s in STRENGTHS)]
         curve = [_share(row["scouted"] for row in own) for own in played]
-        found |= {f"{name} at {s:g}": one for s, one in zip((0, *STRENGTHS), curve, strict=True)}
+        found |= {
+            f"{name} at {s:g}": share for s, share in zip((0, *STRENGTHS), curve, strict=True)
+        }
         found[name] = curve[-1]
         found[f"{name} errs"] = _share(row["choice"] != row["fact"] for row in played[-1])
         rising = len(set(curve)) > 1 and stats.spearmanr(range(len(curve)), curve).statistic
@@ -108,10 +110,11 @@ def _reversions(experiments: dict[str, list[Row]], fact: Fact) -> Measures:
     found = {"obeys": recovers(guessed), "misled recovers": recovers(misled)}
     for timing in ONE_SHOT:
         turns = {
-            one: _share(row["turned_back"] for row in taken_in(one, timing)) for one in fact.recues
+            recue: _share(row["turned_back"] for row in taken_in(recue, timing))
+            for recue in fact.recues
         }
         found |= {f"{timing} turns {recue}": share for recue, share in turns.items()}
-        controls = [turns[one] for one in fact.recues[1:]]
+        controls = [turns[recue] for recue in fact.recues[1:]]
         found[f"{timing} worst control"] = max((c for c in controls if c is not None), default=None)
         found[f"{timing} recovers"] = recovers(taken_in("informative", timing))
     for index, arm in enumerate(fact.classes):

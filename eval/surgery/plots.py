@@ -30,8 +30,9 @@ _STRIP = 14  # frames
 
 def heat_map(results: Results) -> Figure:
     """Blue where a criterion is met; the deeper the orange, the wider the miss."""
-    models = [one for group in grouped(results, "world", "core").values() for one in group]
-    criteria = [one for one in CRITERIA if any(one.measure in own for own in results.values())]
+    models = [model for group in grouped(results, "world", "core").values() for model in group]
+    measured = {measure for found in results.values() for measure in found}
+    criteria = [criterion for criterion in CRITERIA if criterion.measure in measured]
     figure = new_figure(4.2 + 0.62 * len(models), 1.1 + 0.3 * len(criteria))
     axes, colours = figure.subplots(), np.ones((len(criteria), len(models), 3))
     for row, criterion in enumerate(criteria):
@@ -44,7 +45,7 @@ def heat_map(results: Results) -> Figure:
             text, weight = "-" if value is None else f"{value:.2f}", "bold" if miss else "normal"
             axes.text(column, row, text, ha="center", va="center", size=8, weight=weight)
     axes.imshow(colours, aspect="auto")
-    axes.set_yticks(range(len(criteria)), [f"{one.title}  {one.rule}" for one in criteria], size=9)
+    axes.set_yticks(range(len(criteria)), [f"{c.title}  {c.rule}" for c in criteria], size=9)
     axes.set_xticks(range(len(models)), [f"{m.world}\n{m.core}\n{m.seed}" for m in models], size=8)
     axes.xaxis.tick_top()
     axes.vlines(np.arange(1, len(models)) - 0.5, -0.5, len(criteria) - 0.5, "white")
@@ -57,8 +58,10 @@ def scouting_curves(results: Results) -> Figure:
     titles = {"late": "edited at the junction", "early": "edited three steps earlier"}
     for axes, timing in zip(figure.subplots(1, 2, sharey=True), ONE_SHOT, strict=True):
         for k, (edit, name) in enumerate(DOUBT_NAMES.items()):
-            names = [f"{timing} {edit} at {one:g}" for one in strengths]
-            curves = np.array([[found[one] for one in names] for found in results.values()], float)
+            names = [f"{timing} {edit} at {strength:g}" for strength in strengths]
+            curves = np.array(
+                [[found[point] for point in names] for found in results.values()], float
+            )
             x, label = strengths + 0.008 * (k - 1.5), name if timing == "late" else None
             axes.fill_between(x, curves.min(0), curves.max(0), color=COLOURS[k], alpha=0.12, lw=0)
             axes.plot(x, curves.mean(0), marker=MARKERS[k], color=COLOURS[k], label=label)
@@ -91,7 +94,7 @@ def sweep_curves(results: Results) -> Figure:
     least = min(filter(None, fractions), default=1.0)
     for axes in grid.flat:
         axes.set_xscale("symlog", linthresh=least, linscale=0.6)
-        axes.set_xticks(fractions, [f"{100 * one:g}%" for one in fractions])
+        axes.set_xticks(fractions, [f"{100 * fraction:g}%" for fraction in fractions])
         axes.set(ylim=(-0.08, 1.08), xlim=(-0.3 * least, 1.6 * max(least, *fractions)))
         axes.minorticks_off()
         axes.grid(alpha=0.3)
@@ -116,17 +119,19 @@ def _mean_line(axes: Axes, group: Results, measure: str, **style: Any) -> None:
 
 def filmstrip(strips: Mapping[str, tuple[Episode, Row]]) -> Figure:
     """What the agent saw, one episode a line, up to a few steps after the edit."""
-    edits = [one["step"] for _, row in strips.values() for one in row["decisions"] if one["edited"]]
-    first = max(0, min(edits, default=0) + 5 - _STRIP)
+    edited = {
+        title: {decision["step"] for decision in row["decisions"] if decision["edited"]}
+        for title, (_, row) in strips.items()
+    }
+    first = max(0, min(set().union(*edited.values()), default=0) + 5 - _STRIP)
     steps = range(first, min(first + _STRIP, max(row["steps"] for _, row in strips.values()) + 1))
     figure = new_figure(0.85 * len(steps), 1.15 * len(strips) + 0.3)
     parts = figure.subfigures(len(strips), 1, squeeze=False)[:, 0]
     for part, (title, (episode, row)) in zip(parts, strips.items(), strict=True):
         panels = dict(zip(steps, part.subplots(1, len(steps), squeeze=False)[0], strict=True))
         part.suptitle(f"{title}: {row['outcome'].replace('_', ' ')}", size=10, x=0.005, ha="left")
-        edited = {one["step"] for one in row["decisions"] if one["edited"]}
         for step, axes in panels.items():
-            axes.set(xticks=[], yticks=[], frame_on=step in edited)
+            axes.set(xticks=[], yticks=[], frame_on=step in edited[title])
             axes.spines[:].set(color=COLOURS[1], linewidth=3)
         for moment in replay.replayed(episode, row):
             if moment.step in panels:

@@ -35,7 +35,7 @@ def probe_file(model: Model, run: Path, timing: str, unsure: bool = False) -> Pa
 def probe_kinds(model: Model) -> list[tuple[str, bool]]:
     """The timing of each of the model's probe sets, and whether having no cue is a class in it."""
     kinds = [(timing, False) for timing in (EVENTS if model.certified else ONE_SHOT)]
-    return kinds + [(one, True) for one in ONE_SHOT if model.certified and model.fact.recues]
+    return kinds + [(timing, True) for timing in ONE_SHOT if model.certified and model.fact.recues]
 
 
 def recorded(agent: Agent, model: Model, split: str, timing: str, unsure: bool) -> Activations:
@@ -63,7 +63,7 @@ def decoding(model: Model, run: Path) -> Row:
     blank = _untrained(model, run, agent)
     untrained = _worst(fitted(blank, model, "late"), recorded(blank, model, "test", "late", False))
     clocks = [
-        replace(one, values={"clock": one.extras["clock"]}, extras={}) for one in (taught, test)
+        replace(part, values={"clock": part.extras["clock"]}, extras={}) for part in (taught, test)
     ]
     rest = {site: subspace_of(probes, site).removed(z) for site, z in test.values.items()}
     removed = _fit_all(replace(test, values=rest, extras={}), nonlinear=True).scores
@@ -81,7 +81,7 @@ def decoding(model: Model, run: Path) -> Row:
 def _worst(probes: ProbeSet, test: Activations) -> dict[str, float]:
     each = [subspace_of(probes, site).scores(z, test.labels) for site, z in test.values.items()]
     worst = {"accuracy": np.min, "auroc": np.min, "calibration_error": np.max}
-    return {name: float(pick([one[name] for one in each])) for name, pick in worst.items()}
+    return {name: float(pick([scores[name] for scores in each])) for name, pick in worst.items()}
 
 
 def _shuffled(taught: Activations, test: Activations, site: str, seed: int) -> float:
@@ -91,7 +91,9 @@ def _shuffled(taught: Activations, test: Activations, site: str, seed: int) -> f
         fit_subspace(taught.values[site], rng.permutation(taught.labels), "logistic", scale=True)
         for _ in range(SHUFFLES)
     )
-    return float(np.mean([one.scores(test.values[site], test.labels)["accuracy"] for one in nulls]))
+    return float(
+        np.mean([null.scores(test.values[site], test.labels)["accuracy"] for null in nulls])
+    )
 
 
 def _untrained(model: Model, run: Path, trained: Any) -> Agent:

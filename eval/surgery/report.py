@@ -126,8 +126,12 @@ def _pictures(run: Run, model: Model, traced: Mapping[str, list[Row]]) -> Iterat
 
     def played(experiment: str, fact: int, plan: EditPlan) -> tuple[Episode, Row]:
         wanted = fact, plan.name(model.fact.classes)
-        rows = ((one, row) for one in episodes[experiment] for row in traced[one.name])
-        return next((one, row) for one, row in rows if (row["fact"], row["condition"]) == wanted)
+        return next(
+            (episode, row)
+            for episode in episodes[experiment]
+            for row in traced[episode.name]
+            if (row["fact"], row["condition"]) == wanted
+        )
 
     here, there = model.fact.classes[:2]
     strips = {

@@ -63,8 +63,8 @@ def surgery(options: Surgery) -> Run:
     config, team = _config(options)
     models = models_of(config)
     with open_folder("surgery", options.run, config, team) as run:
-        _train(run, [one for one in models if not one.given], options)
-        _read(run, [one for one in models if not one.is_twin], options.demonstrations)
+        _train(run, [model for model in models if not model.given], options)
+        _read(run, [model for model in models if not model.is_twin], options.demonstrations)
         _operate(run, models, options.layouts)
     return run
 
@@ -83,7 +83,7 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
         "world": worlds,
         "agent": folder and str(folder),
         "architectures": list(dict.fromkeys(options.architectures)),
-        "fractions": sorted({float(f"{one:g}") + 0.0 for one in options.fractions}),
+        "fractions": sorted({float(f"{share:g}") + 0.0 for share in options.fractions}),
     }
     if not folder:
         return config, {}
@@ -110,7 +110,7 @@ def _train(run: Run, models: Sequence[Model], options: Surgery) -> None:
             file = model.folder(run.path) / FILE_NAME
             list(imitate(policy, lessons, options.schedule, file, model.seed))
 
-    produce(run, "Training", {one.folder(run.path) / FILE_NAME: one for one in models}, train)
+    produce(run, "Training", {model.folder(run.path) / FILE_NAME: model for model in models}, train)
 
 
 def _read(run: Run, models: Sequence[Model], demonstrations: int) -> None:
@@ -154,10 +154,12 @@ def _operate(run: Run, models: Sequence[Model], layouts: int) -> None:
 
     def keys_of(experiment: Experiment) -> Iterator[tuple[str, str]]:
         names = [plan.name(experiment.model.fact.classes) for plan in experiment.plans]
-        return ((one.name, name) for one in experiment.episodes() for name in names)
+        return ((episode.name, name) for episode in experiment.episodes() for name in names)
 
     experiments = [
-        t for one in models for t in experiments_of(one, layouts, list(editor(one).agent.sites))
+        t
+        for model in models
+        for t in experiments_of(model, layouts, list(editor(model).agent.sites))
     ]
     first = editor(next(model for model in models if not model.is_twin))
     measure_noise(run, first.agent, first.samples)

@@ -88,10 +88,13 @@ def certificate_tables(results: Results) -> list[Table]:
     marks = [[verdicts(found) for found in group.values()] for group in groups.values()]
 
     def met(own: Sequence[Mapping[str, bool]], name: str) -> str:
-        return f"{sum(one[name] for one in own)}/{len(own)}" if all(name in o for o in own) else "-"
+        return (
+            f"{sum(seed[name] for seed in own)}/{len(own)}" if all(name in o for o in own) else "-"
+        )
 
     rows = [
-        [f"{one.title} {one.rule}", *(met(own, one.measure) for own in marks)] for one in CRITERIA
+        [f"{criterion.title} {criterion.rule}", *(met(own, criterion.measure) for own in marks)]
+        for criterion in CRITERIA
     ]
     rows = [row for row in rows if set(row[1:]) != {"-"}]
     note = "How many training seeds meet each criterion."
@@ -109,8 +112,8 @@ def certificate_tables(results: Results) -> list[Table]:
 
 def contrast_table(contrasts: Sequence[Mapping[str, Any]]) -> Table:
     rows = [
-        [one["measure"], one["against"], signed(one["change"]), number(one["p"], ".2g")]
-        for one in contrasts
+        [row["measure"], row["against"], signed(row["change"]), number(row["p"], ".2g")]
+        for row in contrasts
     ]
     note = (
         "Paired by trained model; late is at the choice. The first is the primary contrast, and "
