@@ -156,20 +156,10 @@ def _operate(run: Run, models: Sequence[Model], layouts: int) -> None:
         names = [plan.name(experiment.model.fact.classes) for plan in experiment.plans]
         return ((episode.name, name) for episode in experiment.episodes() for name in names)
 
-    experiments = [
-        t
-        for model in models
-        for t in experiments_of(model, layouts, list(editor(model).agent.sites))
-    ]
+    experiments = []
+    for model in models:
+        experiments += experiments_of(model, layouts, list(editor(model).agent.sites))
     first = editor(next(model for model in models if not model.is_twin))
     measure_noise(run, first.agent, first.samples)
-    fill(
-        run,
-        "Playing the experiments",
-        experiments,
-        lambda batch: [
-            row for experiment in batch for row in editor(experiment.model).rows(experiment)
-        ],
-        key=("episode", "condition"),
-        keys_of=keys_of,
-    )
+    key = ("episode", "condition")
+    fill(run, "Playing the experiments", experiments, play, key=key, keys_of=keys_of)
