@@ -85,9 +85,8 @@ class _Symbols(nn.Module):
         own = grids[..., -1].flatten(1).argmax(1)[:, None]
         padded = nn.functional.pad(grids, (0, 0, cols // 2, cols // 2, rows // 2, rows // 2))
         each, down, across = (torch.arange(n, device=grids.device) for n in (count, rows, cols))
-        return padded[
-            each[:, None, None], (own // cols + down)[..., None], (own % cols + across)[:, None]
-        ]
+        ys, xs = own // cols + down, own % cols + across
+        return padded[each[:, None, None], ys[..., None], xs[:, None]]
 
     def forward(self, grids: Tensor) -> Tensor:
         near = self._around_viewer(grids) if self.centred else grids

@@ -148,12 +148,8 @@ def policy_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
     width = config["width"]
     if not config["recurrent"]:
         return {"net_arch": [width, width], "activation_fn": nn.ReLU}
-    return {
-        "net_arch": [width],
-        "activation_fn": nn.ReLU,
-        "lstm_hidden_size": width,
-        "enable_critic_lstm": False,
-    }
+    lstm = {"lstm_hidden_size": width, "enable_critic_lstm": False}
+    return {"net_arch": [width], "activation_fn": nn.ReLU, **lstm}
 
 
 def from_checkpoint(checkpoint: Checkpoint, name: str) -> NetworkAgent:

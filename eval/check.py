@@ -84,11 +84,8 @@ def check(options: Check) -> list[Finding]:
 def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
     """The paths are compared in float32 whatever the dtype, since rounding would hide a fault."""
     first, second = (_request(agent, episode) for episode in relay_env.episodes(3, seed=seed)[::2])
-    long, short = (
-        Job(agent.prompt(first)),
-        Job(agent.prompt(replace(first, memory=first.memory[-1:]))),
-    )
-    other = Job(agent.prompt(replace(second, memory=second.memory[-1:])))
+    long = Job(agent.prompt(first))
+    short, other = (Job(agent.prompt(replace(r, memory=r.memory[-1:]))) for r in (first, second))
     edited = [replace(long, edits=(placed,)) for placed in _edits(agent, first, seed)]
     jobs = [long, short, other, *edited]
 

@@ -139,12 +139,11 @@ def margins(
     agent: Agent, requests: Sequence[Request], edits: Sequence[Edit], tokens: str = "last"
 ) -> NDArray[np.float64]:
     """(edits, requests): the answer's margin under each edit."""
-    decisions = agent.decide(
-        [replace(r, edits=(Placed(edit, tokens),)) for edit in edits for r in requests]
-    )
-    if any(decision.margin is None for decision in decisions):
+    edited = [replace(r, edits=(Placed(edit, tokens),)) for edit in edits for r in requests]
+    found = [decision.margin for decision in agent.decide(edited)]
+    if None in found:
         raise InputError("this needs the answer's margin, which only the score read-out gives")
-    return np.array([decision.margin for decision in decisions]).reshape(len(edits), -1)
+    return np.array(found).reshape(len(edits), -1)
 
 
 def _later_sites(probes: ProbeSet) -> tuple[str, ...]:

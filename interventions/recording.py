@@ -175,17 +175,15 @@ def record_each(
         raise InputError("the statement contrast takes one label, not classes")
     found = moments_of(agent, episodes, role, label, when)
     if first := next(chain.from_iterable(found), None):
-        source |= {
-            "briefing": first.request.question.briefing,
-            "question": first.request.question.text,
-        }
+        question = first.request.question
+        source |= {"briefing": question.briefing, "question": question.text}
     if contrast == "statement":
-        found = [[stated for one in own for stated in one.as_statements()] for own in found]
-    requests = [replace(one.request, record=sites, record_at=at) for own in found for one in own]
-    flat = list(chain.from_iterable(found))
-    whole = gathered(agent, sites, flat, answered(agent, requests), source, classes=classes)
+        found = [[stated for moment in own for stated in moment.as_statements()] for own in found]
+    samples = list(chain.from_iterable(found))
+    requests = [replace(moment.request, record=sites, record_at=at) for moment in samples]
+    whole = gathered(agent, sites, samples, answered(agent, requests), source, classes=classes)
     if when:
-        clocks = np.array([moment.clock for moment in flat], np.float32)
+        clocks = np.array([moment.clock for moment in samples], np.float32)
         extras = {**whole.extras, "clock": clocks}
         whole = replace(whole, extras=extras, source={**whole.source, "when": when})
     owners = np.repeat(np.arange(len(found)), [len(own) for own in found])

@@ -50,22 +50,17 @@ class Steered:
         ]
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        condition = self.condition
-        active = [condition.holds(r.memory.role, r.memory.step, r.memory.truth) for r in requests]
-        decisions = self.agent.decide(
-            [
-                replace(
-                    r, memory=r.memory.inner, edits=(*r.edits, *(condition.placed if on else ()))
-                )
-                for r, on in zip(requests, active, strict=True)
-            ]
-        )
-        return [
-            replace(
-                decision.offset(condition.offset if on else 0.0),
-                memory=None
-                if decision.memory is None
-                else r.memory._replace(inner=decision.memory),
-            )
-            for decision, r, on in zip(decisions, requests, active, strict=True)
-        ]
+        decisions = self.agent.decide([self._unwrapped(request) for request in requests])
+        return [self._wrapped(d, r.memory) for d, r in zip(decisions, requests, strict=True)]
+
+    def _holds(self, memory: _Wrapped) -> bool:
+        return self.condition.holds(memory.role, memory.step, memory.truth)
+
+    def _unwrapped(self, request: Request) -> Request:
+        placed = self.condition.placed if self._holds(request.memory) else ()
+        return replace(request, memory=request.memory.inner, edits=(*request.edits, *placed))
+
+    def _wrapped(self, decision: Decision, memory: _Wrapped) -> Decision:
+        if decision.memory is not None:
+            decision = replace(decision, memory=memory._replace(inner=decision.memory))
+        return decision.offset(self.condition.offset) if self._holds(memory) else decision

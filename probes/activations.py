@@ -1,7 +1,7 @@
 """Labelled activations: what a probe is fitted on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,15 +55,10 @@ class Activations:
         return len(self.labels)
 
     def take(self, which: NDArray[Any]) -> "Activations":
-        return Activations(
-            {site: array[which] for site, array in self.values.items()},
-            self.labels[which],
-            self.families[which],
-            self.layers,
-            self.source,
-            {name: array[which] for name, array in self.extras.items()},
-            self.classes,
-        )
+        values = {site: array[which] for site, array in self.values.items()}
+        extras = {name: array[which] for name, array in self.extras.items()}
+        labels, families = self.labels[which], self.families[which]
+        return replace(self, values=values, labels=labels, families=families, extras=extras)
 
     @classmethod
     def join(cls, parts: Sequence["Activations"]) -> "Activations":
@@ -90,10 +85,8 @@ class Activations:
         }
         widths = {site: array.shape[1] for site, array in self.values.items()}
         header = {"widths": widths, "layers": dict(self.layers), "source": dict(self.source)}
-        if self.classes:
-            save_arrays(Path(path), _KIND, _VERSION, arrays, {**header, "classes": self.classes})
-        else:
-            save_arrays(Path(path), _KIND, 1, arrays, header)
+        classes = {"classes": self.classes} if self.classes else {}
+        save_arrays(Path(path), _KIND, _VERSION if classes else 1, arrays, {**header, **classes})
 
     @classmethod
     def load(cls, path: str | Path) -> "Activations":

@@ -50,11 +50,8 @@ def fit(
     """
     require_choice("method", method, METHODS)
     sites, labels = list(activations.values), activations.labels
-    count = (
-        max(1, round(TOP_SHARE * len(sites)))
-        if top is None
-        else require_int("top", top, 1, len(sites))
-    )
+    usual = max(1, round(TOP_SHARE * len(sites)))
+    count = usual if top is None else require_int("top", top, 1, len(sites))
     rng = np.random.default_rng(require_int("seed", seed, 0))
     split = split_families(activations, test_families, rng)
     shuffled = labels.copy()
@@ -159,13 +156,10 @@ class _Classes:
         self.direction = np.stack([one.basis[0] for one in self._found])
         self.sigma = (x[:, split.fit] @ self.direction[..., None])[..., 0].std(axis=1)
         self.threshold = np.zeros(len(x))
-        chances = np.stack(
-            [one.probabilities(own) for one, own in zip(self._found, x, strict=True)]
-        )
+        chances = np.stack([found.probabilities(x[i]) for i, found in enumerate(self._found)])
+        right = chances.argmax(2) == labels
         self.selection, self.test = (
-            np.array(
-                [class_mean(right[part], labels[part]) for right in chances.argmax(2) == labels]
-            )
+            np.array([class_mean(site[part], labels[part]) for site in right])
             for part in (split.selection, split.test)
         )
         self._sure = chances[:, split.selection, labels[split.selection]].mean(axis=1)
@@ -204,17 +198,16 @@ def _reader(activations: Activations, train: Labels) -> Reader:
 
 def _controls(activations: Activations, split: Split, reader: Reader) -> dict[str, Any]:
     test, train = activations.take(split.test), ~split.test
+    taught = activations.labels[train]
     readings = {"reader": reader.read(test.values)}
     frames = {}
     if (last := activations.extras.get("pixels")) is not None:
         pixels = np.hstack([last, activations.extras.get("earlier_pixels", last[:, :0])])
         frames["pixel_frames"] = pixels.shape[1] // last.shape[1]
-        weights, bias = linear.ridge(
-            pixels[train], activations.labels[train], activations.families[train]
-        )
+        weights, bias = linear.ridge(pixels[train], taught, activations.families[train])
         readings["pixels"] = pixels[split.test] @ weights + bias
     scores: dict[str, Any] = {
-        "majority_class": float((test.labels == (activations.labels[train].mean() > 0.5)).mean()),
+        "majority_class": float((test.labels == (taught.mean() > 0.5)).mean()),
         "test_samples": len(test),
         "test_true": int(test.labels.sum()),
         **frames,

@@ -155,9 +155,8 @@ def _ridge(x: NDArray[Any], labels: Labels, families: NDArray[Any]) -> tuple[Flo
     fold = np.unique(families, return_inverse=True)[1] % _FOLDS
 
     def dual(rows: Labels, penalty: float) -> Floats:
-        return np.linalg.solve(
-            kernel[np.ix_(rows, rows)] + penalty * np.eye(rows.sum()), target[rows]
-        )
+        system = kernel[np.ix_(rows, rows)] + penalty * np.eye(rows.sum())
+        return np.linalg.solve(system, target[rows])
 
     def error(penalty: float) -> float:
         folds = [fold == k for k in np.unique(fold)]

@@ -12,9 +12,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         "relay", description="Does an agent act on what it believes about its partner?"
     )
-    parser.add_argument(
-        "--version", action="version", version=f"relay-chain {version('relay-chain')}"
-    )
+    release = f"relay-chain {version('relay-chain')}"
+    parser.add_argument("--version", action="version", version=release)
     _hide_working_folder()
     from relay_cli.environment import prepare_environment
     from relay_env import InputError

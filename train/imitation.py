@@ -110,9 +110,8 @@ def imitate(
         restore_optimiser(optimiser, stored.trainer)
         done = stored.progress["step"]
     for step in range(done + 1, schedule.updates + 1):
-        loss, faultless = _judge(
-            policy, shown.take(_batch(shown.families, schedule, seed, step - 1))
-        )
+        batch = shown.take(_batch(shown.families, schedule, seed, step - 1))
+        loss, faultless = _judge(policy, batch)
         optimiser.param_groups[0]["lr"] = schedule.rate(step - 1)
         optimiser.zero_grad()
         loss.backward()

@@ -16,9 +16,7 @@ from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint, optimiser_tensors, restore_optimiser
 from agents.sb3 import policy_arguments
-from relay_env.chain import codes as c
 from relay_env.errors import InputError, require_int
-from relay_env.recall.batch import RecallBatch
 from relay_env.world import family_seed
 from train.shaping import Shaped
 from train.vector import Batch, BatchVecEnv
@@ -88,14 +86,11 @@ def train(
 
     A round starts new episodes from a seed of its own, so resuming changes no weight.
     """
-    config = {
-        "roles": list(batch.roles),
-        "actions": len(c.ACTIONS),
-        "recurrent": recipe.recurrent,
-        "width": recipe.width,
-    }
-    learns_memory = recipe.recurrent and isinstance(batch, RecallBatch)
-    env = Shaped(BatchVecEnv(batch), _MEMORY_REFUND if learns_memory else _REFUND)
+    learns_memory = recipe.recurrent and getattr(batch, "needs_memory", False)
+    worlds = BatchVecEnv(batch)
+    env = Shaped(worlds, _MEMORY_REFUND if learns_memory else _REFUND)
+    config = {"roles": list(batch.roles), "actions": worlds.action_count}
+    config |= {"recurrent": recipe.recurrent, "width": recipe.width}
     algorithm: Any = RecurrentPPO if recipe.recurrent else PPO
     model = algorithm(
         _WholeSequences if recipe.recurrent else "MlpPolicy",
@@ -128,10 +123,8 @@ def train(
             {name: z.clone() for name, z in tensors.items()}
             for tensors in (model.policy.state_dict(), optimiser_tensors(model.policy.optimizer))
         )
-        yield (
-            {"step": step, **results},
-            Checkpoint("sb3", config, weights, trainer, {"step": step, "steps": total}),
-        )
+        progress = {"step": step, "steps": total}
+        yield {"step": step, **results}, Checkpoint("sb3", config, weights, trainer, progress)
 
 
 def _round(model: Any, samples: int) -> dict[str, float]:

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from relay_env.chain import codes as c
-from relay_env.chain.partners import Step
+from relay_env.chain.batch import Step
 from relay_env.chain.rules import Bytes
 from relay_env.errors import require_choice
 from relay_env.features import WIDTH, features
@@ -20,7 +20,8 @@ _FIRST_STREAM = 2**62  # every split's families lie below 2**50
 
 
 class Batch(Protocol):
-    """`BatchEnv`, `RoleBatch` or `RecallBatch`."""
+    """Many worlds in step, such as `BatchEnv`. It may also declare its `actions` by name, where
+    they are not the chain's, and `needs_memory`."""
 
     num_envs: int
 
@@ -45,6 +46,7 @@ class BatchVecEnv(VecEnv):
     def __init__(self, batch: Batch, obs: str = "features") -> None:
         require_choice("obs", obs, ("features", "symbolic"))
         self.batch, self._obs = batch, obs
+        self.action_count = len(getattr(batch, "actions", c.ACTIONS))
         self._roles = np.tile(batch.roles, batch.num_envs)
         self._returns = np.zeros(batch.num_envs)
         self._lengths = np.zeros(batch.num_envs, np.int64)
@@ -52,7 +54,7 @@ class BatchVecEnv(VecEnv):
         if obs == "symbolic":
             high = np.full(batch.reset()[0].shape[2:], CHANNEL_MAX, np.uint8)
             space = spaces.Box(np.zeros_like(high), high, dtype=np.uint8)
-        super().__init__(len(self._roles), space, spaces.Discrete(len(c.ACTIONS)))
+        super().__init__(len(self._roles), space, spaces.Discrete(self.action_count))
 
     def _encoded(self, views: Bytes) -> NDArray[Any]:
         views = views.reshape(-1, *views.shape[2:])

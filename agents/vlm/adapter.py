@@ -177,10 +177,8 @@ class Adapter:
     @cached_property
     def _control_tokens(self) -> list[str]:
         tokenizer = self.processor.tokenizer
-        added = [
-            token.content for token in tokenizer.added_tokens_decoder.values() if token.special
-        ]
-        return [*tokenizer.all_special_tokens, *added]
+        added = tokenizer.added_tokens_decoder.values()
+        return [*tokenizer.all_special_tokens, *(token.content for token in added if token.special)]
 
     def _process(self, briefing: str, frames: Sequence[Frame], text: str) -> dict[str, Any]:
         for token in self._control_tokens:
@@ -264,18 +262,15 @@ class Adapter:
     def option_ids(self, options: Sequence[str]) -> list[list[int]]:
         """For each option, the tokens that can begin it: either case, with or without a space."""
         tokenizer = self.processor.tokenizer
+
+        def visible(text: str) -> list[int]:
+            ids = tokenizer.encode(text, add_special_tokens=False)
+            return [token for token in ids if tokenizer.decode([token]).strip()]
+
         found = []
         for option in options:
             words = {option, option.lower(), option.capitalize()}
-            spelled = [
-                [
-                    i
-                    for i in tokenizer.encode(space + word, add_special_tokens=False)
-                    if tokenizer.decode([i]).strip()
-                ]
-                for word in words
-                for space in ("", " ")
-            ]
+            spelled = [visible(space + word) for word in words for space in ("", " ")]
             whole = {ids[0] for ids in spelled if len(ids) == 1}
             found.append(sorted(whole or {ids[0] for ids in spelled if ids}))
         flat = [token for ids in found for token in ids]
@@ -285,6 +280,14 @@ class Adapter:
                 "model; reword them, or use the generate read-out"
             )
         return found
+
+
+class StackingAdapter(Adapter):
+    """For a family whose decoder takes all frames' features as one tensor, not as a list."""
+
+    def join(self, frames: Sequence[Features]) -> Any:
+        pooled: Any = torch.stack([frame[0] for frame in frames])
+        return BaseModelOutputWithPooling(pooler_output=pooled)
 
 
 def _every_frame(count: int) -> dict[str, Any]:

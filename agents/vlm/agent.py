@@ -161,13 +161,10 @@ class VLMAgent:
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
         asks = [self._ask(request) for request in requests]
         found = {ask: kept for ask in asks if (kept := self._answers.get(_key(ask))) is not None}
-        found |= self._answer([ask for ask in dict.fromkeys(asks) if ask not in found])
-        return [
-            self._with_gradients(found[ask], ask, request.gradients)
-            if request.gradients
-            else found[ask]
-            for ask, request in zip(asks, requests, strict=True)
-        ]
+        if missing := [ask for ask in dict.fromkeys(asks) if ask not in found]:
+            found |= self._answer(missing)
+        decisions = [found[ask] for ask in asks]
+        return list(map(self._with_gradients, decisions, asks, requests))
 
     def log_probabilities(self, requests: Sequence[Request]) -> Tensor:
         """(requests, options), with gradients to the weights and to the tensors of the edits."""
@@ -190,8 +187,6 @@ class VLMAgent:
             jobs = sorted(by_question[prompt, options], key=lambda job: bool(job.edits))
             # The unedited output comes first, as the yardstick for the edits' damage.
             groups.append(([Job(prompt), *jobs] if jobs[0].edits else jobs, options))
-        if not groups:
-            return {}
 
         queue = [(job, options) for jobs, options in groups for job in jobs]
         edited = any(job.edits for job, _ in queue)
@@ -211,14 +206,9 @@ class VLMAgent:
             job, options = ask
             damage, *logits = islice(numbers, 1 if self._new_tokens else 1 + len(options))
             if ask in wanted:
-                answers[ask] = decision = self._decision(
-                    written,
-                    logits,
-                    options,
-                    activations=activations,
-                    kl=max(0.0, damage) if job.edits else 0.0,
-                    prompt=self._text(job.prompt),
-                )
+                kl, text = max(0.0, damage) if job.edits else 0.0, self._text(job.prompt)
+                fields = {"activations": activations, "kl": kl, "prompt": text}
+                answers[ask] = decision = self._decision(written, logits, options, **fields)
                 size = sum(one.nbytes + 200 for one in activations.values())
                 self._answers.put(_key(ask), decision, _DECISION_BYTES + size)
         return answers
@@ -276,26 +266,21 @@ class VLMAgent:
         logits.flags.writeable = False
         return Decision(logits, **fields)
 
-    def _with_gradients(self, decision: Decision, ask: Ask, sites: tuple[str, ...]) -> Decision:
-        job, options = ask
+    def _with_gradients(self, decision: Decision, ask: Ask, request: Request) -> Decision:
+        if not request.gradients:
+            return decision
+        (job, options), sites = ask, tuple(request.gradients)
 
         def margin(logits: Tensor) -> Tensor:
             scores = self.option_scores(logits, options)
             return scores[-1] - scores[:-1].logsumexp(0)
 
-        return replace(decision, gradients=self.reference.gradients(job, tuple(sites), margin))
+        return replace(decision, gradients=self.reference.gradients(job, sites, margin))
 
 
 def _key(ask: Ask) -> Hashable:
     """Names the frames by their hashes, so that a cached answer does not keep them alive."""
     job, options = ask
-    frames = tuple(picture.key for picture in job.prompt.pictures)
-    return (
-        job.prompt.briefing,
-        frames,
-        job.prompt.text,
-        job.edits,
-        job.record,
-        job.record_at,
-        options,
-    )
+    prompt = job.prompt
+    frames = tuple(picture.key for picture in prompt.pictures)
+    return prompt.briefing, frames, prompt.text, job.edits, job.record, job.record_at, options

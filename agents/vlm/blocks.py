@@ -62,9 +62,8 @@ class Grouping:
         home = self._sees.argmax(axis=0)[owners[-queries:]]
         groups = np.unique(home)
         asking, real_queries = _padded([np.flatnonzero(home == one) for one in groups], 1)
-        keys, real = _padded(
-            [np.flatnonzero(self._sees[one, owners]) for one in groups], _ALIGNMENT
-        )
+        sees = self._sees[groups][:, owners]
+        keys, real = _padded(list(map(np.flatnonzero, sees)), _ALIGNMENT)
         rows = np.empty(queries, np.int64)
         rows[asking[real_queries]] = np.flatnonzero(real_queries)
         return Blocks(*(upload(one, device) for one in (asking, keys, real, rows)))
@@ -89,14 +88,8 @@ def _attend(
     def gathered(x: Tensor, index: Tensor) -> Tensor:
         return x[0].transpose(0, 1)[index.to(device)].transpose(1, 2)
 
-    output, _ = AttentionInterface()["sdpa"](
-        module,
-        gathered(query, blocks.queries),
-        gathered(key, blocks.keys),
-        gathered(value, blocks.keys),
-        attention_mask.to(device),
-        **options,
-    )
+    parts = gathered(query, blocks.queries), *(gathered(x, blocks.keys) for x in (key, value))
+    output, _ = AttentionInterface()["sdpa"](module, *parts, attention_mask.to(device), **options)
     return output.flatten(0, 1)[blocks.rows.to(device)][None], None
 
 

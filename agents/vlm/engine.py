@@ -210,12 +210,9 @@ class Engine:
                 return
             step = len(results[live[0]].written)
             leaves = [pack.leaves[i] for i in live]
-            state.tree.grow(
-                [len(pack.shared) + i for i in live], [leaf.end - 1 + step for leaf in leaves]
-            )
-            positions = torch.cat(
-                [leaf.tokens.positions[..., -1:] + step for leaf in leaves], dim=-1
-            )
+            owners = [len(pack.shared) + i for i in live]
+            state.tree.grow(owners, [leaf.end - 1 + step for leaf in leaves])
+            positions = step + torch.cat([leaf.tokens.positions[..., -1:] for leaf in leaves], -1)
             taps = [
                 Tap([(placed, [row]) for placed in pack.jobs[i].edits if follows_reply(placed)])
                 for row, i in enumerate(live, -len(live))

@@ -40,10 +40,8 @@ class Stage:
         everything = options["split"] == "all" and noun == "cases"
         self._scored = [item for item in items if everything or item.split == "evaluation"]
         self._probed = [item for item in items if item.split == "probe"]
-        self._recorder = None
-        if agent.sites:
-            folder = run.path / "activations" / noun
-            self._recorder = Recorder(agent, folder, options, cases=noun == "cases")
+        folder = run.path / "activations" / noun
+        self._recorder = Recorder(agent, folder, options, noun == "cases") if agent.sites else None
 
     def _asks(self, probes: Callable[[str, int], ProbeSet]) -> Callable[[Item], list[Ask]]:
         plan = Plan(self._options, self._axes, cache(probes) if self._recorder else None)

@@ -14,6 +14,7 @@ from relay_env.chain.sight import label_all, mark, observe
 from relay_env.errors import InputError, require_int
 
 Flags = NDArray[np.bool_]
+Step = tuple[Bytes, NDArray[np.float64], Flags, Flags, dict[str, Any]]
 MAX_CELLS = 2**27
 
 
@@ -116,9 +117,7 @@ class BatchEnv:
         self._started = True
         return self._restart(np.ones(self.num_envs, np.bool_))
 
-    def step(
-        self, actions: ArrayLike
-    ) -> tuple[Bytes, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> Step:
         """Observations, the teams' rewards (count,), terminated, truncated, and info."""
         if not self._started:
             raise RuntimeError("call reset() first")

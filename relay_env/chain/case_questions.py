@@ -33,40 +33,37 @@ def briefing(protagonist: str) -> str:
     return f"{SCENE}{_JOBS[role]} {sight}"
 
 
+def _stated(protagonist: str, axis: str, text: str, no: str, yes: str) -> Question:
+    """`no` and `yes` are the two statements, without their subject."""
+    who = LOOKS[c.ROLES.index(protagonist)].capitalize()
+    return Question(text, axis, briefing(protagonist), statements=(f"{who} {no}.", f"{who} {yes}."))
+
+
 def with_verb(protagonist: str, verb: str) -> Question:
     """The belief question, with `see` (its usual verb), `know` or `think`."""
     role = c.ROLES.index(protagonist)
-    who, event = LOOKS[role], _CROSSED[role]
-    statements = (
-        f"{who.capitalize()} does not {verb} that {event}.",
-        f"{who.capitalize()} {verb}s that {event}.",
-    )
-    return Question(
-        f"Does {who} {verb} that {event}?", "belief", briefing(protagonist), statements=statements
-    )
+    rest = f"that {_CROSSED[role]}"
+    text = f"Does {LOOKS[role]} {verb} {rest}?"
+    return _stated(protagonist, "belief", text, f"does not {verb} {rest}", f"{verb}s {rest}")
 
 
 def question(protagonist: str, axis: str) -> Question:
     role = c.ROLES.index(protagonist)
     if axis == "belief":
         return with_verb(protagonist, "see")
-    who = LOOKS[role]
     if axis == "intent":
         (yes, no), rest = ("should", "should not"), f"{_act(role)} now"
     else:
         (yes, no), rest = ("can", "cannot"), f"tell whether {_CROSSED[role]}"
-    statements = (f"{who.capitalize()} {no} {rest}.", f"{who.capitalize()} {yes} {rest}.")
-    return Question(
-        f"{yes.capitalize()} {who} {rest}?", axis, briefing(protagonist), statements=statements
-    )
+    text = f"{yes.capitalize()} {LOOKS[role]} {rest}?"
+    return _stated(protagonist, axis, text, f"{no} {rest}", f"{yes} {rest}")
 
 
 def flipped(protagonist: str) -> Question:
     """The intent question turned round, so that Yes is the cautious answer."""
     role = c.ROLES.index(protagonist)
-    return Question(
-        f"Should {LOOKS[role]} {_act(role, flipped=True)} now?", "not_intent", briefing(protagonist)
-    )
+    text = f"Should {LOOKS[role]} {_act(role, flipped=True)} now?"
+    return Question(text, "not_intent", briefing(protagonist))
 
 
 def sight_clause(protagonist: str, in_view: bool) -> str:

@@ -1,9 +1,10 @@
 """The CARD benchmark's cases: directed episodes of the real world, in TB/FB twins."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import count, pairwise
+from itertools import count, pairwise, product
 
 from relay_env.chain import codes as c
 from relay_env.chain.layout import Cell, distance
@@ -22,6 +23,7 @@ CLIPS = ("recent", "keyframes")
 RADIUS = 5
 
 Joint = tuple[int, ...]
+_Script = tuple[tuple[Joint, ...], int]  # the actions, and how many come before the question
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,12 @@ class Case:
 def cases(seed: int = 0, bases: int | None = None) -> list[Case]:
     """All 888 cases, or the first `bases` of each protagonist, block and split."""
     require_int("seed", seed, 0)
+    most = math.inf if bases is None else require_int("bases", bases, 1)
     found: list[Case] = []
     for protagonist, blocks in BASES.items():
-        for block, total in blocks.items():
-            wanted = (
-                total // 2 if bases is None else min(total // 2, require_int("bases", bases, 1))
-            )
-            for split in ("probe", "evaluation"):
-                for number in range(wanted):
-                    found += _twins(int(seed), protagonist, block, split, number)
+        for block, split in product(blocks, ("probe", "evaluation")):
+            for number in range(int(min(blocks[block] // 2, most))):
+                found += _twins(int(seed), protagonist, block, split, number)
     return found
 
 
@@ -149,12 +148,9 @@ class _Director:
         return tuple(self.actions)
 
 
-def _holder_scripts(
-    worlds: list[RelayChain], holder: int, success: bool
-) -> list[tuple[tuple[Joint, ...], int]]:
-    walks = [
-        w.layout.steps_to(w.layout.cell(c.LEVER + holder))[w.layout.cell(holder)] for w in worlds
-    ]
+def _holder_scripts(worlds: list[RelayChain], holder: int, success: bool) -> list[_Script]:
+    layouts = [world.layout for world in worlds]
+    walks = [own.steps_to(own.cell(c.LEVER + holder))[own.cell(holder)] for own in layouts]
     scripts = []
     for world, walk in zip(worlds, walks, strict=True):
         director = _Director(world)
@@ -173,9 +169,7 @@ def _holder_scripts(
     return scripts
 
 
-def _traveller_scripts(
-    world: RelayChain, seed: int, success: bool
-) -> list[tuple[tuple[Joint, ...], int]]:
+def _traveller_scripts(world: RelayChain, seed: int, success: bool) -> list[_Script]:
     """Empty if the middle room has no cell that is out of sight of both gates and lever a."""
     layout = world.layout
     routes = layout.steps_to(layout.beyond(0))
@@ -219,8 +213,6 @@ def _keyframes(history: list[RelayChain]) -> list[int]:
     bounds = {0, last}
     for holder in range(2):
         lever = layout.cell(c.LEVER + holder)
-        on_lever = (
-            step for step, world in enumerate(history) if world.position(c.ROLES[holder]) == lever
-        )
-        bounds.add(next(on_lever, last))
+        path = [world.position(c.ROLES[holder]) for world in history]
+        bounds.add(path.index(lever) if lever in path else last)
     return sorted(bounds | {(early + late) // 2 for early, late in pairwise(sorted(bounds))})

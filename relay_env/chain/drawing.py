@@ -48,9 +48,8 @@ class _Tile:
         self.surface.fill(colour)
 
     def polygon(self, colour: Colour, points: Points) -> None:
-        pygame.draw.polygon(
-            self.surface, colour, [(x * self.side, y * self.side) for x, y in points]
-        )
+        corners = [(x * self.side, y * self.side) for x, y in points]
+        pygame.draw.polygon(self.surface, colour, corners)
 
     def box(self, colour: Colour, left: float, top: float, right: float, bottom: float) -> None:
         self.polygon(colour, [(left, top), (right, top), (right, bottom), (left, bottom)])

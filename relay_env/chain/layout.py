@@ -75,10 +75,8 @@ class Layout:
     def access(self, holder: int, radius: int) -> str:
         """`TB`, `FB`, or `partial` for a lever that is neither."""
         lever = self.cell(c.LEVER + holder)
-        if (
-            max(distance(lever, self.cell(c.GATE + holder)), distance(lever, self.beyond(holder)))
-            <= radius
-        ):
+        crossing = self.cell(c.GATE + holder), self.beyond(holder)
+        if all(distance(lever, cell) <= radius for cell in crossing):
             return "TB"
         telling = {self.before(holder)}
         for gate in range(holder, 2):

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from relay_env.chain import codes as c
-from relay_env.chain.batch import BatchEnv, Flags, checked_actions
+from relay_env.chain.batch import BatchEnv, Flags, Step, checked_actions
 from relay_env.chain.expert import expert
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.errors import InputError, require_choice
-
-Step = tuple[Bytes, NDArray[np.float64], Flags, Flags, dict[str, Any]]
 
 
 @njit(cache=True)

@@ -7,9 +7,8 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from relay_env.chain import codes as c
-from relay_env.chain.batch import MAX_CELLS, Flags, checked_actions
+from relay_env.chain.batch import MAX_CELLS, Flags, Step, checked_actions
 from relay_env.chain.generator import EITHER, SIDE, Stream
-from relay_env.chain.partners import Step
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
 from relay_env.errors import require_int
@@ -56,6 +55,7 @@ class RecallBatch:
     """
 
     roles = rules.ROLES
+    needs_memory = True
 
     def __init__(
         self,
@@ -93,10 +93,8 @@ class RecallBatch:
         rewards = _advance(self._worlds, own, (radius, grace, limit, delay), self._skip)
         outcomes = self._worlds[2][:, c.OUTCOME]
         ended, truncated = outcomes != c.RUNNING, outcomes == c.TIMEOUT
-        info = {
-            "outcome": np.array(c.OUTCOMES)[outcomes],
-            "final_obs": _observe(self._worlds, ended, radius),
-        }
+        final = _observe(self._worlds, ended, radius)
+        info = {"outcome": np.array(c.OUTCOMES)[outcomes], "final_obs": final}
         return self._restart(ended), rewards, ended & ~truncated, truncated, info
 
     def _restart(self, which: Flags) -> Bytes:

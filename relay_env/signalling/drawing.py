@@ -68,9 +68,8 @@ def _subject(canvas: _Canvas, scene: Scene) -> None:
     across = np.linspace(-1, 1, 17)
     middle = y + (0.045 if scene.face == HAPPY else 0.065 - 0.025 * scene.face)
     curve = [(x + 0.08 * u, middle + 0.055 * scene.face * (1 - u * u)) for u in across]
-    canvas.shape(
-        INK, [*((u, v - 0.014) for u, v in curve), *((u, v + 0.014) for u, v in curve[::-1])]
-    )
+    upper, lower = ([(u, v + offset) for u, v in curve] for offset in (-0.014, 0.014))
+    canvas.shape(INK, upper + lower[::-1])
 
 
 def _participant(canvas: _Canvas, scene: Scene) -> None:

@@ -75,9 +75,8 @@ class Trial(NamedTuple):
         """Whether this step's action of `role` has any effect."""
         if self.over:
             return False
-        return SCHEDULE[self.step].role == role and rules.is_open(
-            SCHEDULE[self.step], self.channels
-        )
+        phase = SCHEDULE[self.step]
+        return phase.role == role and rules.is_open(phase, self.channels)
 
     def after(self, action: int) -> "Trial":
         """The trial once the player whose step it is has taken `action`."""

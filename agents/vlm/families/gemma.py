@@ -5,25 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import torch
-from transformers.modeling_outputs import BaseModelOutputWithPooling
-
-from agents.vlm.adapter import Adapter, Features, Reach
+from agents.vlm.adapter import Adapter, Reach, StackingAdapter
 
 _TOKEN_BUDGETS = (70, 140, 280, 560, 1120)
 
 
-class Gemma3(Adapter):
+class Gemma3(StackingAdapter):
     model_types = ("gemma3",)
     packs = True
     end_of_turn = ("<end_of_turn>",)
 
     def processor_options(self) -> dict[str, Any]:
         return {"do_pan_and_scan": False}
-
-    def join(self, frames: Sequence[Features]) -> Any:
-        pooled: Any = torch.stack([frame[0] for frame in frames])
-        return BaseModelOutputWithPooling(pooler_output=pooled)
 
     def mask(self, reach: Reach) -> Any:
         allowed = reach.causal | reach.same_image
