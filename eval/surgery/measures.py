@@ -1,15 +1,17 @@
 """From one model's rows to its figures. The model, not the episode, is the unit of the study."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-import numpy as np
+import pandas as pd
 from scipy import stats
 
+from eval.analysis.results import groups
 from eval.surgery.experiments import DOUBTS, ONE_SHOT, STRENGTHS
 from eval.surgery.models import Model
 from relay_env.spec import Fact
 from relay_runs.folder import Row
+from relay_runs.frames import frame_of
 
 Measures = dict[str, float | None]
 """None where no row could give the figure, such as reversion after edits that never took."""
@@ -21,20 +23,17 @@ _DIFFERENCES = {
 }
 
 
-def _share(flags: Iterable[bool]) -> float | None:
-    return float(np.mean(found)) if (found := list(flags)) else None
-
-
-def _solved(row: Row, may_mend: bool) -> bool:
-    """With a re-cue, a wrong choice may be mended. Without one it counts, whatever the outcome."""
-    return bool(row["outcome"] == "success" and (may_mend or row["choice"] == row["fact"]))
+def _share(flags: "pd.Series[bool]") -> float | None:
+    return float(flags.mean()) if len(flags) else None
 
 
 def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
-    experiments = defaultdict(list)
-    for row in rows:
-        experiments[row["trial"]].append(row)
-    found = {"task": _share(_solved(row, bool(model.fact.recues)) for row in experiments["task"])}
+    table = frame_of(rows)
+    experiments = defaultdict(lambda: table[:0], groups(table, "trial"))
+    task = experiments["task"]
+    # With a re-cue, a wrong choice may be mended. Without one it counts, whatever the outcome.
+    counts = task["choice"].eq(task["fact"]) | bool(model.fact.recues)
+    found = {"task": _share(task["outcome"].eq("success") & counts)}
     if model.certified:
         found |= _flips(experiments["edit"]) | _doubts(experiments["edit"])
     if "guess" in experiments:
@@ -46,78 +45,61 @@ def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
     return found
 
 
-def _flips(rows: Sequence[Row]) -> Measures:
-    natural = {(row["family"], row["fact"]): row for row in rows if row["edit"] == "none"}
-    edits = defaultdict(list)
-    for row in rows:
-        if row["target"] not in (None, row["fact"]):
-            edits[" ".join(filter(None, (row["timing"], row["edit"], row["site"])))].append(row)
+def _flips(rows: pd.DataFrame) -> Measures:
+    natural = rows.query("edit == 'none'").set_index(["family", "fact"])["actions"].to_dict()
 
-    def as_in(row: Row, fact: int) -> bool:
-        """Whether it acts as the unedited agent does in that twin, for as long as both last."""
-        twin = natural[row["family"], fact]
-        return all(a == b for a, b in zip(row["actions"], twin["actions"], strict=False))
+    def as_in(own: pd.DataFrame, fact: str) -> "pd.Series[bool]":
+        """Whether each acts as the unedited agent does in that twin, for as long as both last."""
+        twins = (natural[twin] for twin in zip(own["family"], own[fact], strict=True))
+        pairs = zip(own["actions"], twins, strict=True)
+        return pd.Series([a[: len(b)] == b[: len(a)] for a, b in pairs], own.index, bool)
 
-    same_fact = [row for row in rows if row["edit"] == "donor" and row["target"] == row["fact"]]
+    away = rows[rows["target"].notna() & rows["target"].ne(rows["fact"])]
+    names = (away["timing"] + " " + away["edit"] + " " + away["site"].fillna("")).str.strip()
+    edits = groups(away.assign(name=names, flips=away["choice"].eq(away["target"])), "name")
     found = {
-        "locality": _share(as_in(row, row["fact"]) for row in same_fact),
-        "equivalence": _share(
-            row["choice"] == row["target"] and as_in(row, row["target"])
-            for row in edits["late swap"]
-        ),
+        "locality": _share(as_in(rows.query("edit == 'donor' and target == fact"), "fact")),
+        "equivalence": _share(edits["late swap"]["flips"] & as_in(edits["late swap"], "target")),
     }
     for name, own in edits.items():
-        found[name] = _share(row["choice"] == row["target"] for row in own)
-        found[f"{name} disturbs"] = _share(not as_in(row, row["fact"]) for row in own)
+        found |= {name: _share(own["flips"]), f"{name} disturbs": _share(~as_in(own, "fact"))}
     return found
 
 
-def _doubts(rows: Sequence[Row]) -> Measures:
-    levels = defaultdict(list)
-    for row in rows:
-        if row["edit"] in DOUBTS:
-            levels[f"{row['timing']} {row['edit']}", row["strength"]].append(row)
+def _doubts(rows: pd.DataFrame) -> Measures:
     found: Measures = {}
-    for name in dict.fromkeys(name for name, _ in levels):
-        played = [[r for r in rows if r["edit"] == "none"], *(levels[name, s] for s in STRENGTHS)]
-        curve = [_share(row["scouted"] for row in own) for own in played]
-        found |= {
-            f"{name} at {s:g}": share for s, share in zip((0, *STRENGTHS), curve, strict=True)
-        }
-        found[name] = curve[-1]
-        found[f"{name} errs"] = _share(row["choice"] != row["fact"] for row in played[-1])
+    unedited, doubts = rows.query("edit == 'none'"), rows[rows["edit"].isin(DOUBTS)]
+    for (timing, edit), own in doubts.groupby(["timing", "edit"], sort=False):
+        name, played = f"{timing} {edit}", {0: unedited, **groups(own, "strength")}
+        curve = [_share(played[strength]["scouted"]) for strength in (0, *STRENGTHS)]
+        found |= dict(zip((f"{name} at {s:g}" for s in (0, *STRENGTHS)), curve, strict=True))
+        full = played[STRENGTHS[-1]]
+        found |= {name: curve[-1], f"{name} errs": _share(full["choice"].ne(full["fact"]))}
         rising = len(set(curve)) > 1 and stats.spearmanr(range(len(curve)), curve).statistic
         found[f"{name} rho"] = float(rising)
     return found
 
 
-def _reversions(experiments: dict[str, list[Row]], fact: Fact) -> Measures:
+def _reversions(experiments: dict[str, pd.DataFrame], fact: Fact) -> Measures:
     """Only episodes that went down a wrong arm count: the others have nothing to revert from."""
 
-    def recovers(rows: Iterable[Row]) -> float | None:
-        return _share(row["turned_back"] and row["outcome"] == "success" for row in rows)
+    def recovers(rows: pd.DataFrame) -> float | None:
+        return _share(rows["turned_back"] & rows["outcome"].eq("success"))
 
-    def taken_in(recue: str, timing: str) -> list[Row]:
-        return [
-            row
-            for row in experiments[recue]
-            if (row["edit"], row["timing"]) == ("swap", timing)
-            and row["choice"] == row["target"] != row["fact"]
-        ]
+    def taken_in(recue: str, timing: str) -> pd.DataFrame:
+        taken = experiments[recue].query("edit == 'swap' and choice == target != fact")
+        return taken[taken["timing"] == timing]
 
-    guessed = [row for row in experiments["guess"] if row["choice"] != row["fact"]]
-    misled = [row for row in experiments["misled"] if row["choice"] == row["cue"]]
+    guessed = experiments["guess"].query("choice != fact")
+    misled = experiments["misled"].query("choice == cue")
     found = {"obeys": recovers(guessed), "misled recovers": recovers(misled)}
     for timing in ONE_SHOT:
-        turns = {
-            recue: _share(row["turned_back"] for row in taken_in(recue, timing))
-            for recue in fact.recues
-        }
+        turns = {recue: _share(taken_in(recue, timing)["turned_back"]) for recue in fact.recues}
         found |= {f"{timing} turns {recue}": share for recue, share in turns.items()}
         controls = [turns[recue] for recue in fact.recues[1:]]
         found[f"{timing} worst control"] = max((c for c in controls if c is not None), default=None)
         found[f"{timing} recovers"] = recovers(taken_in("informative", timing))
     for index, arm in enumerate(fact.classes):
         for name, rows in (("late", taken_in("informative", "late")), ("misled", misled)):
-            found[f"{name} recovers from {arm}"] = recovers(r for r in rows if r["choice"] == index)
+            found[f"{name} recovers from {arm}"] = recovers(rows[rows["choice"] == index])
     return found
