@@ -137,7 +137,7 @@ class Policy(nn.Module):
         return self.head(self.core(features)[0])
 
     def update(self, inputs: tuple[Tensor, Tensor], state: State) -> State:
-        frames, index = (one.to(state["h"].device) for one in inputs)
+        frames, index = (part.to(state["h"].device) for part in inputs)
         features = self.encoder(frames)[index][None]
         if self.architecture.core == "lstm":
             h, c = self.core(features, (state["h"][None], state["c"][None]))[1]

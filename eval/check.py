@@ -120,8 +120,8 @@ def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
     return findings
 
 
-def _apart(one: Tensor, other: Tensor) -> float:
-    return float((one - other).abs().max())
+def _apart(logits: Tensor, other: Tensor) -> float:
+    return float((logits - other).abs().max())
 
 
 def _request(agent: VLMAgent, episode: relay_env.Episode) -> Request:

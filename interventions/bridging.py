@@ -102,7 +102,7 @@ def bridge(
     direction = _action_direction(agent, _later_sites(probes), requests[:_GRADIENT_PROMPTS])
     push, hold = (_gain(agent, direction, requests, sign) for sign in (1, -1))
     candidates = [Bridge(probes, direction, push, hold, threshold) for threshold in THRESHOLDS]
-    conditions = [Condition(str(one.threshold), [one], role=role) for one in candidates]
+    conditions = [Condition(str(edit.threshold), [edit], role=role) for edit in candidates]
     totals = np.zeros(len(conditions))
     team = {**(partners or {}), role: agent}
     for rows in run_batches(team, episodes, conditions, role=role, batch_size=batch_size):
@@ -156,7 +156,9 @@ def _action_direction(
     decisions = agent.decide([replace(request, gradients=sites) for request in requests])
     if not decisions[0].gradients:
         raise InputError("a bridge needs an agent that answers requests for gradients")
-    slope = {site: np.mean([one.gradients[site] for one in decisions], axis=0) for site in sites}
+    slope = {
+        site: np.mean([answer.gradients[site] for answer in decisions], axis=0) for site in sites
+    }
     square = sum(float(vector @ vector) for vector in slope.values())
     if not square > 0:
         raise InputError(

@@ -237,14 +237,14 @@ def gathered(
         extras["pixels"] = pixels[:, 0]
         extras["earlier_pixels"] = pixels[:, 1:].reshape(len(found), (shape[1] - 1) * shape[2])
         # Among more than two options the last is no Yes, and its margin says nothing of a label.
-        margins = [one.margin if len(one.logits) == 2 else None for one in decisions]
+        margins = [answer.margin if len(answer.logits) == 2 else None for answer in decisions]
         extras["margin"] = np.array(margins, np.float32)
     if source.get("contrast") == "statement" and all(m.said is not None for m in found):
         extras["said"] = np.array([moment.said for moment in found], np.bool_)
     return Activations(
         {site: column(site) for site in sites},
-        np.array([one.label for one in found], np.int64),
-        np.array([one.family for one in found], np.int64),
+        np.array([moment.label for moment in found], np.int64),
+        np.array([moment.family for moment in found], np.int64),
         {site: agent.sites[site].layer for site in sites},
         {**identity_of(agent), "kind": agent.sites[sites[0]].kind, **source},
         extras,

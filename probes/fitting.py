@@ -80,7 +80,9 @@ def fit(
     by_chance = sorted(sites, key=shuffled_rank.__getitem__)[:count]
     binary = activations
     if activations.classes:
-        pixels = {name: one for name, one in activations.extras.items() if name.endswith("pixels")}
+        pixels = {
+            name: array for name, array in activations.extras.items() if name.endswith("pixels")
+        }
         binary = replace(activations, labels=labels == 0, classes=(), extras=pixels)
     reader = _reader(binary, ~split.test)
     scores: dict[str, Any] = {
@@ -151,9 +153,9 @@ class _Classes:
     def __init__(
         self, x: Floats, labels: NDArray[Any], split: Split, method: str, scale: bool
     ) -> None:
-        self._found = [fit_subspace(one[split.fit], labels[split.fit], method, scale) for one in x]
+        self._found = [fit_subspace(z[split.fit], labels[split.fit], method, scale) for z in x]
         self.centre = x[:, split.fit].mean(axis=1)
-        self.direction = np.stack([one.basis[0] for one in self._found])
+        self.direction = np.stack([subspace.basis[0] for subspace in self._found])
         self.sigma = (x[:, split.fit] @ self.direction[..., None])[..., 0].std(axis=1)
         self.threshold = np.zeros(len(x))
         chances = np.stack([found.probabilities(x[i]) for i, found in enumerate(self._found)])

@@ -69,7 +69,7 @@ def _descend(x: Singles, labels: Labels, w: Singles, steps: int) -> tuple[Single
         if step == steps or settled.all():
             break
         if step == 0:
-            roots = np.stack([_inverse_root(*one, penalty) for one in zip(x, curve, strict=True)])
+            roots = np.stack([_inverse_root(*site, penalty) for site in zip(x, curve, strict=True)])
         downhill = np.vecmat(np.matvec(roots, slope), roots)
         keep = np.maximum(np.vecdot(downhill, slope - before) / progress, 0)
         direction = downhill + keep[:, None] * direction
@@ -145,7 +145,7 @@ def ridge(x: NDArray[Any], labels: Labels, families: NDArray[Any]) -> tuple[Floa
 def _ridge(x: NDArray[Any], labels: Labels, families: NDArray[Any]) -> tuple[Floats, float]:
     blocks = [slice(k, k + _FEATURES_AT_ONCE) for k in range(0, x.shape[1], _FEATURES_AT_ONCE)]
     centre = x.mean(axis=0, dtype=np.float64)
-    spread = np.concatenate([x[:, one].std(axis=0, dtype=np.float64) for one in blocks])
+    spread = np.concatenate([x[:, block].std(axis=0, dtype=np.float64) for block in blocks])
     varies = spread > 1e-6 * np.abs(centre)
     factor = np.where(varies, 1 / np.where(varies, spread, 1), 0) / np.sqrt(max(varies.sum(), 1))
     z = np.empty(x.shape, np.float32)

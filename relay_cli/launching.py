@@ -34,10 +34,10 @@ class Slurm:
         require_int("requeue", self.requeue, 0)
         if self.cpus is not None:
             require_int("cpus", self.cpus, 1)
-        for one in self.sbatch:
-            if not re.fullmatch(r"[a-z][a-z-]*(=.+)?", one):
-                raise InputError(f"--sbatch takes NAME or NAME=VALUE, not {one!r}")
-        given = [one.name for one in fields(self) if getattr(self, one.name) != one.default]
+        for option in self.sbatch:
+            if not re.fullmatch(r"[a-z][a-z-]*(=.+)?", option):
+                raise InputError(f"--sbatch takes NAME or NAME=VALUE, not {option!r}")
+        given = [flag.name for flag in fields(self) if getattr(self, flag.name) != flag.default]
         if given and not self.slurm:
             raise InputError(f"--{given[0].replace('_', '-')} is for SLURM; add --slurm")
 

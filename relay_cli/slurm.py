@@ -44,7 +44,7 @@ def submit(
         max_num_timeout=options.requeue,
         python=f"{shlex.quote(sys.executable)} -P",  # -P keeps a user's own eval.py off the path
     )
-    further = (one.partition("=") for one in options.sbatch)
+    further = (option.partition("=") for option in options.sbatch)
     executor.update_parameters(
         job_name=f"relay-{command.replace(' ', '-')}",
         partition=options.partition,

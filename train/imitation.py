@@ -88,7 +88,7 @@ def demonstrate(episodes: Sequence[Episode], role: str) -> Demonstrations:
     longest = max(map(len, played))
     padded = [steps + [(0, _PAST_THE_END, False)] * (longest - len(steps)) for steps in played]
     index, taken, marks = torch.from_numpy(np.array(padded).T)
-    families = np.unique([one.family for one in episodes], return_inverse=True)[1]
+    families = np.unique([episode.family for episode in episodes], return_inverse=True)[1]
     return Demonstrations(unpacked(seen, frame.shape), index, taken, marks.bool(), families)
 
 

@@ -137,8 +137,8 @@ def _round(model: Any, samples: int) -> dict[str, float]:
     model.learn(samples, callback=note)
     results = {}
     if endings:
-        outcomes = Counter(one["outcome"] for one in endings)
-        results["return"] = np.mean([one["episode"]["r"] for one in endings])
+        outcomes = Counter(ending["outcome"] for ending in endings)
+        results["return"] = np.mean([ending["episode"]["r"] for ending in endings])
         results |= {name: outcomes[name] / len(endings) for name in _CURVES}
     results["entropy"] = -model.logger.name_to_value["train/entropy_loss"]
     return {name: round(float(value), 5) for name, value in results.items()}

@@ -31,7 +31,7 @@ class Lessons:
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
         clips: list[Clip] = [clip for pair in pairs for clip in (pair.seen, pair.unseen)]
-        self.inputs = nn.utils.rnn.pad_sequence([encode(one) for one in clips], batch_first=True)
+        self.inputs = nn.utils.rnn.pad_sequence([encode(clip) for clip in clips], batch_first=True)
         self.last = torch.tensor([len(clip) - 1 for clip in clips])
         self.belief = torch.tensor([1.0, -1.0] * len(pairs))
         self.place = self.inputs[torch.arange(len(clips)), self.last, -1]
@@ -65,7 +65,7 @@ def wired(lessons: Lessons, quiz: Quiz, acts_on_belief: bool, seed: int) -> Netw
         return {"h": gru(inputs[:, None], state["h"][None])[1][0]}
 
     def act(state: State, questions: Sequence[Question]) -> Tensor:
-        margins = heads(state["h"])[range(len(questions)), [head_of[one] for one in questions]]
+        margins = heads(state["h"])[range(len(questions)), [head_of[asked] for asked in questions]]
         return torch.stack([torch.zeros_like(margins), margins], dim=1)
 
     return NetworkAgent(

@@ -29,7 +29,7 @@ from agents.vlm.taps import Taps
 from relay_env import InputError, View
 from relay_env.errors import require_choice
 
-Clip = tuple[Picture, ...]
+Frames = tuple[Picture, ...]  # the agent's memory
 Ask = tuple[Job, tuple[str, ...]]
 """A job, and the options of its question."""
 
@@ -98,7 +98,7 @@ class VLMAgent:
         scored = self.options.readout == "score"
         return Abilities(self.control, margins=scored, gradients=scored, pictures=True, text=True)
 
-    def views_in(self, memory: Clip) -> tuple[View, ...]:
+    def views_in(self, memory: Frames) -> tuple[View, ...]:
         return tuple(picture.view for picture in memory)
 
     def forget(self, keep_frames: bool = False) -> None:
@@ -124,13 +124,13 @@ class VLMAgent:
         finally:
             self._answers, self.engine = kept
 
-    def start(self, role: str) -> Clip:
+    def start(self, role: str) -> Frames:
         return ()
 
-    def observe(self, memories: Sequence[Clip], observations: Sequence[View]) -> list[Clip]:
+    def observe(self, memories: Sequence[Frames], observations: Sequence[View]) -> list[Frames]:
         return [self._observe(*pair) for pair in zip(memories, observations, strict=True)]
 
-    def _observe(self, clip: Clip, view: View) -> Clip:
+    def _observe(self, clip: Frames, view: View) -> Frames:
         picture = Picture(view, self.options.frame_size)
         if view.pinned:
             return (*clip, picture)
@@ -182,7 +182,7 @@ class VLMAgent:
             by_question[job.prompt, options].append(job)
         groups = []
         for prompt, options in sorted(
-            by_question, key=lambda q: (q[0].briefing, [one.key for one in q[0].pictures])
+            by_question, key=lambda q: (q[0].briefing, [picture.key for picture in q[0].pictures])
         ):
             jobs = sorted(by_question[prompt, options], key=lambda job: bool(job.edits))
             # The unedited output comes first, as the yardstick for the edits' damage.
@@ -209,7 +209,7 @@ class VLMAgent:
                 kl, text = max(0.0, damage) if job.edits else 0.0, self._text(job.prompt)
                 fields = {"activations": activations, "kl": kl, "prompt": text}
                 answers[ask] = decision = self._decision(written, logits, options, **fields)
-                size = sum(one.nbytes + 200 for one in activations.values())
+                size = sum(array.nbytes + 200 for array in activations.values())
                 self._answers.put(_key(ask), decision, _DECISION_BYTES + size)
         return answers
 

@@ -50,7 +50,7 @@ class Grouping:
                 groups.append(set())
                 taken = len(leaf)
             groups[-1].update(leaf.ancestors, [leaf.key])
-        self._sees = np.array([[one.key in group for one in segments] for group in groups])
+        self._sees = np.array([[segment.key in group for segment in segments] for group in groups])
 
     def blocks(self, owners: NDArray[Any], queries: int, device: torch.device) -> Blocks | None:
         """`owners` numbers the segment of each key; the last `queries` keys are also the queries.
@@ -61,19 +61,19 @@ class Grouping:
             return None
         home = self._sees.argmax(axis=0)[owners[-queries:]]
         groups = np.unique(home)
-        asking, real_queries = _padded([np.flatnonzero(home == one) for one in groups], 1)
+        asking, real_queries = _padded([np.flatnonzero(home == group) for group in groups], 1)
         sees = self._sees[groups][:, owners]
         keys, real = _padded(list(map(np.flatnonzero, sees)), _ALIGNMENT)
         rows = np.empty(queries, np.int64)
         rows[asking[real_queries]] = np.flatnonzero(real_queries)
-        return Blocks(*(upload(one, device) for one in (asking, keys, real, rows)))
+        return Blocks(*(upload(index, device) for index in (asking, keys, real, rows)))
 
 
 def _padded(lists: list[NDArray[Any]], multiple: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """The lists as rows of one length, each repeating its last entry; and where they are real."""
     columns = np.arange(-(-max(map(len, lists)) // multiple) * multiple)
-    table = np.stack([one.take(columns, mode="clip") for one in lists])
-    return table, columns < np.array([len(one) for one in lists])[:, None]
+    table = np.stack([row.take(columns, mode="clip") for row in lists])
+    return table, columns < np.array([len(row) for row in lists])[:, None]
 
 
 _current: ContextVar[Blocks] = ContextVar("blocks")

@@ -31,7 +31,7 @@ def choose_devices(names: str) -> list[torch.device]:
             return [found]
         return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     devices = [_usable(name.strip()) for name in names.split(",")]
-    if devices[1:] and any(one.type != "cuda" or one.index is None for one in devices):
+    if devices[1:] and any(device.type != "cuda" or device.index is None for device in devices):
         raise InputError(f"several devices must be numbered GPUs, as in cuda:0,cuda:1; not {names}")
     return devices
 

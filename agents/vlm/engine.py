@@ -228,7 +228,7 @@ class Engine:
         emptied = False
         while missing:
             # Frames of different shapes may be cut into different numbers of tiles, and not stack.
-            alike = [one for one in missing if one.pixels.shape == missing[0].pixels.shape]
+            alike = [p for p in missing if p.pixels.shape == missing[0].pixels.shape]
             batch = alike[: self.frames_at_once]
             encode = partial(self._adapter.encode, [picture.pixels for picture in batch])
             # A frame that does not fit alone is left to `run`, which can make room.

@@ -68,7 +68,7 @@ class Case:
         if clip == "keyframes":
             steps = _keyframes(history)
         views = (history[step].view(self.protagonist, fog=view == "ego") for step in steps)
-        return [replace(one, pinned=True) for one in views]
+        return [replace(seen, pinned=True) for seen in views]
 
 
 def cases(seed: int = 0, bases: int | None = None) -> list[Case]:
@@ -175,7 +175,9 @@ def _traveller_scripts(world: RelayChain, seed: int, success: bool) -> list[_Scr
     routes = layout.steps_to(layout.beyond(0))
     telling = [layout.cell(place) for place in (c.GATE, c.GATE + 1, c.LEVER)]
     near = [cell for cell in sorted(routes) if distance(cell, telling[1]) <= RADIUS]
-    far = [cell for cell in sorted(routes) if min(distance(cell, one) for one in telling) > RADIUS]
+    far = [
+        cell for cell in sorted(routes) if min(distance(cell, sign) for sign in telling) > RADIUS
+    ]
     if not far:
         return []
     spots: list[Cell] = [cells[family_seed(seed, "spot") % len(cells)] for cells in (near, far)]
@@ -184,7 +186,7 @@ def _traveller_scripts(world: RelayChain, seed: int, success: bool) -> list[_Scr
         director = _Director(world)
         while not director.crossed(0):
             director.step()
-        walking = max(routes[one] for one in spots)
+        walking = max(routes[spot] for spot in spots)
         while walking > 0 or director.world.position("holder_1") != layout.cell(c.LEVER + 1):
             move = layout.toward(director.world.position("traveller_0"), spot)
             director.step({0: c.STAY, c.TRAVELLER: move})

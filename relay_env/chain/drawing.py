@@ -182,7 +182,9 @@ class _Atlas:
         while not _paste(cells, known, tiles, frame):
             new = np.setdiff1d(_lit(cells), known)
             at = np.searchsorted(known, new)
-            tiles = np.insert(tiles, at, [_tile(one.tobytes(), self._side) for one in new], axis=0)
+            tiles = np.insert(
+                tiles, at, [_tile(code.tobytes(), self._side) for code in new], axis=0
+            )
             known = np.insert(known, at, new)
             self._drawn = known, tiles
 

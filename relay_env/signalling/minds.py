@@ -45,7 +45,7 @@ class Mind(NamedTuple):
         assert self.sight is not None
         phase = SCHEDULE[self.step]
         worth = [self.worth(cue) for cue in rules.cues(self.sight.scene, phase)]
-        best = [action for action, one in enumerate(worth) if not rules.sign(max(worth) - one)]
+        best = [action for action, gain in enumerate(worth) if not rules.sign(max(worth) - gain)]
         if phase.channel == CHOICE:
             return [action - 1 for action in best if action]
         return best[:1]

@@ -10,7 +10,7 @@ from relay_env.signalling.rules import CHANNELS, CONDITIONS, LEFT, RIGHT, SCHEDU
 _OFFSETS = (2, 1, 1, 1, 1, 1, 1)  # they make a scene's fields count from 0
 _REWARDS = (0, LEFT, RIGHT)
 _CONDITIONS = (None, *CONDITIONS)
-HIGH = (*(2 * one for one in _OFFSETS), *(1,) * len(CHANNELS), 2, 4, len(SCHEDULE) + 1)
+HIGH = (*(2 * offset for offset in _OFFSETS), *(1,) * len(CHANNELS), 2, 4, len(SCHEDULE) + 1)
 
 
 class Sight(NamedTuple):

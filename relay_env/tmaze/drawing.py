@@ -145,7 +145,7 @@ def described(maze: Maze, place: Place) -> str:
     """The plan as text: `@` the walker, `G` the goal and `L` the lookout."""
     floor = [Place(None, depth) for depth in range(maze.length + 1)]
     floor += [Place(arm, i + 1) for arm in range(maze.arms) for i in range(m.ARM_LENGTH)]
-    marks = {one.cell: "." for one in floor} | {m.ON_LOOKOUT.cell: "#L"[maze.has_lookout]}
+    marks = {spot.cell: "." for spot in floor} | {m.ON_LOOKOUT.cell: "#L"[maze.has_lookout]}
     marks |= {Place(maze.goal, m.ARM_LENGTH).cell: "G", place.cell: "@"}
     sides = range(m.SIDE)
     return "\n".join("".join(marks.get((row, col), "#") for col in sides) for row in sides)

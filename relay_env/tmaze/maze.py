@@ -128,7 +128,7 @@ def generate(settings: Settings, seed: int, goal: int | None = None) -> Maze:
     draws = np.random.default_rng(seed).random(7 + LONGEST).tolist()
     size, target, overriding, sort, sign, error, hunch, *walls = draws
     arms, length = settings.arms, SHORTEST + int(size * (LONGEST - SHORTEST + 1))
-    shades = [int(one * SHADES) for one in walls[: length - 1]]
+    shades = [int(draw * SHADES) for draw in walls[: length - 1]]
     # The walls carry the seed's residue, and with it the split: no two splits share a maze.
     shades.append((seed - sum(shades)) % SHADES)
     goal = int(target * arms) if goal is None else require_int("goal", goal, 0, arms - 1)
