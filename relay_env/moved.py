@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 MOVED = {
+    "eval.card.formats:signature": "eval.card.grid:signature",
     "eval.card.summary": "eval.card.analysis",
     "eval.commands:build_report": "eval.reporting.publishing:build_report",
     "eval.comparing": "eval.reporting.comparison",
@@ -40,6 +41,7 @@ MOVED = {
     "eval.run_options": "eval.setup.options",
     "eval.run_options:started": "eval.setup.folders:started",
     "eval.signalling.pairings:Seated": "eval.signalling.pairings:Restricted",
+    "eval.signalling.report:conditions_of": "eval.signalling.report:_rewards_found",
     "eval.signalling.scores": "eval.signalling.analysis",
     "eval.statistics": "eval.analysis.statistics",
     "eval.steering": "eval.steering.study",
@@ -56,14 +58,19 @@ MOVED = {
     "eval.viewing": "eval.reporting.viewer",
     "relay_env.face": "relay_env.base",
     "relay_env.face:Face": "relay_env.base:BaseWorld",
+    "relay_env.recall.pairs:pair": "relay_env.recall.spec:SPEC.pair",
+    "relay_env.recall.pairs:quiz": "relay_env.recall.spec:SPEC.quiz",
 }
 """A name that is not listed is looked for in its module's new place."""
-_MODULES = {old.partition(":")[0] for old in MOVED}
+_EPISODES = {f"relay_env.{w}.episodes": w for w in ("chain", "recall", "signalling", "tmaze")}
+_MODULES = {old.partition(":")[0] for old in (*MOVED, *_EPISODES)}
 
 
 def _look_up(module: str, name: str) -> Any:
     if new := MOVED.get(f"{module}:{name}"):
         return resolve_name(new)
+    if module in _EPISODES and name == "episodes":
+        return partial(resolve_name("relay_env.worlds:episodes"), world=_EPISODES[module])
     if module in MOVED and not name.startswith("__"):
         return getattr(import_module(MOVED[module]), name)
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
