@@ -149,8 +149,8 @@ def _ridge(x: NDArray[Any], labels: Labels, families: NDArray[Any]) -> tuple[Flo
     varies = spread > 1e-6 * np.abs(centre)
     factor = np.where(varies, 1 / np.where(varies, spread, 1), 0) / np.sqrt(max(varies.sum(), 1))
     z = np.empty(x.shape, np.float32)
-    for one in blocks:  # so that no float64 copy of the whole is made
-        z[:, one] = (x[:, one] - centre[one]) * factor[one]
+    for block in blocks:  # so that no float64 copy of the whole is made
+        z[:, block] = (x[:, block] - centre[block]) * factor[block]
     kernel, target = (z @ z.T).astype(np.float64), labels - labels.mean()
     fold = np.unique(families, return_inverse=True)[1] % _FOLDS
 
