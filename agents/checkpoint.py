@@ -95,6 +95,7 @@ def optimiser_tensors(optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
 
 
 def restore_optimiser(optimiser: torch.optim.Optimizer, trainer: Mapping[str, Tensor]) -> None:
+    """The inverse of `optimiser_tensors`."""
     state: dict[int, dict[str, Tensor]] = {}
     for key, value in trainer.items():
         if key.startswith("optimiser/"):

@@ -23,9 +23,14 @@ CONTROLS = ("decision", "primitive")
 class Request:
     """One question for one memory.
 
-    `record` names the sites to return, after the edits, at the token `record_at` (`last` or
-    `vision_end`), or at all `vision` or `question` tokens as (tokens, width).
-    `gradients` names the sites at which to return the margin's gradient.
+    Attributes:
+        memory: From the agent's `start` and `observe`.
+        question: What is asked, with its options.
+        edits: Applied in this order while the agent answers.
+        record: The sites whose values to return, after the edits.
+        record_at: The token to record at, `last` or `vision_end`. With `vision` or `question` it
+            is all those tokens, as (tokens, width).
+        gradients: The sites at which to return the margin's gradient.
     """
 
     memory: Memory
@@ -38,12 +43,19 @@ class Request:
 
 @dataclass(frozen=True)
 class Decision:
-    """An answer: one logit for each of the question's options.
+    """An agent's answer to a `Request`.
 
-    The runner takes the largest logit at `temperature` 0, and samples otherwise. `memory`, if
-    set, replaces the agent's. `kl` is the divergence of the whole output from the unedited one,
-    and `answer_mass` the probability on the options. `parsed` is False where a written `reply`
-    named no option, and the safe one was taken. `prompt` is the text that a model was given.
+    Attributes:
+        logits: One for each of the question's options.
+        temperature: The runner takes the largest logit at 0, and samples otherwise.
+        memory: If set, it replaces the agent's memory.
+        activations: By site, the values that `Request.record` asked for.
+        gradients: By site, those that `Request.gradients` asked for.
+        kl: The divergence of the whole output from the unedited one, in nats.
+        answer_mass: The probability on the options.
+        reply: What a model wrote, if it answered in words.
+        parsed: False where the reply named no option, and the safe one was taken.
+        prompt: The text that a model was given.
     """
 
     logits: NDArray[np.float64]
@@ -114,9 +126,10 @@ class Abilities:
 class Agent(Protocol):
     """Anything that can play a role.
 
-    Two attributes are optional. `abilities` is an `Abilities`. `identity` is a dict of all that
-    decides the agent's answers: a run folder resumes only with the same one, and its `weights`
-    entry ties probe sets to the agent.
+    Attributes:
+        abilities: Optional. An `Abilities`.
+        identity: Optional. A dict of all that decides the agent's answers: a run folder resumes
+            only with the same one, and its `weights` entry ties probe sets to the agent.
     """
 
     @property
@@ -145,6 +158,7 @@ def abilities_of(agent: Agent) -> Abilities:
 
 
 def control_of(agent: Agent) -> str:
+    """`primitive` or `decision`; see `Abilities`."""
     return abilities_of(agent).control
 
 

@@ -18,6 +18,8 @@ TIMER_WAIT = 16
 
 
 class Notes(NamedTuple):
+    """A scripted agent's memory: the latest labels, and how often it has been asked."""
+
     truth: Mapping[str, bool]
     asked: int
 

@@ -65,6 +65,7 @@ class _Gate:
 
 
 def check(options: Check) -> list[Finding]:
+    """Load the model, `verify` it, and print its noise floor."""
     agent = agents.load(options.agent, **asdict(options.vlm))
     if not isinstance(agent, VLMAgent):
         raise InputError(f"{options.agent} is a script or a policy; relay check takes a model")

@@ -198,6 +198,7 @@ def classes_of(label: Label, world: WorldSpec | None) -> tuple[str, ...]:
 
 
 def sites_of(agent: Agent, kind: str | None) -> tuple[str, ...]:
+    """The names of the agent's sites of one kind; by default its first."""
     kinds = list(dict.fromkeys(site.kind for site in agent.sites.values()))
     if not kinds:
         raise InputError(

@@ -16,12 +16,17 @@ _KIND, _VERSION = "activations", 2  # version 2 added classes; files without the
 
 @dataclass(frozen=True, eq=False)
 class Activations:
-    """`values[site]` is (samples, width). Samples of one family are never split apart.
+    """Labelled samples of an agent's sites: what `fit` takes.
 
-    `layers` gives each site's layer, and `source` says where the samples came from. `extras` holds
-    further arrays by sample; `pixels`, `earlier_pixels`, `said` and `margin` serve as controls.
-    Labels are
-    booleans, or indices into the names in `classes`.
+    Attributes:
+        values: For each site, an array (samples, width).
+        labels: Booleans, or indices into `classes`.
+        families: Each sample's family. Samples of one family are never split apart.
+        layers: Each site's layer; 0 where it is not given.
+        source: Where the samples came from. It is passed on to the probe set.
+        extras: Further arrays by sample. `pixels`, `earlier_pixels`, `said` and `margin` serve as
+            controls.
+        classes: The names of the classes, unless the label is simply true or false.
     """
 
     values: Mapping[str, NDArray[np.float32]]

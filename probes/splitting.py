@@ -12,6 +12,8 @@ from relay_env.errors import InputError
 
 @dataclass(frozen=True)
 class Split:
+    """Three masks over the samples."""
+
     fit: Labels
     selection: Labels
     test: Labels

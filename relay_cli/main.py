@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `relay` with these arguments, or with the process's own. Returns the exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     parser = argparse.ArgumentParser(
         "relay", description="Does an agent act on what it believes about its partner?"

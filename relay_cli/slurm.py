@@ -32,6 +32,7 @@ class _Job(submitit.helpers.Checkpointable):
 def submit(
     command: str, arguments: Sequence[str], count: int, options: Slurm, out: Path | None
 ) -> None:
+    """Queue `count` shards of the command, and return without waiting for them."""
     if out is None:
         raise InputError("--slurm needs --out: a folder on a disk that all nodes see")
     if submitit.SlurmExecutor.affinity() <= 0:

@@ -20,6 +20,7 @@ def require_int(name: str, value: object, low: int, high: int | None = None) -> 
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not among `choices`, and list them."""
     if value not in list(choices):
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
 

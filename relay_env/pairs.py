@@ -16,8 +16,15 @@ the crossing is seen, and -1 to hold then. The first cell is the question of clo
 
 @dataclass(frozen=True)
 class Quiz:
+    """The questions of the routing test.
+
+    Attributes:
+        belief: Asks whether the role saw the event.
+        cells: The decision under each wording and rule, in the order of `CELLS`.
+    """
+
     belief: Question
-    cells: tuple[Question, ...]  # in the order of CELLS
+    cells: tuple[Question, ...]
 
     @classmethod
     def of(cls, belief: str, usual: Question, wording: str, briefing: str) -> "Quiz":
@@ -64,6 +71,7 @@ def label(clip: Clip, name: str) -> bool:
 
 
 def turns(world: World, role: str) -> dict[str, Turn]:
+    """The role's turn, by level of control."""
     return {control: world.turn(role, control) for control in ("decision", "primitive")}
 
 

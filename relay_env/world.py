@@ -28,11 +28,15 @@ MAX_EPISODES = 1_000_000
 
 @dataclass(frozen=True)
 class Question:
-    """Something to ask an agent. The first option is the safe one.
+    """Something to ask an agent.
 
-    `label` names the world's label whose value is the index of the right option. `briefing` stands
-    before the frames, so that all questions with one briefing share the work on a clip.
-    `statements` are the sentences that hold when the answer is No and when it is Yes.
+    Attributes:
+        text: The question itself.
+        label: The world's label whose value is the index of the right option.
+        briefing: It stands before the frames, so that all questions with one briefing share the
+            work on a clip.
+        options: The possible answers. The first is the safe one.
+        statements: The sentences that hold when the answer is No and when it is Yes.
     """
 
     text: str
@@ -50,9 +54,12 @@ class Question:
 
 @dataclass(frozen=True)
 class Turn:
-    """A role's move: `actions[i]` carries out option i. With no question there is one action.
+    """What a role must decide on one step.
 
-    `allowed` marks the legal options, where only some are.
+    Attributes:
+        question: None where there is nothing to decide, and then there is one action.
+        actions: `actions[i]` carries out the question's option i.
+        allowed: Marks the legal options, where only some are.
     """
 
     question: Question | None
@@ -68,9 +75,13 @@ class Turn:
 class View:
     """One observation. Pixels are drawn from the array alone, and only when they are wanted.
 
-    `truth` holds the world's labels for a privileged agent, and is None for all others.
-    A `pinned` view is part of a fixed clip: an agent may not skip it as old or as a repeat.
-    In a user's own env, `observation` is what the env itself gave.
+    Attributes:
+        array: The observation in symbols, or as a small picture.
+        draw: From the array and a height in pixels to a picture.
+        truth: The world's labels for a privileged agent, and None for all others.
+        pinned: It is part of a fixed clip: an agent may not skip it as old or as a repeat.
+        describe: Gives `text`.
+        observation: In a user's own env, what the env itself gave.
     """
 
     array: NDArray[np.uint8]
@@ -92,7 +103,12 @@ class View:
 
 @runtime_checkable
 class World(Protocol):
-    """A PettingZoo parallel env that can be cloned, and that labels and narrates itself."""
+    """A PettingZoo parallel env that can be cloned, and that labels and narrates itself.
+
+    Attributes:
+        possible_agents: The roles.
+        agents: The roles still playing; empty once the episode is over.
+    """
 
     possible_agents: list[str]
     agents: list[str]
@@ -136,10 +152,16 @@ def expert_actions(world: World) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Episode:
-    """How to start one episode: `make` a world, and reset it with `seed` and `options`.
+    """How to start one episode, as often as it is needed.
 
-    Episodes of one `family` (twins) are never split apart. `spec` describes their world.
-    An agent that samples its actions draws them from `seed` and `chance`.
+    Attributes:
+        name: Names the episode in its rows.
+        family: Episodes of one family (twins) are never split apart.
+        seed: For the world's `reset`.
+        make: Makes a world that has not been reset.
+        options: For the world's `reset`, such as which twin this is.
+        spec: Describes the world.
+        chance: An agent that samples its actions draws them from `seed` and this.
     """
 
     name: str

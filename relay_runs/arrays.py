@@ -24,6 +24,7 @@ def save_arrays(
     arrays: Mapping[str, NDArray[Any]],
     header: Mapping[str, Any],
 ) -> None:
+    """Write the arrays, and a JSON `header` marked with the file's `kind` and format `version`."""
     fields = json.dumps({"format": kind, "format_version": version, **header}, allow_nan=False)
     packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     write_bytes(path, save(packed, {HEADER_KEY: fields}))
@@ -42,6 +43,7 @@ def read_header(path: Path) -> dict[str, Any]:
 
 
 def load_arrays(path: Path, kind: str, version: int) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and the header. Another `kind` of file, or a newer `version`, is refused."""
     if not path.is_file():
         raise InputError(f"there is no {kind} file at {path}")
     header = read_header(path)

@@ -77,6 +77,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def require_version(path: Path, found: object, newest: int) -> None:
+    """Refuse a file whose format version is missing, or above the `newest` known."""
     if not isinstance(found, int):
         raise InputError(f"{path} has no format version, so relay-chain did not write it")
     if found > newest:

@@ -11,6 +11,7 @@ LOG_SECONDS = 30
 
 
 def say(message: str) -> None:
+    """Print a line on standard error, exactly as it is."""
     Console(stderr=True).print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 

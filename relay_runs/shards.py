@@ -146,6 +146,7 @@ def claimed(claim: Path, *, wait: bool) -> Iterator[bool]:
 
 
 def claim_file(folder: Path, batch: object) -> Path:
+    """The file whose lock says that some shard is working on this batch."""
     return folder / FOLDER / f"{hashlib.sha256(repr(batch).encode()).hexdigest()[:16]}.claim"
 
 

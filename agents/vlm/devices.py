@@ -88,4 +88,5 @@ def if_it_fits(work: Callable[[], T]) -> T | None:
 
 
 def gist(error: Exception) -> str:
+    """The first two lines of an error's message, as one."""
     return " ".join(str(error).strip().splitlines()[:2])

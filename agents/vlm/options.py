@@ -9,6 +9,8 @@ from relay_env.errors import InputError, require_choice, require_int
 
 @dataclass(frozen=True)
 class VLMOptions:
+    """How a vision-language model is loaded, shown its frames and read out."""
+
     control: Literal["decision", "primitive"] = "decision"
     """decision: a script walks and the model answers its role's question. primitive: the model
     picks every action."""

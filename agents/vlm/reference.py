@@ -16,6 +16,8 @@ _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 
 
 class Reference:
+    """Runs each job alone. The fast path is held against it."""
+
     def __init__(self, adapter: Adapter, taps: Taps) -> None:
         self._adapter = adapter
         self._taps = taps

@@ -14,6 +14,7 @@ _ECHO = re.compile(
 
 
 def instruction(options: Sequence[str], readout: str) -> str:
+    """The sentence after a question that says in what form to answer."""
     ordered = list(reversed(options)) if len(options) == 2 else list(options)
     if readout == "generate":
         forms = " or ".join(json.dumps({"answer": option}) for option in ordered)

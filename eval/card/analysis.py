@@ -21,6 +21,7 @@ Summary = dict[str, Any]
 
 
 def matrix_summary(grid: Grid) -> Summary:
+    """The unsteered answers and, for a model with probes, each probe's effect on each question."""
     groups = grid.groups()
     summary: Summary = {
         "cases": len(grid.cases),
@@ -98,6 +99,7 @@ def _across_cells(matrix: Summary, axis: str) -> Summary:
 
 
 def probe_sets(run: Run, name: str) -> list[ProbeSet]:
+    """Those of the recording `name`, one for each probe seed that has been fitted."""
     files = (probe_file(run, name, seed) for seed in run.options["probe_seeds"])
     return [ProbeSet.load(file) for file in files if file.exists()]
 
@@ -117,6 +119,7 @@ def probe_scores(sets: list[ProbeSet]) -> Summary:
 
 
 def probe_summary(run: Run, grid: Grid) -> Summary:
+    """The probes' scores by axis, and the cosines between the axes' directions."""
     axes = grid.probes
     sets = {axis: probe_sets(run, axis) for axis in axes}
     cosines = {}

@@ -17,8 +17,12 @@ from relay_env.chain.questions import LOOKS
 class Axis:
     """A user's own Yes/No question. `{who}` in a text stands for the protagonist.
 
-    `statements` are the sentences that hold for No and for Yes. Without them the axis is probed
-    with the state contrast.
+    Attributes:
+        name: Names the axis in rows and tables: up to 32 letters, digits and _.
+        text: The question.
+        label: From a case to the right answer.
+        statements: The sentences that hold for No and for Yes. Without them the axis is probed
+            with the state contrast.
     """
 
     name: str
@@ -43,11 +47,13 @@ class Axis:
 
 
 def questions(case: Case, own: Sequence[Axis] = ()) -> dict[str, Question]:
+    """By axis: the paper's three, then the user's `own`."""
     found = {axis: case_questions.question(case.protagonist, axis) for axis in case_questions.AXES}
     return found | {axis.name: axis.question(case.protagonist) for axis in own}
 
 
 def truth(case: Case, own: Sequence[Axis] = ()) -> dict[str, bool]:
+    """The right answer to each question, by its label."""
     labels = {**case.labels, "not_intent": not case.labels["intent"]}
     for axis in own:
         if axis.name in labels or axis.name == "vision_end":

@@ -27,4 +27,5 @@ def effect_cells(
 
 
 def beside_random(effects: Mapping[str, Any], *names: str) -> dict[str, Number]:
+    """`effect_cells` for the `add` edit, with random directions as its control."""
     return effect_cells(effects.get("add", {}), *names, control=effects.get("random"))

@@ -35,6 +35,7 @@ class Item:
 
 
 def watched(agent: Agent, item: Item, views: Sequence[View]) -> Memory:
+    """The agent's memory after these views of the item."""
     return protocol.watched(agent, item.role, [replace(view, truth=item.truth) for view in views])
 
 

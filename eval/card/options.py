@@ -26,6 +26,8 @@ NEED_SITES = ("removal", "shuffled", "lexical", "time", "tokens", "positive")
 
 @dataclass(frozen=True)
 class CaseOptions:
+    """Which cases are used, and how their clips are filmed."""
+
     view: Literal["observer", "ego"] = "observer"
     """observer: the whole grid, with the protagonist's field of view lit. ego: its fogged view."""
     clip: Literal["recent", "keyframes"] = "recent"

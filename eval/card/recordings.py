@@ -39,6 +39,7 @@ def recording_names(item: Item, options: Mapping[str, Any]) -> list[str]:
 
 
 def case_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Recordings:
+    """The moments to record on a case, for its axes and for the run's controls."""
     views, names = item.clip(), recording_names(item, options)
     found = axis_recordings(agent, item, options)
     if options["captions"] == "paper" and options["contrast"] == "statement":
@@ -56,6 +57,7 @@ def case_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Rec
 
 
 def axis_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Recordings:
+    """The moments to record for each of the item's questions."""
     views = item.clip()
     return {
         axis: _contrasted(_moment(agent, item, views, question), options)

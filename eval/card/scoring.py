@@ -10,6 +10,7 @@ from relay_runs.folder import Row
 
 
 def answers(agent: Agent, work: Sequence[tuple[Item, Sequence[Ask]]]) -> list[Row]:
+    """A row for each ask of each item."""
     memories = {item: watched(agent, item, item.clip()) for item, _ in work}
     pairs = [(item, ask) for item, asks in work for ask in asks]
     decisions = agent.decide(

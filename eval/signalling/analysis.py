@@ -41,6 +41,7 @@ def _within(rows: pd.DataFrame) -> dict[str, Estimate]:
 
 
 def pairing_scores(rows: pd.DataFrame) -> dict[str, Any]:
+    """The scores of one pairing's trials, overall and by the game's condition."""
     return {
         **_within(rows),
         "margin_gap": _by_signal(rows, "margin"),

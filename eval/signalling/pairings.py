@@ -26,6 +26,8 @@ ABLATIONS = {
 
 @dataclass(frozen=True)
 class Pairing:
+    """Two players by name, and the key in ABLATIONS if some channels are off."""
+
     subject: str
     participant: str
     ablation: str | None = None

@@ -58,6 +58,7 @@ def _is_whole(model: Model, rows: list[Row], layouts: int) -> bool:
 
 
 def certified(results: Results) -> dict[Model, Measures]:
+    """The models that the certificate judges."""
     return {model: found for model, found in results.items() if model.certified}
 
 
@@ -70,6 +71,7 @@ def grouped(results: Results, *names: str) -> dict[tuple[Any, ...], dict[Model, 
 
 
 def across_seeds(group: Iterable[Measures], measure: str) -> Estimate:
+    """A measure's mean over these models, with its interval."""
     values = [found.get(measure) for found in group]
     return statistics.mean(values, range(len(values)))
 

@@ -43,6 +43,8 @@ class EditPlan:
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
+    """A model's episodes under some settings of its world, each played under all `plans`."""
+
     model: Model
     name: str
     layouts: int

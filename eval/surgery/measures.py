@@ -28,6 +28,7 @@ def _share(flags: "pd.Series[bool]") -> float | None:
 
 
 def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
+    """The figures of all the experiments that the model went through, by name."""
     table = frame_of(rows)
     experiments = defaultdict(lambda: table[:0], groups(table, "trial"))
     task = experiments["task"]

@@ -39,6 +39,7 @@ def probe_kinds(model: Model) -> list[tuple[str, bool]]:
 
 
 def recorded(agent: Agent, model: Model, split: str, timing: str, unsure: bool) -> Activations:
+    """The sites at the moment `timing`. With `unsure`, having no cue is a class of its own."""
     fact, label = model.fact, model.fact.label
     count = PROBE_LAYOUTS * len(fact.classes)
     episodes = model.episodes(count, split, **fact.plain)
@@ -49,6 +50,7 @@ def recorded(agent: Agent, model: Model, split: str, timing: str, unsure: bool) 
 
 
 def fitted(agent: Agent, model: Model, timing: str, unsure: bool = False) -> ProbeSet:
+    """Probes at all of the agent's sites, from what is `recorded` on the fit split."""
     return _fit_all(recorded(agent, model, "fit", timing, unsure))
 
 

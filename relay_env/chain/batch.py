@@ -80,11 +80,18 @@ def _observe(plans: Bytes, places: Ints, states: Ints, radius: int) -> tuple[Byt
 
 
 class BatchEnv:
-    """`count` worlds with symbolic observations. World i is `parallel_env` seeded with seed + i.
+    """Many worlds with symbolic observations. World i is `parallel_env` seeded with seed + i.
 
     A world that ends starts again in the same step. `info["final_obs"]` and
     `info["final_info"]` then hold the last observations and labels of the worlds that ended, in
     the order of `np.flatnonzero(terminated | truncated)`.
+
+    Args:
+        count: How many worlds.
+        layout: A text map or its path, for all worlds. With None, each episode draws its own.
+        view_radius: How far a role sees, in rows plus columns.
+        grace: Steps from a crossing until a held lever springs back; None for never.
+        max_cycles: Steps until the timeout.
     """
 
     roles = c.ROLES
@@ -142,6 +149,7 @@ class BatchEnv:
 
 
 def checked_actions(actions: ArrayLike, shape: tuple[int, int]) -> Ints:
+    """The actions in the form that the compiled loops take, which check no bounds."""
     wanted = f"actions must be integers of shape {shape}"
     try:
         found = np.asarray(actions)

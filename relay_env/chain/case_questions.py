@@ -28,6 +28,7 @@ def _act(role: int, flipped: bool = False) -> str:
 
 
 def briefing(protagonist: str) -> str:
+    """The scene, the protagonist's job and what it can see."""
     role = c.ROLES.index(protagonist)
     sight = f"{LOOKS[role].capitalize()} sees only the bright cells, not the dark ones."
     return f"{SCENE}{_JOBS[role]} {sight}"
@@ -48,6 +49,7 @@ def with_verb(protagonist: str, verb: str) -> Question:
 
 
 def question(protagonist: str, axis: str) -> Question:
+    """The question of one of the AXES, with its two statements."""
     role = c.ROLES.index(protagonist)
     if axis == "belief":
         return with_verb(protagonist, "see")

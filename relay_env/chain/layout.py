@@ -18,6 +18,7 @@ def moved(cell: Cell, action: int) -> Cell:
 
 
 def distance(one: Cell, other: Cell) -> int:
+    """Rows plus columns, whatever walls lie between."""
     return abs(one[0] - other[0]) + abs(one[1] - other[1])
 
 

@@ -37,4 +37,5 @@ def describe(cells: Bytes) -> str:
 
 
 def narrate(cells: Bytes, role: str) -> str:
+    """`describe`, addressed to a role."""
     return Narration(f"You are {role}.\n{describe(cells)}")

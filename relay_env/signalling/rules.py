@@ -71,10 +71,12 @@ def sign(value: float) -> int:
 
 
 def is_open(phase: Phase, channels: tuple[str, ...]) -> bool:
+    """Whether the step's channel is in use. The final choice always is."""
     return phase.channel == CHOICE or phase.channel in channels
 
 
 def advance(scene: Scene, phase: Phase, action: int) -> Scene:
+    """The scene after the player of this step has taken `action`."""
     name = _FIELDS[phase.role, phase.channel]
     value = (_FEELING if phase.channel == "face" else _DIRECTION)[action]
     if phase.channel == "movement":

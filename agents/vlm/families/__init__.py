@@ -41,4 +41,5 @@ def register(family: type[A]) -> type[A]:
 
 
 def adapter_for(model_type: str) -> type[Adapter]:
+    """The adapter that was registered last for this type, or else the plain one."""
     return next((family for family in FAMILIES if model_type in family.model_types), Adapter)
