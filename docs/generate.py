@@ -97,15 +97,15 @@ def flags(kind: Any, usual: Any = None) -> Iterator[str]:
             yield from flags(type(default), default)
             continue
         hint, name = hints[option.name], option.name.replace("_", "-")
-        flag = (
-            name.upper() if extras[option.name] != hint else f"--{'no-' * (default is True)}{name}"
-        )
+        flag = name.upper() if extras[option.name] != hint else f"--{name}"
         meaning = " ".join(meanings(kind).get(option.name, "").split())
         if get_origin(hint) is Literal:
             meaning += f" One of: {', '.join(get_args(hint))}."
         shown = " ".join(map(str, default)) if isinstance(default, tuple) else str(default)
         if default is None or isinstance(default, bool) or option.name == "batch_size":
             shown = ""
+        if default is True:
+            shown = f"on; `--no-{name}` turns it off"
         yield f"| `{flag}` | {'needed' if default is dataclasses.MISSING else shown} | {meaning} |"
 
 
