@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from agents import Agent
@@ -15,6 +16,7 @@ from eval.card.stages import Stage
 from eval.setup.folders import open_folder
 from eval.setup.options import stored
 from eval.setup.teams import load_team
+from eval.setup.unused import warn_unused
 from interventions.recording import sites_of
 from relay_env.chain.cases import Case, cases
 from relay_env.errors import InputError, require_int
@@ -50,6 +52,7 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
 
     with open_folder("card", options.run, config, team) as run:
         agent = team["agent"]
+        _warn_unused(run, options, agent)
         stages = [Stage("cases", agent, run, items, options.run.batch_size)]
         if "positive" in config["controls"]:
             stages.append(Stage("scenes", agent, run, scenes, options.run.batch_size))
@@ -71,6 +74,19 @@ def _controls(options: Card, agent: Agent) -> list[str]:
             f"the {impossible[0]} control needs a model, and {options.agent} has no sites"
         )
     return [name for name in possible if name in options.controls or "all" in options.controls]
+
+
+def _warn_unused(run: Run, options: Card, agent: Agent) -> None:
+    warn = partial(warn_unused, run, options, options.defaults())
+    if not agent.sites:
+        names = "alpha probe_seeds contrast captions kind top scale remove_sigma scenes"
+        warn(names, f"on {options.agent}, which has no sites")
+        return
+    if options.contrast == "state":
+        warn("captions", "with --contrast state")
+    for name, control in (("scenes", "positive"), ("remove_sigma", "removal")):
+        if control not in run.options["controls"]:
+            warn(name, f"without --controls {control}")
 
 
 def _described(axis: Axis, chosen: Sequence[Case]) -> dict[str, Any]:

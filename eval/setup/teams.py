@@ -1,7 +1,7 @@
 """From `--agent` arguments to the agents of each role."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from agents import Agent, VLMOptions
 from agents.protocol import abilities_of, identity_of
 from eval.setup.episodes import Options, world_of
 from eval.setup.options import RunOptions
+from eval.setup.unused import unused_by
 from relay_env import InputError
 from relay_env.errors import require_choice
 from relay_env.importing import names_code, source_checksum
@@ -19,10 +20,6 @@ from relay_runs.folder import Run
 from relay_runs.nesting import run_at
 
 DEFAULT_AGENT = ("oracle",)
-# An agent without a model runs as these say anyway.
-_TRUE_OF_ANY_AGENT = {"device": "cpu", "dtype": "float32"}
-# These only size a model's work, so a command that serves several agents may keep them.
-_SIZES = ("frames", "frame_size", "max_new_tokens", "engine")
 
 
 class Team(dict[str, Agent]):
@@ -102,30 +99,10 @@ def load_team(
 ) -> Team:
     """An option that differs from the command's `usual` ones must be of use to some agent."""
     team = Team(names, _resumed(vlm, run_at(run.out) if run.out else None))
-    team.warnings += _unused(team, vlm, usual or VLMOptions())
+    who = " or ".join(dict.fromkeys(names.values()))
+    team.warnings += unused_by(team, who, vlm, usual or VLMOptions())
     team.warnings += filter(None, (_stopped_early(names[role], team[role]) for role in names))
     return team
-
-
-def _unused(team: Team, vlm: VLMOptions, usual: VLMOptions) -> Iterator[str]:
-    given = {name: value for name, value in asdict(vlm).items() if value != getattr(usual, name)}
-    identities = [identity_of(a) | {"control": abilities_of(a).control} for a in team.values()]
-    # A model reports the device, dtype, engine and revision that it settled on.
-    models = [own for own in identities if own.keys() >= asdict(vlm).keys()]
-    if models and vlm.readout == "generate" and "temperature" in given:
-        raise InputError("replies are always greedy, so --temperature needs --readout score")
-    for name, value in given.items():
-        flag, who = f"--{name.replace('_', '-')}", " or ".join(dict.fromkeys(team.names.values()))
-        if name == "max_new_tokens" and models and vlm.readout == "score":
-            yield f"{flag} has no effect, since the score read-out writes no reply."
-        elif models or any(own.get(name) == value for own in (*identities, _TRUE_OF_ANY_AGENT)):
-            continue
-        elif name in _SIZES:
-            yield f"{flag} has no effect on {who}."
-        else:
-            raise InputError(
-                f"{flag} {value} is for a model, and {who} cannot obey it; leave it out"
-            )
 
 
 def _stopped_early(name: str, agent: Agent) -> str | None:

@@ -9,6 +9,7 @@ from eval.rollout.episodes import play
 from eval.setup.folders import open_folder
 from eval.setup.options import STRONGEST, RunOptions, stored
 from eval.setup.teams import cast, load_team
+from eval.setup.unused import warn_unused
 from eval.signalling.pairings import REFERENCE, Pairing, pairings
 from relay_env.errors import InputError, require_int
 from relay_env.signalling.parallel import SLIP
@@ -83,5 +84,8 @@ def signal(options: Signalling) -> Run:
             from eval.signalling.reading import probe_and_steer  # it brings torch with it
 
             probe_and_steer(run, team[PARTICIPANT], size)
+        else:
+            when = "unless a model is probed as the Participant"
+            warn_unused(run, options, Signalling(), "probe_episodes alpha random", when)
         play_all(pair for pair in planned if pair not in main)
     return run

@@ -12,6 +12,7 @@ from agents.recurrent import Architecture, Policy
 from eval.setup.folders import open_folder
 from eval.setup.noise import measure_noise
 from eval.setup.options import RunOptions, stored
+from eval.setup.unused import warn_unused
 from eval.surgery.editing import Editor
 from eval.surgery.experiments import Experiment, experiments_of
 from eval.surgery.models import Model, models_of
@@ -63,6 +64,11 @@ def surgery(options: Surgery) -> Run:
     config, team = _config(options)
     models = models_of(config)
     with open_folder("surgery", options.run, config, team) as run:
+        if options.agent:
+            names = " ".join(["architectures seeds demonstrations", *stored(options.schedule)])
+            warn_unused(run, options, Surgery(), names, "on an agent that is already trained")
+        if options.study == "certificate":
+            warn_unused(run, options, Surgery(), "fractions", "without the sweep")
         _train(run, [model for model in models if not model.given], options)
         _read(run, [model for model in models if not model.is_twin], options.demonstrations)
         _operate(run, models, options.layouts)

@@ -268,6 +268,21 @@ def test_a_size_that_no_agent_needs_is_named_in_the_report():
     assert read(Path("o/summary.json"))["warnings"] == ["--frame-size has no effect on oracle."]
 
 
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [
+        ("card --agent oracle --bases 1 --alpha 3 --top 2", ["--alpha", "--top"]),
+        ("card --agent oracle --bases 1 --preset quick", []),
+        ("signal --episodes 2 --no-ablations --random 2", ["--random"]),
+        ("signal --episodes 2 --no-ablations", []),
+    ],
+)
+def test_an_option_of_a_stage_that_does_not_run_is_named_in_the_report(command, unused):
+    assert relay(*command.split(), "--out", "o") == 0
+    warnings = read(Path("o/summary.json"))["warnings"]
+    assert [text.split()[0] for text in warnings if "has no effect" in text] == unused
+
+
 def test_a_stopped_training_says_how_far_it_got_and_a_finished_ones_hint_runs(capsys):
     command = ["train", "ppo", "--world", "recall", "--set", "delay=2", "--steps", 1, "--width", 4]
     assert relay(*command, "--episodes", 2) == 0
