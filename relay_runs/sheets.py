@@ -60,7 +60,7 @@ def slug(text: str) -> str:
 
 def unique(name: str, taken: Sequence[str]) -> str:
     """`name`, with a number if it is taken. Case is ignored, as some file systems ignore it."""
-    used, found, count = {one.lower() for one in taken}, name, 1
+    used, found, count = {other.lower() for other in taken}, name, 1
     while found.lower() in used:
         count += 1
         found = f"{name}-{count}"

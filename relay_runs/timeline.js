@@ -4,7 +4,7 @@
 const signed = (value) => (value > 0 ? "+" : "") + Number(value.toPrecision(3));
 
 class Timeline {
-  static LEFT = 92;
+  static LEFT = 44;
 
   constructor(svg, onStep) {
     this.svg = svg;
@@ -33,25 +33,28 @@ class Timeline {
     this.right = Math.max(this.svg.getBoundingClientRect().width, 2 * Timeline.LEFT);
     this.width = (this.right - Timeline.LEFT) / (last + 1);
     this.top = 0;
-    const decisions = sides.flatMap((side) => side.steps.flatMap((one) => one.decision ?? []));
-    const values = (field) => decisions.flatMap((one) => one[field] ?? []);
-    this.curves("probe", "reading", sides, values("reading"));
-    this.curves("margin", "margin", sides, values("margin"));
-    if (decisions.some((one) => one.label !== null)) this.answers(sides);
-    if (label) this.bands(label, "truth", sides, (one) => one.labels[label]);
-    if (decisions.some((one) => one.edited)) {
-      this.bands("edited", "edited", sides, (one) => one.decision?.edited);
+    this.paired = sides.length > 1;
+    const decisions = sides.flatMap((side) => side.steps.flatMap((now) => now.decision ?? []));
+    const values = (field) => decisions.flatMap((decision) => decision[field] ?? []);
+    this.curves("probe's reading (above 0: true)", "reading", sides, values("reading"));
+    this.curves("margin (above 0: the last option)", "margin", sides, values("margin"));
+    if (decisions.some((decision) => decision.label !== null)) this.answers(sides);
+    if (typeof sides[0]?.steps[0].labels[label] === "boolean") {
+      this.bands(`steps on which "${label}" is true`, "truth", sides, (now) => now.labels[label]);
+    }
+    if (decisions.some((decision) => decision.edited)) {
+      this.bands("steps on which the edit applied", "edited", sides, (now) => now.decision?.edited);
     }
     if (parting !== null) {
       this.add("line", { class: "parting", x1: this.x(parting), x2: this.x(parting), y2: this.top });
     }
-    const every = [1, 2, 5, 10, 20, 50, 100].find((n) => n * this.width > 30) ?? Math.ceil(last / 5);
+    const every = [1, 2, 5, 10, 20, 50, 100, 500, 1000].find((n) => n * this.width > 34) ?? Math.ceil(last / 5);
     this.add("text", { y: this.top + 12 }, "step");
     for (let step = 0; step <= last; step += every) {
       this.add("text", { x: this.x(step), y: this.top + 12, "text-anchor": "middle" }, step);
     }
     this.cursor = this.add("rect", { class: "cursor", width: Math.max(this.width, 2), height: this.top });
-    this.svg.setAttribute("height", this.top + 16);
+    this.svg.setAttribute("viewBox", `0 0 ${this.right} ${this.top + 16}`);
   }
 
   point(step) {
@@ -60,9 +63,9 @@ class Timeline {
 
   // Gives the new lane's top.
   lane(title, height) {
-    const y = this.top;
-    this.top += height + 5;
-    this.add("text", { y: y + height / 2 + 4 }, title);
+    const y = this.top + 16;
+    this.top = y + height + 2;
+    this.add("text", { x: Timeline.LEFT, y: y - 4 }, title);
     this.add("rect", { class: "lane", x: Timeline.LEFT, y, width: this.right - Timeline.LEFT, height });
     return y;
   }
@@ -70,11 +73,11 @@ class Timeline {
   mark(kind, side, step, y, decision) {
     const { label, choice } = decision;
     const verdict = label === null ? "unlabelled" : Number(label) === choice ? "correct" : "wrong";
-    const half = Math.max(1.5, Math.min(3.5, this.width / 3));
+    const half = Math.max(1.5, Math.min(3.5, this.width / 4));
     this.add("rect", {
       class: `mark ${kind} ${side.name} ${verdict}`,
       "data-step": step,
-      x: this.x(step) - half,
+      x: this.x(step) - half + this.paired * (side.name === "a" ? -half : half), // or B would hide A
       y: y - half,
       width: 2 * half,
       height: 2 * half,
@@ -84,7 +87,7 @@ class Timeline {
 
   curves(title, field, sides, values) {
     if (!values.length) return;
-    const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+    const [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), 0));
     const top = this.lane(title, 58);
     const y = (value) => top + 51 - (44 * (value - low)) / (high - low || 1);
     for (const end of new Set([low, high])) {
@@ -113,8 +116,8 @@ class Timeline {
   bands(title, kind, sides, holds) {
     const top = this.lane(title, 4 + 9 * sides.length);
     sides.forEach((side, line) => {
-      side.steps.forEach((one, step) => {
-        if (!holds(one)) return;
+      side.steps.forEach((now, step) => {
+        if (!holds(now)) return;
         const box = { x: this.x(step) - this.width / 2, y: top + 3 + 9 * line, width: this.width, height: 7 };
         this.add("rect", { class: `band ${kind} ${side.name}`, "data-step": step, ...box });
       });

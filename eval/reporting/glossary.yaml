@@ -10,7 +10,9 @@ Agents and episodes:
   twin: One of a family's episodes, which differ in one fact only.
   held-out: Not used to fit or to choose anything.
   closed loop: The agent's answers are played as actions, so they change what it sees next.
-  oracle: A scripted agent that always acts rightly.
+  expert: The world's own script. It acts as well as a role can, from what that role has seen.
+  oracle: The world's expert, as an agent. It acts as well as a role can, from what that role has seen.
+  timeout: The episode reached its limit of steps before anything else ended it.
   always-no: A scripted agent that answers No to every question.
   always-yes: A scripted agent that answers Yes to every question.
   world-tracker: A scripted agent that answers by what is true, whether or not its role has seen it.

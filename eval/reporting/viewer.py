@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,17 +10,20 @@ from itertools import islice
 from typing import Any
 
 from eval.reporting import replay
+from eval.reporting.narration import deeds, narrated
 from relay_env import Episode, InputError, View
+from relay_env.world import EXPERT
 from relay_runs.folder import Row, Run
 from relay_runs.progress import say
 from relay_runs.sprites import SIZE, Numbered, Sprites
 
 FIRST, MOST = 20, 48
-"""A page embeds an example of each kind of row and the FIRST episodes, up to the MOST in all."""
+"""A page embeds an example of each kind of row, the FIRST episodes, then rare ones, up to MOST."""
 MAX_STEPS, MAX_TILES = 12_000, 12_000
 """Once a page holds this many steps or distinct tiles, it takes no further episode."""
 
 _KEPT = ("step", "role", "choice", "label", "edited", "margin", "reading", "reply", "parsed")
+_TERMS = {"margin": "margin", "reading": "probe", "label": "expert"}
 Groups = dict[tuple[str, str, str | None], list[str]]
 """The names of the episodes, by condition, outcome and group."""
 
@@ -37,7 +41,7 @@ def replays(
     run: Run, episodes: Sequence[Episode], wanted: Sequence[str] = ()
 ) -> dict[str, Any] | None:
     """None if no row can be replayed. The episodes `wanted` come first, whatever their size."""
-    known = {one.name: one for one in episodes}
+    known = {episode.name: episode for episode in episodes}
     groups: Groups = defaultdict(list)
     for row in replayable(run, known) if known else ():
         group = _group(row, known[row["episode"]])
@@ -51,7 +55,7 @@ def replays(
     rows: dict[str, dict[str, Row]] = {name: {} for name in _chosen(names, groups, wanted)}
     for row in replayable(run, {name: known[name] for name in rows}):
         rows[row["episode"]].setdefault(row["condition"], row)
-    pack, packed = _Pack(), []
+    pack, packed = _Pack(run.config["agents"]), []
     for name, own in rows.items():
         if name not in wanted and pack.full:
             break
@@ -63,26 +67,44 @@ def replays(
             say(f"Left out of the replay viewer: {error}")
     if not packed:
         return None
-    here = {one["name"] for one in packed}
+    here = {episode["name"] for episode in packed}
     order = list(dict.fromkeys([*wanted, *(name for name in names if name in here)]))
-    packed.sort(key=lambda one: order.index(one["name"]))
+    packed.sort(key=lambda episode: order.index(episode["name"]))
+    worlds = [spec for name in here if (spec := known[name].spec)]
     return {
-        "note": _note(run, len(here), len(names), wanted),
+        "note": _note(len(here), len(names)),
+        "command": f"relay report {shlex.quote(str(run.path))} --episode",
         "pair": _pair(list(dict.fromkeys(condition for condition, _, _ in groups))),
         "labels": [run.options.get("label"), "belief", "event"],
-        "groups": [
-            {
-                **dict(zip(("condition", "outcome", "group"), key, strict=True)),
-                "count": len(members),
-                "others": list(islice((one for one in members if one not in here), 4)),
-            }
-            for key, members in groups.items()
-        ],
+        "meanings": {
+            name: {"meaning": label.meaning, "options": label.options}
+            for world in worlds
+            for name, label in world.labels.items()
+        },
+        "key": {thing: text for world in worlds for thing, text in world.picture_key.items()},
+        "words": _words(groups, pack),
+        "index": _index(names, groups),
         "episodes": packed,
         "tracks": pack.tracks,
-        "shared": [json.loads(one) for one in pack.shared],
+        "shared": [json.loads(value) for value in pack.shared],
         "sprites": pack.sprites.packed(),
     }
+
+
+def _words(groups: Groups, pack: "_Pack") -> list[str]:
+    """The viewer's text in which a reader may meet a term."""
+    named = (str(part).replace("_", " ") for key in groups for part in key)
+    return list(dict.fromkeys([*named, "label", *sorted(pack.fields)]))
+
+
+def _index(names: Sequence[str], groups: Groups) -> dict[str, Any]:
+    """How every episode of the run ended under each condition, so that a filter finds them all."""
+    kinds = Numbered()
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    for (condition, outcome, group), members in groups.items():
+        found[condition] |= dict.fromkeys(members, kinds[outcome, group] + 1)
+    conditions = [[condition, [own.get(n, 0) for n in names]] for condition, own in found.items()]
+    return {"names": names, "kinds": list(kinds), "conditions": conditions}
 
 
 def _require_episode(run: Run, name: str, names: Sequence[str]) -> None:
@@ -100,17 +122,17 @@ def _chosen(names: Sequence[str], groups: Groups, wanted: Sequence[str]) -> list
         if chosen.keys().isdisjoint(members):
             chosen[members[0]] = None
     chosen |= dict.fromkeys(names if len(names) <= MOST else names[:FIRST])
+    for members in sorted(groups.values(), key=len)[:-1]:
+        chosen |= dict.fromkeys(members[:MOST])
     return list(dict.fromkeys([*wanted, *islice(chosen, MOST)]))
 
 
-def _note(run: Run, here: int, total: int, wanted: Sequence[str]) -> str:
+def _note(here: int, total: int) -> str:
     if here == total:
         return f"This page embeds every episode that the run can replay ({total})."
-    asked = f"{', '.join(wanted)}, " if wanted else ""
     return (
-        f"This page embeds {here} of the run's {total:,} episodes: {asked}as room allows, an "
-        "example of each outcome, and the first ones. To replay another: "
-        f"relay report {shlex.quote(str(run.path))} --episode NAME"
+        f"This page embeds {here} of the run's {total:,} episodes: as room allows, an example of "
+        "each outcome, the first ones, and more of the rarest outcomes."
     )
 
 
@@ -122,7 +144,9 @@ def _pair(conditions: Sequence[str]) -> list[str]:
 class _Pack:
     """Keeps once whatever conditions and episodes have in common."""
 
-    def __init__(self) -> None:
+    def __init__(self, agents: Mapping[str, Mapping[str, Any]]) -> None:
+        self._agents = agents
+        self.fields: set[str] = set()
         self.sprites, self.shared = Sprites(), Numbered()
         self.tracks: list[dict[str, Any]] = []
         self._drawn: dict[Any, int] = {}
@@ -142,7 +166,7 @@ class _Pack:
         return self._drawn[key]
 
     def episode(self, episode: Episode, rows: Sequence[Row]) -> dict[str, Any]:
-        traced = (one["role"] for row in rows for one in row["decisions"])
+        traced = (made["role"] for row in rows for made in row["decisions"])
         roles = list(dict.fromkeys([*(row["role"] for row in rows), *traced]))
         courses: dict[str, tuple[int, dict[tuple[str, int], Any]]] = {}
         packed = []
@@ -157,7 +181,7 @@ class _Pack:
                     **{name: row[name] for name in ("condition", "outcome", "return")},
                     "group": _group(row, episode),
                     "track": track,
-                    "decisions": [self._decision(one, row, asked) for one in row["decisions"]],
+                    "decisions": [self._decision(made, row, asked) for made in row["decisions"]],
                 }
             )
         return {"name": episode.name, "roles": roles, "rows": packed}
@@ -166,30 +190,42 @@ class _Pack:
         self, episode: Episode, row: Row, roles: Sequence[str]
     ) -> dict[tuple[str, int], Any]:
         """Adds the row's track. Gives the possible questions and the action, by role and step."""
-
         steps: dict[str, list[list[int]]] = {role: [] for role in roles}
-        asked, returns = {}, []
-        for moment in replay.replayed(episode, row):
-            returns.append(round(moment.total, 6))
+        track: dict[str, Any] = {"returns": [], "deeds": [], "events": [], "roles": steps}
+        asked: dict[tuple[str, int], Any] = {}
+        seen: dict[str, bytes] = {}
+        for now, events in narrated(episode, row):
+            track["returns"].append(round(now.total, 6))
+            track["deeds"].append(self._share(list(deeds(now).items())))
+            track["events"] += [[now.step, self._share(event)] for event in events]
             for role in roles:
-                name = None
-                if (action := moment.actions.get(role)) is not None:
-                    possible = replay.questions(moment, role)
-                    asked[role, moment.step] = possible, action
-                    named = [q.options[a.index(action)] for q, a, _ in possible if action in a]
-                    name = named[-1] if named else ""
-                frames = [self._frame(moment.world.view(role, fog)) for fog in (False, True)]
-                steps[role].append([*frames, *map(self._share, (moment.world.labels(role), name))])
-        self.tracks.append({"joints": row["actions"], "returns": returns, "roles": steps})
-        self._steps += len(returns) * len(roles)
+                if role in now.actions:
+                    asked[role, now.step] = replay.questions(now, role), now.actions[role]
+                whole, own = (now.world.view(role, fog) for fog in (False, True))
+                labels = {n: value for n, value in now.world.labels(role).items() if n != EXPERT}
+                is_new, seen[role] = seen.get(role) != own.array.tobytes(), own.array.tobytes()
+                frames = self._frame(whole), self._frame(own)
+                steps[role].append([*frames, self._share(labels), int(is_new)])
+        self.tracks.append(track)
+        self._steps += len(track["returns"]) * len(roles)
         return asked
 
     def _decision(self, decision: Row, row: Row, asked: Mapping[tuple[str, int], Any]) -> Row:
         kept = {name: decision[name] for name in _KEPT if name in decision}
+        self.fields |= {_TERMS[name] for name in _TERMS.keys() & kept.keys()}
         possible, action = asked[decision["role"], decision["step"]]
         if question := replay.question_of(possible, decision, action):
-            text = f"{question.briefing}\n\n{question.text}".strip()
-            kept["question"] = self._share({"text": text, "options": question.options})
+            parts = {name: getattr(question, name) for name in ("briefing", "text", "options")}
+            kept["question"] = self._share(parts)
         if "prompt" in decision:
-            kept["prompt"] = self._share(row["prompts"][decision["prompt"]])
+            prompt, agent = (
+                row["prompts"][decision["prompt"]],
+                self._agents.get(decision["role"], {}),
+            )
+            # A video, or a frame that is cut into parts, has another number of marks than frames.
+            marks = prompt.count("[frame]")
+            frames = min(
+                math.inf if marks and agent.get("video") else marks, agent.get("frames", marks)
+            )
+            kept |= {"prompt": self._share(prompt), "frames": frames}
         return kept

@@ -34,6 +34,11 @@ class OutsideWorld:
         self._history: list[Mapping[str, int]] = []
         self._require_repeatable()
 
+    @property
+    def env(self) -> Any:
+        """As the user's factory returned it."""
+        return self._driver.env
+
     def _question(self, role: str) -> Question:
         space, spec = self._driver.action_space(role), self._spec
         if not isinstance(space, spaces.Discrete):

@@ -1,0 +1,127 @@
+// One side of the viewer in words and pictures. Text from a run only ever enters as text nodes.
+
+const words = (name) => String(name).replaceAll("_", " ");
+
+function element(tag, text = "", ...children) {
+  const node = document.createElement(tag);
+  node.append(text, ...children);
+  return node;
+}
+
+// One row of an episode, as one role lived it. `name` is "a" or "b".
+class Side {
+  constructor(data, atlas, name, row, role) {
+    Object.assign(this, { data, atlas, name, row, role });
+    const track = data.tracks[row.track];
+    const decisions = Map.groupBy(row.decisions, (decision) => decision.step);
+    this.events = track.events.map(([step, text]) => ({ step, text: data.shared[text] }));
+    this.steps = track.roles[role].map(([observer, own, labels, isNew], step) => ({
+      step,
+      observer,
+      own,
+      isNew,
+      labels: data.shared[labels],
+      deeds: data.shared[track.deeds[step]],
+      total: track.returns[step],
+      decisions: decisions.get(step) ?? [],
+      decision: decisions.get(step)?.find((decision) => decision.role === role),
+    }));
+  }
+
+  part(box, selector) {
+    return document.querySelector(`#${box}-${this.name} ${selector}`);
+  }
+
+  paint(canvas, frame) {
+    const { size, tile, columns, strips, frames } = this.data.sprites;
+    canvas.width = canvas.height = size;
+    const pen = canvas.getContext("2d");
+    frames[frame].forEach((strip, y) => {
+      strips[strip].forEach((number, x) => {
+        const [left, top] = [(number % columns) * tile, Math.floor(number / columns) * tile];
+        pen.drawImage(this.atlas, left, top, tile, tile, x * tile, y * tile, tile, tile);
+      });
+    });
+    return canvas;
+  }
+
+  // What holds for the whole episode. Each event is a button that calls `onStep`.
+  introduce(onStep) {
+    const { outcome, return: total } = this.row;
+    this.part("side", ".result").textContent = `${words(outcome)}, return ${signed(total)}, ${this.steps.length - 1} steps`;
+    this.part("side", ".ending").textContent = this.events.at(-1).text;
+    this.part("side", ".who").textContent = `What ${this.role} sees`;
+    const lines = this.events.map(({ step, text }) => {
+      const button = Object.assign(element("button", `step ${step}`), { onclick: () => onStep(step) });
+      return element("li", button, ` ${text}`);
+    });
+    this.part("words", ".story").replaceChildren(...lines);
+  }
+
+  show(step, label) {
+    const now = this.steps[Math.min(step, this.steps.length - 1)];
+    this.paint(this.part("side", ".observer"), now.observer);
+    this.paint(this.part("side", ".own"), now.own);
+    const events = this.events.filter((event) => event.step === now.step).map((event) => event.text);
+    const ended = now.deeds.length ? [] : [`Ended at step ${now.step}: ${words(this.row.outcome)}.`];
+    const lines = [
+      element("b", [`${this.name.toUpperCase()}, step ${now.step}.`, ...events].join(" ")),
+      ...ended,
+      ...now.deeds.map(([role, deed]) => this.told(role, deed, now.decisions.find((made) => made.role === role))),
+      `${label ? this.truth(label, now.labels[label]) : ""}Return so far: ${signed(now.total)}.`,
+    ];
+    this.part("now", "").replaceChildren(...lines.map((line) => element("p", line)));
+    this.quote(this.steps.slice(0, step + 1).findLast((then) => then.decision)?.decision);
+  }
+
+  truth(label, value) {
+    const { meaning, options } = this.data.meanings[label] ?? {};
+    return `For ${this.role}, "${label}" is ${options?.[value] ?? value}${meaning ? ` (it means: ${meaning})` : ""}. `;
+  }
+
+  option(decision, choice) {
+    return this.data.shared[decision.question]?.options[choice] ?? `option ${choice}`;
+  }
+
+  told(role, deed, decision) {
+    if (!decision) return deed === null ? `${role} waits for its turn.` : `${role}'s move: ${deed}.`;
+    const { choice, label, edited, margin, reading } = decision;
+    const question = this.data.shared[decision.question];
+    const said = [
+      `${role} is asked ${question ? `"${question.text}"` : "to choose,"} and answers ${this.option(decision, choice)}.`,
+      label !== null && `The expert would answer ${this.option(decision, Number(label))}.`,
+      edited && "Edited.",
+      margin != null && `Margin ${signed(margin)}${question ? ` for ${question.options.at(-1)}` : ""}.`,
+      reading != null && `Probe ${signed(reading)}.`,
+    ];
+    return said.filter(Boolean).join(" ");
+  }
+
+  // Between two questions, the latest one stays up.
+  quote(decision) {
+    const put = (kind, title, text) => {
+      this.part("words", `.${kind}-title`).textContent = title;
+      Object.assign(this.part("words", `.${kind}`), { textContent: text ?? "", hidden: text == null });
+    };
+    // A model keeps its latest views, and skips each that repeats the one before.
+    const views = decision?.frames ? this.steps.slice(0, decision.step + 1).filter((then) => then.isNew) : [];
+    const frames = views.slice(-decision?.frames).map(({ own, step }, number) =>
+      element("figure", this.paint(element("canvas"), own), element("figcaption", `frame ${number + 1}, from step ${step}`)),
+    );
+    this.part("words", ".frames").replaceChildren(...frames);
+    if (!decision) {
+      put("prompt", `${this.role} has not been asked anything yet.`);
+      put("reply", "");
+      return;
+    }
+    const question = this.data.shared[decision.question];
+    if (decision.prompt != null) put("prompt", `Prompt at step ${decision.step}`, this.data.shared[decision.prompt]);
+    else {
+      const title = `The world's question at step ${decision.step} (this agent kept no prompt)`;
+      put("prompt", title, question && `${question.briefing}\n\n${question.text}`.trim());
+    }
+    const chosen = this.option(decision, decision.choice);
+    if (decision.reply == null) put("reply", "Option taken (no text was written)", chosen);
+    else put("reply", decision.parsed ? `Reply, read as ${chosen}` : `Reply, not parsed, so ${chosen}`, decision.reply);
+  }
+}
