@@ -12,7 +12,7 @@ from agents.fingerprint import fingerprint
 from agents.protocol import identity_of
 from agents.runner import Reader
 from eval.reporting import publish
-from eval.reporting.figures import curves, saved
+from eval.reporting.figures import CURVES_KEY, curves, saved
 from eval.rollout.episodes import play, play_baselines
 from eval.rollout.report import episode_report
 from eval.setup.episodes import episodes_of, stored_with_world
@@ -155,5 +155,10 @@ def study_report(run: Run) -> Report:
         report.blocks.append(Table.of("Results", lines, headline=True))
         report.summary["results"] = {row.pop("unit"): row for row in rows}
     if points := run.curve():
-        report.blocks.append(Media("Learning curves", saved(curves(points), run.path, "curves")))
+        report.blocks.append(
+            Media("Learning curves", saved(curves(points), run.path, "curves"), CURVES_KEY)
+        )
+    if not report.question:
+        answer = f"The table has its {len(rows)} results." if rows else "It has no results yet."
+        report.open_with(f"What did the study '{report.title}' find?", answer)
     return report

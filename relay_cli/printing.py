@@ -24,13 +24,17 @@ def _console() -> Console:
     return console
 
 
+def _naming(table: Table) -> list[int]:
+    return [i for i, title in enumerate(table.columns) if i == 0 or title == "condition"]
+
+
 def _parts(table: Table, room: int) -> Iterator[list[int]]:
     """A table too wide to read is cut into parts, each with the columns that name the rows."""
     widths = [
         _GAP + max(map(cell_len, [title, *(row[i] for row in table.texts)]))
         for i, title in enumerate(table.columns)
     ]
-    names = [i for i, title in enumerate(table.columns) if i == 0 or title == "condition"]
+    names = _naming(table)
     part = list(names)
     for index in (i for i in range(len(widths)) if i not in names):
         if part != names and sum(widths[i] for i in (*part, index)) > room + _GAP:
@@ -48,7 +52,8 @@ def _print_table(table: Table) -> None:
         for index in part:
             drawn.add_column(table.columns[index], overflow="fold")
         for row in table.texts:
-            drawn.add_row(*(row[index] for index in part))
+            if not number or any(row[index] != "-" for index in set(part) - set(_naming(table))):
+                drawn.add_row(*(row[index] for index in part))
         if number:
             console.print()
         console.print(drawn)

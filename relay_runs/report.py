@@ -44,16 +44,21 @@ class Table:
     def words(self) -> list[str]:
         """All the text in which a reader may meet a term."""
         cells = (cell for row in self.rows for cell in row if isinstance(cell, str))
-        return [self.title, self.note, *self.columns, *dict.fromkeys(cells)]
+        first = (text_of(cell) for row in self.rows[:1] for cell in row)
+        return [self.title, self.note, *self.columns, *dict.fromkeys(cells), *first]
 
 
 @dataclass(frozen=True)
 class Media:
-    """A PNG figure or an MP4 clip in the run folder. Its `note` says what each mark means."""
+    """A PNG figure or an MP4 clip in the run folder.
+
+    Its `note` says what each mark means. `labels` are words in the picture that need explaining.
+    """
 
     title: str
     path: Path
     note: str = ""
+    labels: Sequence[str] = ()
 
     @property
     def is_clip(self) -> bool:
@@ -61,7 +66,7 @@ class Media:
 
     @property
     def words(self) -> list[str]:
-        return [self.title, self.note]
+        return [self.title, self.note, *self.labels]
 
 
 @dataclass

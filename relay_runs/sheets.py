@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 
-from relay_runs.cells import Cell, Number
+from relay_runs.cells import Cell, Link, Number
 from relay_runs.report import Table
 
 Value = str | int | float | None
@@ -29,7 +29,7 @@ def _split(title: str, cells: list[Cell]) -> Iterator[tuple[str, list[Value]]]:
 
     def value(cell: Cell, part: str) -> Value:
         if not isinstance(cell, Number):
-            return cell if part == "value" else None
+            return None if part != "value" else str(cell) if isinstance(cell, Link) else cell
         # Where only some cells are in per cent, no heading can say so, and they become shares.
         found, scale = getattr(cell, part), 1 if cell.unit and len(units) > 1 else cell.scale
         return None if found is None else float(f"{found * scale:.6g}")

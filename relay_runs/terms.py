@@ -9,6 +9,8 @@ from markupsafe import Markup, escape
 def _pattern(term: str) -> str:
     if term.startswith("`"):  # a name, such as `add`, that is also an everyday word
         return rf"(?:^|(?<=')){re.escape(term.strip('`'))}(?=$|'| [-+#\d])"
+    if term == "[low, high]":
+        return r"\[[-+\d.]+, [-+\d.]+\]"
     if len(term) == 1:
         return rf"{re.escape(term)}(?!-)"
     forms = [term, f"{term}s", re.sub("y$", "ies", term)]

@@ -1,10 +1,10 @@
 """What a probe set shows, beside its controls."""
 
-from eval.reporting.caveats import probe_warnings
-from eval.reporting.figures import probe_map, saved
+from eval.reporting.caveats import direction, probe_warnings
+from eval.reporting.figures import PROBE_MAP_KEY, probe_map, saved
 from eval.setup.episodes import world_of
 from probes import ProbeSet
-from probes.intervals import intervals
+from probes.intervals import chance, intervals
 from relay_runs.cells import number, percent
 from relay_runs.folder import Run
 from relay_runs.report import Media, Report, Table
@@ -16,7 +16,7 @@ def probe_report(run: Run, headline: bool = True) -> Report:
     layers = len({probes[site].layer for site in probes.reader.sites})
     titles = {
         "reader": f"one probe over the first {layers} layers",
-        "best_site": f"best site ({probes.top[0]})",
+        "best_site": f"the site that did best on other layouts ({probes.top[0]})",
         "top_sites": f"mean of the top {len(probes.top)} sites",
         "all_sites": f"mean of all {len(probes.probes)} sites",
         "nonlinear": "a small network on the top sites",
@@ -46,8 +46,8 @@ def probe_report(run: Run, headline: bool = True) -> Report:
     )
     findings = [
         f"Decoding {label} on held-out layouts: {accuracy['reader']} with one probe over many "
-        f"sites, {accuracy['best_site']} at the best site, {accuracy['shuffled_labels']} with "
-        "shuffled labels."
+        f"sites, {accuracy['best_site']} at the site that did best on other layouts, "
+        f"{accuracy['shuffled_labels']} with shuffled labels."
     ]
     if "pixels" in scores:
         findings[0] += (
@@ -63,16 +63,26 @@ def probe_report(run: Run, headline: bool = True) -> Report:
     figure = Media(
         "Probes by layer and head",
         saved(probe_map(probes), run.path, "probes"),
-        "Dots mark the steered sites. They were chosen on other layouts than these scores come "
-        "from, so other sites may score higher here.",
+        PROBE_MAP_KEY,
     )
-    return Report(
+    report = Report(
         f"Probes: {source.get('name', 'an agent')}",
         findings,
         [Table.of(f"Probes for {label}", lines, note, headline), figure],
         {"probes": {**scores, "top": probes.top, "intervals": intervals(probes)}},
         warnings=list(probe_warnings(probes)),
     )
+    above = direction(intervals(probes)["reader"], chance(probes)) > 0
+    report.setting = world_of(run.options).briefing
+    report.open_with(
+        f"Can a probe read '{label}' from inside {source.get('name', 'the agent')}?",
+        f"{'Yes' if above else 'Not clearly'}: one probe over many sites is right on "
+        f"{accuracy['reader']} of held-out samples, where {chance(probes):.0%} needs no knowledge."
+        + " That does not show that the agent uses it." * above
+        + (f" The label says: {known.meaning}." if known else ""),
+        figure if headline else None,
+    )
+    return report
 
 
 def _label(probes: ProbeSet) -> str:

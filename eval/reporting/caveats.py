@@ -35,6 +35,12 @@ def listed(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(f"'{name}'" for name in names[:most]) + more
 
 
+def direction(estimate: Mapping[str, Any], level: float = 0) -> int:
+    """+1 if the whole interval lies above `level`, -1 if below, and otherwise 0."""
+    low, high = estimate["low"], estimate["high"]
+    return 0 if low is None or high is None else int(low > level) - int(high < level)
+
+
 def noise_report(run: Run, effects: Mapping[str, float], leads: ArrayLike) -> Report:
     """The noise floor, the effects below it, and the ties.
 

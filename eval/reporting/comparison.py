@@ -2,8 +2,8 @@
 
 import json
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,76 +11,25 @@ from typing import Any
 import pandas as pd
 
 from eval.analysis import results
-from eval.analysis.episodes import episode_table, figures_of
-from eval.reporting.figures import interval_plot, saved
-from eval.reporting.publishing import build_report, reading
-from eval.reporting.replay import is_episode
+from eval.analysis.episodes import figures_of
+from eval.reporting.caveats import listed
+from eval.reporting.entries import Entry
+from eval.reporting.glossary import glossary
+from eval.reporting.seeds import return_figure, runs_table, seeds_report, standing
 from eval.rollout.report import measure_cells
-from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
-from relay_env import InputError, WorldSpec
-from relay_runs.cells import Cell, number, percent, signed
-from relay_runs.files import read_json, user_path, write_json
+from relay_env import InputError
+from relay_runs.cells import Cell, number, signed
+from relay_runs.files import user_path, write_json
 from relay_runs.folder import FORMAT_VERSION, Run, default_path, locked
 from relay_runs.page import save_report
-from relay_runs.report import Media, Report, Table
+from relay_runs.report import Report, Table
 
 COMMAND = "report"
 _NOTE = (
     "With 95% intervals over layout families. 'Against the first' is the change in return from the "
     "table's first row of episodes, paired over the episodes that both played in the same world."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """A run, with its summary, and with its episode `rows` by condition if it has any."""
-
-    name: str
-    run: Run
-    rows: Mapping[str, pd.DataFrame]
-    summary: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, name: str, run: Run) -> "Entry":
-        """Figures of episodes come from the rows, and others from a summary that is up to date."""
-        file = run.path / "summary.json"
-        changed = max((table.stat().st_mtime for table in run.path.glob("*.jsonl")), default=0)
-        with reading(run):
-            if file.is_file() and file.stat().st_mtime >= changed:
-                summary = read_json(file)
-            else:
-                with locked(run.path):
-                    summary = build_report(run).summarised()
-            # Where a study keeps the actions of only some rows, those are no fair sample.
-            options = run.options
-            if not (
-                options.get("role") and next(run.rows(), None) and all(map(is_episode, run.rows()))
-            ):
-                return cls(name, run, {}, summary)
-            table = episode_table(run.rows(), episodes_of(options, options["episodes"]))
-            return cls(name, run, results.groups(table), summary)
-
-    @property
-    def world(self) -> WorldSpec:
-        return world_of(self.run.options)
-
-    def shares_world(self, other: "Entry") -> bool:
-        return (self.world.name, self.world.settings) == (other.world.name, other.world.settings)
-
-    def headline(self) -> dict[str, Cell]:
-        """The main figures of the run that are not about episodes."""
-        summary = self.summary
-        found: dict[str, Cell] = {"verdict": summary.get("verdict")}
-        if isinstance(accuracy := summary.get("probes", {}).get("reader"), float):
-            found["probe accuracy"] = percent(
-                summary["probes"].get("intervals", {}).get("reader", accuracy)
-            )
-        for title, part in (("R", "patch"), ("T", "swap")):
-            found[title] = signed(summary.get(part, {}).get("routing"), 3)
-        for axis, answers in summary.get("answers", {}).items():
-            found[f"CARD {axis}"] = percent(answers["all"]["accuracy"], 1)
-        return found
 
 
 def is_comparison(run: Run) -> bool:
@@ -109,6 +58,8 @@ def compare(runs: Sequence[Run], conditions: Sequence[str], out: Path | None) ->
     path.mkdir(parents=True, exist_ok=True)
     with locked(path):
         write_json(path / "config.json", comparison.config)
+        for stale in (*path.glob("tables/*.csv"), *path.glob("figures/returns.*")):
+            stale.unlink()
         report = _report(entries, conditions, path)
         save_report(comparison, report)
     return comparison, report
@@ -122,28 +73,50 @@ def _require_free(path: Path) -> None:
 
 
 def _report(entries: Sequence[Entry], conditions: Sequence[str], folder: Path) -> Report:
-    lines, compared = zip(*_lines(entries, conditions), strict=True)
-    table = Table.of("Comparison", lines, _NOTE, headline=True)
-    report = Report("relay report: runs compared", blocks=[table], summary={"compared": compared})
-    if played := [own for own in compared if "all" in own]:
-        names = [f"{own['run']}: {own['condition']}" for own in played]
-        series = {"all episodes": [own["all"]["return"] for own in played]}
-        figure = interval_plot(names, series, "return, with 95% intervals")
-        report.blocks.append(Media("Return by run", saved(figure, folder, "returns")))
+    lines, compared = zip(*_lines(entries, conditions, folder), strict=True)
+    report = Report("relay report: runs compared", summary={"compared": compared}, terms=glossary())
     playing = [entry for entry in entries if entry.rows]
-    if not all(entry.shares_world(playing[0]) for entry in playing):
-        report.warnings.append("These runs differ in their world, so their returns do not compare.")
-    for entry in entries:
-        if lacking := entry.summary.get("unfinished"):
-            report.warnings.append(f"{entry.name} is unfinished: {lacking}.")
-        report.warnings += [f"{entry.name}: {text}" for text in entry.summary.get("warnings", ())]
-    if differences := _differences(entries):
-        report.blocks.append(differences)
+    if apart := {entry.name for entry in playing if not entry.shares_world(playing[0])}:
+        report.warnings.append(
+            "These runs differ in their world, so their returns do not compare. The answer "
+            f"leaves out {listed(sorted(apart))}."
+        )
+    if len(variants := _variants(entries)) < len(entries):
+        means, ranked = seeds_report(variants, folder, conditions)
+        report.extend(means)
+        ranked = [line for line in ranked if variants[str(line["variant"])][0].name not in apart]
+    else:
+        report.blocks += return_figure(lines, "over layout families", folder)
+        report.warnings += [text for entry in entries for text in entry.warnings]
+        ranked = [line for line in lines if line["run"] not in apart]
+        ranked += [
+            {"run": entry.name, "condition": None, **entry.headline()}
+            for entry in playing
+            if "none" not in entry.rows
+        ]
+    report.blocks.append(Table.of("Comparison", lines, _NOTE, headline=True))
+    report.blocks.append(runs_table(entries, folder, figures=False))
+    report.blocks += filter(None, [_differences(entries)])
+    report.open_with(f"How do these {len(entries)} runs compare?", standing(ranked))
     return report
 
 
+def _variants(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """The runs that differ only in their seed, under one name. A seed counts once in each."""
+    found: dict[str, list[Entry]] = defaultdict(list)
+    repeats: Counter[str] = Counter()
+    for entry in entries:
+        options = _options(entry.run)
+        repeats[whole := json.dumps(options, sort_keys=True)] += 1
+        found[json.dumps({**options, "seed": repeats[whole]}, sort_keys=True)].append(entry)
+    return {
+        seeds[0].name + f" and {len(seeds) - 1} more" * (len(seeds) > 1): seeds
+        for seeds in found.values()
+    }
+
+
 def _lines(
-    entries: Sequence[Entry], conditions: Sequence[str]
+    entries: Sequence[Entry], conditions: Sequence[str], folder: Path
 ) -> Iterator[tuple[dict[str, Cell], dict[str, Any]]]:
     """For each run and condition, its cells by column, and its figures."""
     first: tuple[Entry, pd.DataFrame] | None = None
@@ -151,13 +124,14 @@ def _lines(
         names = {"run": entry.name, "agent": agent_name(entry.run), "condition": None}
         shown = [name for name in entry.rows if not conditions or name in conditions]
         if not shown:
-            yield {**names, **entry.headline()}, names
+            yield {**names, "run": entry.link(folder), **entry.headline()}, names
         for condition in shown:
             rows, world = entry.rows[condition], entry.world
             figures = figures_of(rows, world)
             cells: dict[str, Cell] = {"n": figures["all"]["return"]["n"]}
             cells |= measure_cells(figures["all"], world, figures["all"]["return"]["n"])
             cells |= {f"return, {g}": number(figures[g]["return"]) for g in figures if g != "all"}
+            cells["SSS"] = signed(entry.summary.get("pairings", {}).get(condition, {}).get("sss"))
             if first is None:
                 first = entry, rows
             elif entry.shares_world(first[0]):
@@ -165,7 +139,8 @@ def _lines(
             cells["against the first"] = signed(figures.get("against_first"))
             cells |= entry.headline() if condition == shown[0] else {}
             about = {**names, "condition": condition}
-            yield {**about, **cells}, {**about, **figures}
+            shown_as = {"run": entry.link(folder), "agent": entry.player(condition)}
+            yield {**about, **shown_as, **cells}, {**about, **figures}
 
 
 def _change(rows: pd.DataFrame, first: pd.DataFrame) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """What all figures share, and those of probes, returns and training."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,12 @@ from relay_runs.ledger import Row
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vP"
+CURVES_KEY = "Each panel follows one logged figure over the steps of training."
+PROBE_MAP_KEY = (
+    "Each cell is one site's probe. Dark purple is chance, and yellow is perfect. The lower panel "
+    "is the control with shuffled labels. White dots mark the top sites. They were chosen on other "
+    "layouts than these scores come from, so other sites may score higher here."
+)
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -65,11 +72,19 @@ def probe_map(probes: ProbeSet) -> Figure:
     return figure
 
 
+def _wrapped(name: str) -> str:
+    """In at most three lines. Long names mostly differ at their ends."""
+    short = name if len(name) <= 96 else f"{name[:40]}\u2026{name[-55:]}"
+    return "\n".join(textwrap.wrap(short, 36))
+
+
 def interval_plot(
     names: Sequence[str], series: Mapping[str, Sequence[Estimate]], label: str
 ) -> Figure:
     """One line for each name, with a point and an interval for each series."""
-    figure = new_figure(8, 1.3 + 0.3 * len(names))
+    names = [_wrapped(name) for name in names]
+    lines = max(name.count("\n") for name in names)
+    figure = new_figure(8, 1.3 + (0.3 + 0.15 * lines) * len(names))
     axes = figure.subplots()
     for k, (title, estimates) in enumerate(series.items()):
         y = np.arange(len(names)) + 0.6 / len(series) * (k - (len(series) - 1) / 2)
@@ -82,6 +97,25 @@ def interval_plot(
     axes.grid(axis="x", alpha=0.3)
     if len(series) > 1:
         figure.legend(loc="outside upper right", ncols=len(series), frameon=False)
+    return figure
+
+
+def outcome_bars(counts: Mapping[str, Mapping[str, int]]) -> Figure:
+    """A bar for each name, divided by how its episodes ended."""
+    figure = new_figure(8, 1.1 + 0.4 * len(counts))
+    axes, left = figure.subplots(), np.zeros(len(counts))
+    outcomes = sorted(
+        {end for own in counts.values() for end in own}, key=lambda e: (e != "success", e)
+    )
+    for k, outcome in enumerate(outcomes, "success" not in outcomes):
+        sizes = [own.get(outcome, 0) for own in counts.values()]
+        style = {"color": COLOURS[k % len(COLOURS)], "label": literal(outcome.replace("_", " "))}
+        bars = axes.barh([literal(_wrapped(name)) for name in counts], sizes, left=left, **style)
+        axes.bar_label(bars, [size or "" for size in sizes], label_type="center", color="white")
+        left += sizes
+    axes.set(xlabel="episodes", ylim=(len(counts) - 0.4, -0.6))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside upper right", ncols=4, frameon=False)
     return figure
 
 

@@ -56,7 +56,8 @@ Probes and edits:
   "`offset`": A control that leaves the activations alone, and adds to the answer's logit what 'add' adds on average. It carries no belief.
   "`remove`": An edit that takes the probe's direction out of the activations.
 Statistics:
-  interval: The two figures in square brackets. The true value lies between them with 95% confidence.
+  "[low, high]": A 95% interval. The true value lies between these two figures, with 95% confidence.
+  interval: The range in which the true value lies, with 95% confidence.
   balanced accuracy: The share of right answers, with each class weighing equally. With two classes, 50% is chance.
   AUROC: How well a score tells two classes apart. 0.5 is chance, and 1 is perfect.
   Wilcoxon: A test of paired differences. A p under 0.05 means that chance alone would seldom give them.
@@ -66,8 +67,8 @@ Statistics:
 The CARD benchmark:
   CARD: A benchmark that steers a model along one axis (belief, intent or knowledge) and asks it the question of another.
   axis: One thing that is probed for and asked about, such as belief, intent or knowledge.
-  intent: What the role should do now.
-  knowledge: Whether the role can know how things stand.
+  intent: The question what the role should do now.
+  "`knowledge`": The question whether the role can tell how things stand.
   protagonist: The role that a question is about.
   base: One scripted episode, which gives a TB case and an FB case.
   counter: A base in which the event has not happened when the question is asked. In a success it has.

@@ -1,17 +1,21 @@
 """The report of a run of episodes, in the words that its world declares."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import pandas as pd
 
 from eval.analysis import results
 from eval.analysis.episodes import episode_table, first_effects, summarise
 from eval.reporting.caveats import TOO_SMALL, listed, noise_report
-from eval.reporting.figures import interval_plot, saved
+from eval.reporting.figures import interval_plot, outcome_bars, saved
 from eval.reporting.replay import clip
+from eval.rollout.opening import endings, opening
 from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
 from relay_env import Episode, Measure, WorldSpec
-from relay_runs.cells import Cell, number, percent, signed
+from relay_runs.cells import Cell, number, percent, signed, text_of
 from relay_runs.folder import NoResultsError, Run
 from relay_runs.report import Media, Report, Table
 
@@ -58,18 +62,34 @@ def episode_report(
         leads = table[edited | table["condition"].eq("none")]["leads"].explode()
         report.extend(noise_report(run, first_effects(table), leads.dropna()))
     report.blocks += _clips(run, list(conditions), episodes[:2], world)
-    if len(conditions) > 1:
-        series = {
-            group: [figures[group]["return"] for figures in conditions.values()]
-            for group in groups or ["all"]
-        }
-        figure = interval_plot(list(conditions), series, "return, with 95% intervals")
-        report.blocks.append(Media("Return by condition", saved(figure, run.path, "returns")))
-        if "none" in conditions:
-            report.blocks.append(
-                _effects(conditions, summary.get("noise", {}).get("too_small", ()))
-            )
+    if len(conditions) > 1 and "none" in conditions:
+        report.blocks.append(_effects(conditions, summary.get("noise", {}).get("too_small", ())))
+    lead = _returns(run, conditions, groups) if len(conditions) > 1 else _endings(run, table, world)
+    report.open_with(
+        *opening(f"{agent_name(run)} as {table['role'].iloc[0]}", summary, world), lead
+    )
     return report
+
+
+def _returns(run: Run, conditions: Conditions, groups: Sequence[str]) -> Media:
+    series = {
+        group: [figures[group]["return"] for figures in conditions.values()]
+        for group in groups or ["all"]
+    }
+    figure = saved(interval_plot(list(conditions), series, "return"), run.path, "returns")
+    note = "Each mark is a mean return, and its line the 95% interval."
+    return Media("Return by condition", figure, note, [*series, *conditions])
+
+
+def _endings(run: Run, table: pd.DataFrame, world: WorldSpec) -> Media:
+    groups = results.groups(table, world.group_by or "")
+    counts = {
+        str(name): Counter(rows["outcome"])
+        for name, rows in (groups if len(groups) > 1 else {"all": table}).items()
+    }
+    note = "How many episodes had each ending, whichever role caused it. The replay says who did."
+    figure = saved(outcome_bars(counts), run.path, "endings")
+    return Media("How the episodes ended", figure, note, list(counts))
 
 
 def _never_applied(figures: Mapping[str, Any]) -> bool:
@@ -116,7 +136,7 @@ def _outcomes(conditions: Conditions, group: str, world: WorldSpec) -> Table:
         + "".join(
             f" {measure.title.capitalize()}: {measure.meaning}."
             for measure in world.measures.values()
-            if measure.meaning
+            if measure.meaning and any(text_of(line[measure.title]) != "-" for line in lines)
         )
     )
     return Table.of(
@@ -151,9 +171,8 @@ def _effects(conditions: Conditions, too_small: Sequence[str]) -> Table:
 
 def _findings(summary: Mapping[str, Any], world: WorldSpec) -> Iterator[str]:
     conditions = summary["conditions"]
-    if plain := conditions.get("none"):
-        outcomes = ", ".join(f"{n} {end.replace('_', ' ')}" for end, n in plain["outcomes"].items())
-        yield f"With no edit the return is {number(plain['all']['return'])}; outcomes: {outcomes}."
+    if len(conditions) > 1 and (plain := conditions.get("none")):
+        yield f"With no edit the return is {number(plain['all']['return'])}. {endings(plain)}"
     if "primary" in summary and not _never_applied(conditions[summary["primary"]["condition"]]):
         yield _primary(summary)
     if "recovered" in conditions.get("bridge", {}) and not _never_applied(conditions["bridge"]):
@@ -188,8 +207,8 @@ def _primary(summary: Mapping[str, Any]) -> str:
         )
     if offset := summary.get("primary_offset"):
         text += (
-            " Between constant offsets on the answer of the same two sizes, the return changes by "
-            f"{signed(offset['return'])}; they carry no belief."
+            f" The control '{offset['condition']}' against '{offset['against']}' gives "
+            f"{signed(offset['return'])}. The table of edits compares each with no edit instead."
         )
     return text
 

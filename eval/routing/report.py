@@ -57,8 +57,19 @@ def routing_report(run: Run) -> Report:
     )
     if summary["pairs"] < options["pairs"]:
         report.unfinished = f"{summary['pairs']} of {options['pairs']} pairs"
-    note = "The patch's R, with its interval, among the R of the random subspaces."
-    report.blocks.append(Media("Against chance", saved(_chance(summary), run.path, "chance"), note))
+    report.setting = (
+        f"{world_of(options).briefing} The test patches the belief of one clip into its twin, and "
+        "asks in two wordings under two rules whether the answer follows."
+    )
+    note = (
+        "Dots are T and R, and their lines 95% intervals. Each tick is R for a patch of the same "
+        "size in a random subspace. A routed belief lies to the right of every tick."
+    )
+    report.open_with(
+        f"Does {agent_name(run)} act on the belief that can be read from it?",
+        f"Verdict: {summary['verdict']}. {meaning(summary)}",
+        Media("Against chance", saved(_chance(summary), run.path, "chance"), note),
+    )
     if (layers := Margins(run.rows("layers"))).rows:
         summary["layers"] = {
             name: layers.contrasts(layers.effect(name)) for name in layers.of if name != "none"
@@ -90,7 +101,6 @@ def _findings(summary: Summary) -> list[str]:
         "an answer that is stuck, and large for a direction that only means Yes."
     ) * bool(summary["gap_shift"])
     return [
-        f"Verdict: {summary['verdict']}. {meaning(summary)}",
         f"The patched probes read the belief on {percent(summary['decoding'])} of the held-out "
         f"clips. Unsteered, the margin tells the two clips apart at AUROC {summary['auroc']:.2f}, "
         f"and the answer is Yes on {summary['yes']:.0%} of them.{gap}",
@@ -196,14 +206,15 @@ def _cells(summary: Summary, quiz: Quiz) -> Table:
 
 
 def _chance(summary: Summary) -> Figure:
-    figure = new_figure(7, 1.9)
-    axes, routing = figure.subplots(), summary["patch"]["routing"]
+    figure = new_figure(7, 2.2)
+    axes = figure.subplots()
     axes.axvline(0, color="0.7", linewidth=1)
     axes.plot(summary["random"], np.zeros(len(summary["random"])), "|", color="0.3", markersize=16)
-    axes.hlines(1, routing["low"] or 0, routing["high"] or 0, color=COLOURS[0])
-    axes.plot(routing["value"], 1, "o", color=COLOURS[0])
-    axes.set_yticks([0, 1], ["random subspaces", "belief subspace"])
-    axes.set(ylim=(-0.6, 1.6), xlabel="routing R (logits)")
+    for y, routing in enumerate((summary[part]["routing"] for part in ("patch", "swap")), 1):
+        axes.hlines(y, routing["low"] or 0, routing["high"] or 0, color=COLOURS[y - 1])
+        axes.plot(routing["value"], y, "o", color=COLOURS[y - 1])
+    axes.set_yticks(range(3), ["random subspaces", "belief patched (R)", "clip swapped (T)"])
+    axes.set(ylim=(-0.6, 2.6), xlabel="how far the answer follows (logits)")
     return figure
 
 

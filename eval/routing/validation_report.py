@@ -8,6 +8,7 @@ import numpy as np
 
 from eval.analysis import statistics
 from eval.analysis.statistics import Estimate
+from eval.reporting.caveats import listed
 from eval.reporting.figures import interval_plot, saved
 from eval.routing.analysis import VERDICTS, above
 from eval.routing.planted import TEMPTING, WIRINGS
@@ -60,12 +61,24 @@ def validation_report(run: Run) -> Report:
     }
     figure = interval_plot(list(wirings), series, "share of agents, with 95% intervals")
     about = [[name, ABOUT[name]] for name in wirings]
-    report.blocks += [
-        _table(wirings),
-        Media("The verdict beside the paper's M", saved(figure, run.path, "validation")),
-        Table("The wirings", ("wiring", "what it is"), about),
-    ]
+    report.blocks += [_table(wirings), Table("The wirings", ("wiring", "what it is"), about)]
+    note = (
+        "How often each test calls agents of a wiring routed, with 95% intervals. A sound test is "
+        f"at 1 for {listed([name for name in wirings if name in ROUTED], 20)}, and at 0 for the "
+        "others. The last table says what each wiring is."
+    )
+    report.open_with(
+        "Does the routing test give the right verdict on agents whose wiring is known?",
+        f"It calls {_called(by_wiring, True)} routed agents routed, and wrongly says the same of "
+        f"{_called(by_wiring, False)} others.",
+        Media("The verdict beside the paper's M", saved(figure, run.path, "validation"), note),
+    )
     return report
+
+
+def _called(by_wiring: Mapping[str, Sequence[Row]], routed: bool) -> str:
+    rows = [row for name, own in by_wiring.items() if (name in ROUTED) == routed for row in own]
+    return f"{sum(row['verdict'] == VERDICTS[0] for row in rows)} of {len(rows)}"
 
 
 def _finding(group: str, routed: Mapping[str, Any], other: Mapping[str, Any]) -> str:

@@ -30,7 +30,7 @@ def steering_report(run: Run) -> Report:
         report.warnings += probe_warnings(own, f"The {axis}" if axis else "The")
     if None not in axes and "none" in conditions:
         matrix = axis_report(run, episode_table(run.rows()))
-        report.blocks[:0], matrix.blocks = matrix.blocks, []
+        report.blocks[:0], matrix.blocks = matrix.blocks[::-1], []
         report.extend(matrix)
     if "bridge" in conditions:
         from interventions.bridging import FILE_NAME, Bridge  # it brings torch with it

@@ -7,8 +7,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from eval.reporting import publish
+from eval.reporting.caveats import listed
 from eval.reporting.figures import COLOURS, MARKERS, new_figure, saved
 from eval.rollout.report import episode_report
+from eval.routing.analysis import ROUTED
 from eval.routing.report import logits, meaning
 from eval.steering.dose import dose_response
 from eval.tuning.study import MODELS, TUNED
@@ -70,7 +72,20 @@ def tuning_report(run: Run) -> Report:
         report.summary["dose"] = summary["conditions"]
         blocks += dose_response(run, summary["conditions"], f"Dose and response: {model}")
     report.blocks[:0] = blocks
+    report.open_with(
+        "Does teaching a model the belief make it act on that belief?",
+        _answer(models, tests, played),
+    )
     return report
+
+
+def _answer(models: list[str], tests: Summaries, played: Summaries) -> str:
+    if not models:
+        return "No model has been through all of its tests yet."
+    routed = [model for model in models if tests[model]["verdict"] == ROUTED]
+    returns = "; ".join(f"{model} {number(played[model]['all']['return'])}" for model in models)
+    where = listed(routed) or "none of the models"
+    return f"The test finds the belief routed to action in {where}. The returns: {returns}."
 
 
 def _finding(model: str, test: Mapping[str, Any], played: Mapping[str, Any]) -> str:

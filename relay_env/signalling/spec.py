@@ -6,7 +6,7 @@ from typing import Any
 from relay_env.signalling import rules, story
 from relay_env.signalling.minds import reference
 from relay_env.signalling.parallel import SignallingGame
-from relay_env.spec import Label, Twins, WorldSpec
+from relay_env.spec import Label, Measure, Twins, WorldSpec
 
 
 def _twins(settings: Mapping[str, Any], role: str, number: int) -> Twins:
@@ -23,8 +23,8 @@ def _twins(settings: Mapping[str, Any], role: str, number: int) -> Twins:
 SPEC = WorldSpec(
     SignallingGame,
     labels={
-        "belief": Label("the role thinks right: of the reward, or of the Participant's guess"),
-        "event": Label("what the role's belief is about is in fact on the right"),
+        "belief": Label("a reference player in this role would bet on the right-hand box"),
+        "event": Label("the reward (for the Subject, the Participant's guess) is on the right"),
         "intent": Label("the reference player would now point right"),
         "reward_right": Label("the reward is in the right box"),
         "signalled_right": Label("most of the Subject's cues have pointed right"),
@@ -32,6 +32,7 @@ SPEC = WorldSpec(
         "subject_thinks_right": Label("a reference Subject expects that guess to be right"),
     },
     twins=_twins,
+    measures={"conforms": Measure("TOCS")},
     players={"reference": reference},
     baselines=("oracle", "always-no"),
     terms=story.TERMS,
