@@ -15,8 +15,9 @@ from eval.reporting.publishing import build_report, reading
 from eval.reporting.replay import is_episode
 from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
-from eval.signalling.pairings import studied_pairings
+from eval.signalling.pairings import IMAGES, REFERENCE, Pairing
 from relay_env import WorldSpec
+from relay_env.signalling.rules import PARTICIPANT, SUBJECT
 from relay_runs.cells import Cell, Link, percent, signed
 from relay_runs.files import read_json
 from relay_runs.folder import Run, locked
@@ -77,7 +78,13 @@ class Entry:
         for axis, answers in summary.get("answers", {}).items():
             found[f"CARD {axis}"] = percent(answers["all"]["accuracy"], 1)
         if "pairings" in summary:
-            for side, pairing in studied_pairings(self.run.options).items():
+            options = self.run.options
+            own = options["agent"] | dict.fromkeys(options["models"], IMAGES)
+            sending, watching = (
+                Pairing(own[SUBJECT], REFERENCE),
+                Pairing(REFERENCE, own[PARTICIPANT]),
+            )
+            for side, pairing in (("Subject", sending), ("Participant", watching)):
                 scores = summary["pairings"].get(pairing.name, {})
                 found[f"TOCS as {side}"] = percent(scores.get("tocs"))
         return found
@@ -91,7 +98,7 @@ class Entry:
     def player(self, condition: str | None) -> str:
         """Who played under `condition`: a baseline, a pairing of players, or the run's agent."""
         if condition in self.summary.get("pairings", ()):
-            cast = zip(("subject_0", "participant_0"), condition.split(" to "), strict=True)
+            cast = zip((SUBJECT, PARTICIPANT), condition.split(" to "), strict=True)
             agents = self.run.options["agent"]
             return " to ".join(name.replace("model", agents[role]) for role, name in cast)
         return (

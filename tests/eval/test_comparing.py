@@ -1,10 +1,14 @@
 import csv
 import json
+import re
 import shutil
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from eval.reporting.figures import interval_plot
 from eval.rollout.report import episode_report
 from relay_cli.printing import print_report
 from relay_runs.report import Report, Table
@@ -89,11 +93,11 @@ def test_bad_input_is_refused_and_nothing_is_overwritten(runs, monkeypatch, caps
 def test_a_report_shows_only_the_measures_of_its_world(tmp_path):
     maze = episode_report(played(tmp_path / "m", count=1, world="tmaze", role="walker_0"))
     chain = episode_report(played(tmp_path / "c", count=1))
-    assert chain.blocks[0].columns == ("condition", "return", "delay", "early releases", "success")
-    assert chain.blocks[0].title.startswith("TB")
-    assert maze.blocks[0].title == "All episodes"
-    assert {"success", "scouted"} <= set(maze.blocks[0].columns)
-    assert not {"delay", "early releases"} & set(maze.blocks[0].columns)
+    assert chain.blocks[1].columns == ("condition", "return", "delay", "early releases", "success")
+    assert chain.blocks[1].title.startswith("TB")
+    assert maze.blocks[1].title == "All episodes"
+    assert {"success", "scouted"} <= set(maze.blocks[1].columns)
+    assert not {"delay", "early releases"} & set(maze.blocks[1].columns)
 
 
 def test_a_wide_table_is_printed_in_parts_with_whole_cells(capsys, tmp_path):
@@ -112,3 +116,35 @@ def test_a_study_with_few_traced_rows_gives_its_verdict_and_no_returns(runs, tmp
     assert relay("report", study.path, runs[0] / "a", "--out", tmp_path / "both") == 0
     lines = [(one["verdict"], bool(one["return"])) for one in table(tmp_path / "both")]
     assert lines == [("routed", False), ("", True)]
+
+
+def test_a_comparison_averages_seeds_states_its_finding_and_links_its_runs(tmp_path):
+    top = tmp_path / "my runs"
+    made = [played(top / f"no-{seed}", "always-no", 2, seed=seed) for seed in range(3)]
+    made.append(played(top / "007", "always-yes", 2))
+    for run in made:
+        (run.path / "summary.json").write_text('{"answer": "Its own."}')
+        (run.path / "report.html").touch()
+    out = tmp_path / "out"
+    assert relay("report", *(run.path for run in made), "--out", out) == 0
+    means = [np.mean([row["return"] for row in run.rows()]) for run in made]
+    together, alone = table(out, "means-across-seeds")
+    interval = stats.ttest_1samp(means[:3], 0).confidence_interval()
+    found = [float(together[name]) for name in ("seeds", "return", "return low", "return high")]
+    assert found == pytest.approx([3, np.mean(means[:3]), *interval], abs=1e-4)
+    assert (alone["variant"], alone["seeds"]) == ("007", "1")
+    answer = json.loads((out / "summary.json").read_text())["answer"]
+    assert f"highest for no-0 and 2 more, {np.mean(means[:3]):.2f}" in answer
+    assert f"lowest for 007, {means[3]:.2f}" in answer and "may be chance" in answer
+    links = re.findall(r'<a href="([^"]+)"', (out / "report.html").read_text())
+    assert {(out / unquote(link)).resolve().parent for link in links} == {run.path for run in made}
+
+    assert relay("report", made[0].path, made[3].path, "--out", out) == 0
+    assert not (out / "tables" / "means-across-seeds.csv").exists()
+
+
+def test_long_names_leave_room_for_the_plot():
+    estimate = {"value": 0, "low": -1, "high": 1}
+    figure = interval_plot(["w" * 300, "short"], {"return": [estimate] * 2}, "return")
+    figure.draw_without_rendering()
+    assert figure.axes[0].get_position().width > 0.4

@@ -1,21 +1,31 @@
-"""The replay viewer, in a real browser."""
+"""Pages and their replay viewer, in a real browser."""
 
 import base64
+import csv
 import io
 import json
+import re
 import shutil
+import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
+import agents
 import relay_env
+from eval.reporting import publish
 from eval.reporting import viewer as viewing
 from eval.setup.episodes import episodes_of
 from relay_env import InputError
+from relay_env.chain.codes import ACTIONS
+from relay_runs.cells import Number
+from relay_runs.folder import Run
 from relay_runs.page import save_report
-from relay_runs.report import Report
+from relay_runs.report import Report, Table
 from relay_runs.sprites import SIZE
 from tests.reviewed import played, relay, talked
 
@@ -42,18 +52,20 @@ def view(tab):
     faults = []
 
     def on_request(request):
-        if not request.url.startswith("data:") and not request.url.endswith("report.html"):
+        if not request.url.startswith("data:") and "/report.html" not in request.url:
             faults.append(request.url)
 
     def on_error(error):
         faults.append(error)
 
-    def opened(run, episodes=None, width=1280):
+    def opened(run, episodes=None, width=1280, **media):
         if episodes:
             save_report(run, Report("A run"), viewing.replays(run, episodes))
         tab.set_viewport_size({"width": width, "height": 800})
+        tab.emulate_media(**{"media": "screen", "color_scheme": "light", **media})
+        tab.goto("about:blank")
         tab.goto((run.path / "report.html").as_uri())
-        tab.wait_for_selector("[data-ready]")
+        tab.wait_for_selector("[data-ready], body:not(:has(#viewer))")
         return tab
 
     tab.on("request", on_request)
@@ -107,10 +119,16 @@ def test_it_opens_where_the_conditions_part_and_shows_the_true_frames(view, talk
         for kind, fog in (("observer", False), ("own", True)):
             expected = world.view("holder_0", fog).pixels(SIZE)
             assert np.array_equal(pixels(page, f"#side-{side} .{kind}"), expected)
-    assert "Ended: early release" in page.inner_text("#side-b .now")
+    assert f"Ended at step {pushed['steps']}: early release" in page.inner_text("#now-b")
+    assert page.inner_text("#side-b .ending").startswith("holder_0 lost the episode")
     page.keyboard.press("d")
-    said = page.inner_text("#side-b .now")
-    assert "Answers Yes; the correct answer is No. Edited. Margin +1 for Yes. Probe -5." in said
+    said = page.inner_text("#now-b")
+    assert "answers Yes. The expert would answer No. Edited. Margin +1 for Yes. Probe -5." in said
+    moves = [ACTIONS[action] for action in pushed["actions"][parting]]
+    assert f"holder_1's move: {moves[1]}." in said and f"traveller_0's move: {moves[2]}." in said
+    assert '"belief" is false (it means: a holder has seen the crossing' in said
+    a, b = (page.locator(f".reading.{side}").first.bounding_box() for side in "ab")
+    assert abs(b["x"] - a["x"]) > 0.7 * a["width"]
 
 
 def test_the_timeline_holds_readings_margins_labels_and_edits(view, talk):
@@ -156,6 +174,23 @@ def test_filters_follow_the_chosen_conditions(view, talk):
     assert page.is_disabled("#part")
 
 
+def test_the_address_holds_the_moment_and_a_menu_keeps_the_step(view, talk):
+    page = view(talk[0])
+    page.select_option("#episode", "test-1-TB")
+    page.fill("#step", "20")
+    chosen = {"b": "none", "a": "pushed", "label": "knows", "group": "TB", "episode": "test-1-TB"}
+    for name in list(chosen)[:-1]:
+        page.select_option(f"#{name}", chosen[name])
+        assert step(page) == 20
+    page.focus("#label")
+    page.keyboard.press("e")  # picks `event`, and does not jump to the end
+    before = page.inner_text("#stage")
+    page.reload()
+    page.wait_for_selector("[data-ready]")
+    assert {name: page.input_value(f"#{name}") for name in chosen} == chosen | {"label": "event"}
+    assert (step(page), page.inner_text("#stage")) == (20, before)
+
+
 def test_hostile_text_stays_text_and_fits_a_phone(view, tmp_path):
     episodes = [replace(relay_env.episodes(1)[0], name=HOSTILE + "w" * 200)]
     page = view(talked(tmp_path, episodes, HOSTILE + "w" * 200, HOSTILE), episodes, width=360)
@@ -190,10 +225,17 @@ def test_a_large_run_says_what_it_embeds_and_replays_any_other(view, tmp_path, m
     assert len(examples) > 2
     assert relay("report", tmp_path, "--episode", "test-5-FB") == 0
     page = view(run)
-    assert set(menu(page, "episode")) == {"test-5-FB", *examples.values()}
+    assert set(menu(page, "episode")) >= {"test-5-FB", *examples.values()}
     assert page.input_value("#episode") == "test-5-FB"
     assert f"{len(menu(page, 'episode'))} of the run's 12 episodes" in page.inner_text("#embedded")
-    assert "Among the others" in page.inner_text("#matches")
+    page.select_option("#group", "FB")
+    *_, others = page.text_content("#others pre").partition("--episode ")
+    wanted = [row["episode"] for row in run.rows() if row["access"] == "FB"]
+    assert sorted(menu(page, "episode") + others.split()) == sorted(wanted)
+    page.goto(page.url.replace("test-5-FB", lacking := others.split()[-1]))
+    page.wait_for_selector(f"#matches:has-text('lacks {lacking}')")
+    assert relay("report", tmp_path, "--episode", "test-4-FB", "--episode", "test-3-TB") == 0
+    assert menu(view(run), "episode")[:2] == ["test-4-FB", "test-3-TB"]
     assert relay("report", tmp_path, "--episode", "test-5-fb") == 2
     assert "test-5-FB" in capsys.readouterr().err
 
@@ -216,3 +258,90 @@ def test_a_row_that_its_world_does_not_repeat_is_never_shown(tmp_path, capsys, c
     assert "test-0-TB" in capsys.readouterr().err
     with pytest.raises(InputError, match="do not replay"):
         viewing.replays(run, episodes, ["test-0-TB"])
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Stored runs of a tiny model. Their pictures are blank, as drawing is most of the time."""
+    folder, blank = tmp_path_factory.mktemp("stored"), Image.new("RGB", (1100, 300), "white")
+    with tarfile.open(Path(__file__).parents[1] / "released" / "folders.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    found = json.loads((folder / "runs.json").read_text())
+
+    def reported(name):
+        run = Run.read(folder / found[name]["folder"])
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Figure, "savefig", lambda self, path, **_: blank.save(path, "png"))
+            patch.setattr(viewing, "MAX_STEPS", 1)
+            return run, publish(run)
+
+    return reported
+
+
+def test_every_frame_of_a_prompt_is_shown_with_the_reply(view, stored):
+    run, report = stored("replies")
+    row, page = next(run.rows()), view(run)
+    last = row["decisions"][-1]
+    page.fill("#step", str(last["step"]))
+    # The model's own memory is the reference.
+    agent = agents.load(str(run.path.parents[1] / "tiny"))
+    memory = agent.start("holder_0")
+    for number in range(last["step"] + 1):
+        seen = world_at(report.episodes[0], row, number).view("holder_0")
+        [memory] = agent.observe([memory], [seen])
+    assert page.locator("#words-a .frames canvas").count() == len(memory) == 2
+    for number, seen in enumerate(agent.views_in(memory), 1):
+        shown = pixels(page, f"#words-a figure:nth-child({number}) canvas")
+        assert np.array_equal(shown, seen.pixels(SIZE))
+    assert page.text_content("#words-a .reply") == last["reply"]
+
+
+HIDDEN = """all => all.filter(box => box.scrollWidth > box.clientWidth + 1)
+    .map(box => box.parentNode.innerText.slice(0, 60))"""
+
+
+@pytest.mark.parametrize(
+    ("name", "terms", "asked"),
+    [
+        ("card", {"TB", "FB", "base", "counter", "margin", "M"}, "release its lever now?"),
+        ("signal", {"Subject", "ToM-1", "TOCS", "SSS", "add"}, "opens a box"),
+    ],
+)
+def test_a_models_page_explains_itself_in_the_dark_on_a_phone_and_in_print(
+    view, stored, name, terms, asked
+):
+    run, report = stored(name)
+    page = view(run, color_scheme="dark")
+    assert page.inner_text("h1") == report.question != ""
+    assert page.inner_text(".answer") == report.answer != ""
+    assert page.locator("header img").count() == 1 and asked in page.inner_text("body")
+    explained = page.locator("dt").all_inner_texts()
+    assert terms <= set(explained) and len(set(explained)) == len(explained)
+    assert [block.title for block in report.blocks if not block.note] == []
+    style = "[getComputedStyle(document.body).color, getComputedStyle(document.body).background]"
+    ink, paper = (int(re.search(r"\d+", colour)[0]) for colour in page.evaluate(style))
+    assert ink > 200 and paper < 50
+
+    tables = [block for block in report.blocks if isinstance(block, Table)]
+    links = page.eval_on_selector_all(
+        "a[download$=csv]", "all => all.map(a => [a.download, a.href])"
+    )
+    for table, (file, address) in zip(tables, links, strict=True):
+        data = base64.b64decode(address.partition(",")[2])
+        assert data == (run.path / "tables" / file).read_bytes()
+        lines = list(csv.DictReader(io.StringIO(data.decode())))
+        for line, row in zip(lines, table.rows, strict=True):
+            for column, cell in zip(table.columns, row, strict=True):
+                if isinstance(cell, Number) and cell.value is not None:
+                    [written] = (line[key] for key in (column, f"{column} (%)") if key in line)
+                    assert float(written) in (
+                        pytest.approx(cell.value * scale, 1e-4) for scale in (1, cell.scale)
+                    )
+
+    page = view(run, width=390)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.eval_on_selector_all(".scroll:has(table), #viewer pre", HIDDEN) == []
+    assert page.locator("header img").bounding_box()["width"] > 700
+    page = view(run, width=700, media="print", color_scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 700
+    assert int(re.search(r"\d+", page.evaluate(style)[0])[0]) < 50

@@ -1,0 +1,128 @@
+"""What reports say in words: their answers, their terms, and the story of an episode."""
+
+import gymnasium
+import pytest
+
+import agents
+import relay_env
+from agents import NO_EDIT, Condition
+from eval.analysis.episodes import episode_table, summarise
+from eval.reporting.glossary import glossary
+from eval.reporting.narration import narrated
+from eval.rollout.opening import opening
+from relay_env import Label, WorldSpec
+from relay_env.worlds import spec_of
+from relay_runs.terms import Terms
+from tests.reviewed import Talker
+
+
+def stories(team, count=2, **world):
+    """Each row, with the sentences of its episode by step."""
+    episodes = relay_env.episodes(count, **world)
+    team = {role: agents.load(name) for role, name in team.items()}
+    for episode, row in zip(episodes, agents.run(team, episodes), strict=True):
+        yield row, [" ".join(events) for _, events in narrated(episode, row)]
+
+
+@pytest.mark.parametrize(
+    ("team", "world", "outcome", "reason"),
+    [
+        ({"holder_0": "oracle"}, {}, "success", "The team wins"),
+        ({"holder_0": "oracle", "holder_1": "always-yes"}, {}, "early_release", "holder_1 lost"),
+        ({"holder_0": "always-yes"}, {}, "early_release", "holder_0 lost"),
+        ({"traveller_0": "always-yes"}, {}, "closed_gate", "The traveller lost"),
+        ({"holder_0": "always-no"}, {"grace": None}, "timeout", "holder_0 still held its lever"),
+        ({"traveller_0": "always-no"}, {}, "timeout", "not crossed the first gate, though it was"),
+        ({"holder_0": "always-yes"}, {"world": "recall"}, "early_release", "holder_0 lost"),
+        ({"walker_0": "always-no"}, {"world": "tmaze", "kind": "cued", "recue": "absent"},
+         "dead_end", "the end of the right arm, not the left arm"),
+    ],
+)  # fmt: skip
+def test_the_last_sentence_says_who_ended_the_episode(team, world, outcome, reason):
+    told = [steps[-1] for row, steps in stories(team, 4, **world) if row["outcome"] == outcome]
+    assert told and all(reason in sentence for sentence in told)
+
+
+@pytest.mark.parametrize("world", ["chain", "recall"])
+def test_a_lever_that_springs_back_is_told_from_one_that_is_let_go(world):
+    [(_, held)] = stories({"holder_0": "always-no"}, 1, world=world, grace=3)
+    cause = "crosses the first gate" if world == "chain" else "The bell rings"
+    [start] = (step for step, text in enumerate(held) if cause in text)
+    assert "holder_0 has held on too long" in held[start + 3]
+    assert "holder_0 lets go" not in "".join(held)
+    [(row, timely)] = stories({"holder_0": "oracle"}, 1, world=world)
+    assert "holder_0 lets go" in timely[row["decisions"][-1]["step"] + 1]
+
+
+def test_every_step_of_the_signalling_game_is_told_and_slips_are_named():
+    for slip in (0, 1):
+        for row, steps in stories({"subject_0": "oracle"}, 8, world="signalling", slip=slip):
+            assert all("Round" in text for text in steps[1:])
+            assert ("slips" in "".join(steps)) == bool(slip)
+            assert f"opened the {row['opened']} box" in steps[-1]
+            assert ("was empty" in steps[-1]) == (row["side"] != row["opened"])
+            assert ("Subject wins" in steps[-1]) == (row["return"] > 0)
+
+
+def test_an_outside_env_is_told_by_its_labels_or_by_its_own_story():
+    def told(**parts):
+        world = WorldSpec(lambda: gymnasium.make("CartPole-v1"), actions=("left", "right"), **parts)
+        [(row, steps)] = stories({world.roles[0]: "random"}, 1, world=world)
+        return row, steps
+
+    row, steps = told(
+        labels={"over": Label("", lambda env, _: abs(env.unwrapped.state[2]) > 0.2095)}
+    )
+    assert not any(steps[:-1]) and "'over' becomes true" in steps[-1]
+    assert f"chose '{('left', 'right')[row['actions'][-1][0]]}'" in steps[-1]
+
+    def story(before, actions, after):
+        yield "Faster." if after.unwrapped.state[1] > before.unwrapped.state[1] else "Slower."
+
+    row, steps = told(story=story)
+    assert steps[1:] == [("Slower.", "Faster.")[action] for [action] in row["actions"]]
+
+
+@pytest.mark.parametrize(
+    ("count", "push", "steps", "begins"),
+    [
+        (16, 3.0, None, "Yes: "),
+        (4, 3.0, None, "No change was shown"),  # two families cannot show it
+        (16, 0.1, None, "No change was shown"),
+        (4, 3.0, range(900, 901), "This run cannot tell"),
+    ],
+)
+def test_the_answer_claims_no_more_than_the_episodes_show(count, push, steps, begins):
+    conditions = [
+        Condition(
+            f"add {sign:+}", offset=sign * push, role="holder_0", steps=steps,
+            fields={"edit": "add", "alpha": sign},
+        )
+        for sign in (1, -1)
+    ]  # fmt: skip
+    batches = agents.runner.run_batches(
+        {"holder_0": Talker("")}, relay_env.episodes(count), [NO_EDIT, *conditions],
+        role=None, batch_size=count,
+    )  # fmt: skip
+    world = spec_of("chain")
+    assert opening("it", summarise(episode_table(next(batches)), world), world)[1].startswith(
+        begins
+    )
+
+
+def test_terms_are_explained_once_and_everyday_words_are_left_alone():
+    terms = Terms(glossary(spec_of("chain")))
+
+    def new(text):
+        return [term for term, _ in terms.new([text])]
+
+    assert new("None add to the T-maze's header, or to a Subject") == []
+    assert new("Families under 'add +10': the TB-FB gap in FB") == [
+        "family",
+        "add",
+        "TB-FB gap",
+        "FB",
+    ]
+    assert new("FB and TB, 0.5 [-0.1, +1]") == ["TB", "[low, high]"]
+    marked = Terms({"x<": '"><b>'}).marked("<i> x< &")
+    assert marked == '&lt;i&gt; <abbr title="&#34;&gt;&lt;b&gt;">x&lt;</abbr> &amp;'
