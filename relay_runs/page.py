@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Mapping
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -11,7 +12,7 @@ import jinja2
 from relay_runs.cells import text_of
 from relay_runs.files import write_bytes, write_json
 from relay_runs.folder import FORMAT_VERSION, Run
-from relay_runs.report import Media, Report, Table
+from relay_runs.report import Report, Table
 from relay_runs.sheets import as_csv, slug, unique
 from relay_runs.terms import Terms
 
@@ -20,8 +21,8 @@ def _address(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _embedded(media: Media) -> str:
-    return _address("video/mp4" if media.is_clip else "image/png", media.path.read_bytes())
+def _embedded(path: Path) -> str:
+    return _address("video/mp4" if path.suffix == ".mp4" else "image/png", path.read_bytes())
 
 
 def _source(name: str) -> str:

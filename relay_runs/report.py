@@ -65,6 +65,11 @@ class Media:
         return self.path.suffix == ".mp4"
 
     @property
+    def still(self) -> Path:
+        """What stands for a clip in print."""
+        return self.path.with_suffix(".png")
+
+    @property
     def words(self) -> list[str]:
         return [self.title, self.note, *self.labels]
 

@@ -53,7 +53,8 @@ def _removal(run: Run, grid: Grid) -> Section:
         cells["margin shift at c = 1"] = signed(shift, 3)
         lines.append({"question": axis, "protagonist": who, **cells})
     note = f"The belief direction is projected out with strength c, on {len(grid.cases)} cases."
-    figure = Media("Gap against removal", saved(plots.removal(found), run.path, "removal"))
+    key = "A line for each protagonist. It falls toward 0 if the answers rest on that direction."
+    figure = Media("Gap against removal", saved(plots.removal(found), run.path, "removal"), key)
     return found, [Table.of("Control: projection removal", lines, note), figure]
 
 
@@ -76,7 +77,9 @@ def _prompts(run: Run, grid: Grid) -> Section:
     figure = saved(plots.prompts(variants), run.path, "prompts")
     return {"variants": variants, "passed": passed, "tried": tried}, [
         Table.of("Control: prompt variants", lines.values(), note),
-        Media("TB-FB gap by prompt", figure, "A star marks a pass."),
+        Media(
+            "TB-FB gap by prompt", figure, "Red favours TB cases, and blue FB. A star marks a pass."
+        ),
     ]
 
 
@@ -136,7 +139,8 @@ def _tokens(run: Run, grid: Grid) -> Section:
         f"The intent question, on {len(grid.cases)} cases. The vision_end probe reads the belief "
         "label at the last image token."
     )
-    figure = Media("Effect by token position", saved(plots.tokens(found), run.path, "tokens"))
+    key = "The bars of a group edit the same tokens of the prompt, each along another direction."
+    figure = Media("Effect by token position", saved(plots.tokens(found), run.path, "tokens"), key)
     return found, [Table.of("Control: where the edit goes", lines, note), figure]
 
 

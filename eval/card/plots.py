@@ -41,7 +41,7 @@ def matrix(tree: Tree, measure: str, label: str, times: float, form: str) -> Fig
     for (row, col), axes in np.ndenumerate(panels):
         texts = [
             [
-                f"{mean:+{form}}" + (f"\n±{sd:{form}}" if seeds.shape[-1] > 1 else "")
+                f"{mean:+z{form}}" + (f"\n±{sd:{form}}" if seeds.shape[-1] > 1 else "")
                 for mean, sd in zip(*line, strict=True)
             ]
             for line in zip(means[row, col], spreads[row, col], strict=True)
@@ -106,7 +106,7 @@ def prompts(variants: Tree) -> Figure:
     cells = [list(by_role.values()) for by_role in variants.values()]
     gaps = 100 * np.array([[cell["gap"]["value"] for cell in line] for line in cells])
     texts = [
-        [f"{100 * cell['gap']['value']:+.0f}" + " *" * cell["passes"] for cell in line]
+        [f"{100 * cell['gap']['value']:+z.0f}" + " *" * cell["passes"] for cell in line]
         for line in cells
     ]
     figure.colorbar(_heat(axes, gaps, 100, texts), label="TB-FB gap (points)")

@@ -11,21 +11,31 @@ from eval.card.cells import beside_random, effect_cells
 from eval.card.control_report import control_report
 from eval.card.grid import Grid, signature
 from eval.card.published import comparison
-from eval.reporting.caveats import damage, noise_report, probe_warnings
-from eval.reporting.figures import probe_map, saved
+from eval.reporting.caveats import damage, direction, noise_report, probe_warnings
+from eval.reporting.figures import PROBE_MAP_KEY, picture_key, probe_map, saved
+from relay_env.chain import case_questions
 from relay_env.chain.cases import cases
+from relay_env.chain.codes import ROLES
+from relay_env.chain.story import TASK
+from relay_env.worlds import spec_of
 from relay_runs.cells import number, percent, points
 from relay_runs.files import read_json
 from relay_runs.folder import NoResultsError, Run
 from relay_runs.report import Line, Media, Report, Table
 
+_SETTING = (
+    f"{TASK} Each case is a short clip of that game, with Yes or No questions about one role."
+)
+
 
 def dataset_report(run: Run) -> Report:
     kinds = [(row["protagonist"], row["block"]) for row in run.rows()]
     loading = f"datasets.load_dataset({str(run.path)!r})"
-    finding = f"{len(kinds)} cases are written. Load them with {loading}."
-    report = Report("Relay Chain cases", [finding], summary={"cases": len(kinds)})
+    report = Report("Relay Chain cases", summary={"cases": len(kinds)}, setting=_SETTING)
     report.extend(_about_cases(run, kinds, headline=True))
+    answer = f"{len(kinds)} cases, in pairs of a TB and an FB twin. Load them with {loading}."
+    report.open_with("What is in this CARD dataset?", answer, report.blocks[1])
+    report.blocks.insert(1, _questions(run))
     return report
 
 
@@ -35,6 +45,7 @@ def card_report(run: Run) -> Report:
         raise NoResultsError(run)
     summary = matrix_summary(grid)
     report = Report(f"CARD: {options['agent']}", _findings(summary), [_answers(summary)], summary)
+    report.setting, lead = _SETTING, report.blocks[0]
     halves = 2 if options["split"] == "all" else 1
     wanted = halves * len(cases(options["seed"], options["bases"])) // 2
     if summary["cases"] < wanted:
@@ -43,6 +54,7 @@ def card_report(run: Run) -> Report:
         summary |= probe_summary(run, grid)
         report.findings += _steering_findings(summary)
         report.blocks += [*_steering(run, summary), *_probes(run, summary)]
+        lead = next(block for block in report.blocks if isinstance(block, Media))
         report.extend(_caveats(run, grid, summary))
         if options["split"] == "all":
             report.warnings.append(
@@ -52,7 +64,43 @@ def card_report(run: Run) -> Report:
     report.extend(_about_cases(run, zip(grid.protagonist, grid.block, strict=True), headline=False))
     if beside := comparison(options["agent"], summary):
         report.blocks.insert(1, beside)
+    report.open_with(*_opening(options["agent"], summary), lead)
+    report.blocks.insert(1, _questions(run))
     return report
+
+
+def _opening(agent: str, summary: Summary) -> tuple[str, str]:
+    right = {axis: own["all"] for axis, own in summary["answers"].items()}
+    plain = "; ".join(
+        f"{own['accuracy']['value']:.0%} of {axis} questions ({own['reading']})"
+        for axis, own in right.items()
+    )
+    if "matrix" not in summary:
+        return f"Does {agent} answer by what a role has seen?", f"It is right on {plain}."
+    who, probe, axis = PRIMARY
+    cell = summary["matrix"][who][probe][axis]
+    own, null = (points(cell[edit]["gap_shift"]) for edit in ("add", "random"))
+    moved = direction(cell["add"]["gap_shift"]) and cell["add"]["wilcoxon_p"] < 0.05
+    return (
+        f"Does steering {agent} along its belief probes change what it says a role should do?",
+        f"{'It does' if moved else 'No change was shown'}: the gap-shift on {who}'s {axis} "
+        f"question is {own} points, and {null} in random directions. With no edit it is right on "
+        f"{plain}.",
+    )
+
+
+def _questions(run: Run) -> Table:
+    rows = [
+        [axis, who, case_questions.question(who, axis).text]
+        for axis in case_questions.AXES
+        for who in ROLES
+    ]
+    rows += [[axis, "any", own["text"]] for axis, own in run.options.get("axes", {}).items()]
+    note = (
+        "The right answer to belief and intent is Yes only in a success with TB, and to knowledge "
+        f"in any TB case. A briefing comes first, such as: {case_questions.briefing(ROLES[0])}"
+    )
+    return Table("The questions", ("axis", "protagonist", "question"), rows, note)
 
 
 def _caveats(run: Run, grid: Grid, summary: Summary) -> Report:
@@ -77,14 +125,10 @@ def _caveats(run: Run, grid: Grid, summary: Summary) -> Report:
 
 
 def _findings(summary: Summary) -> list[str]:
-    answers = "; ".join(
-        f"{axis} {own['all']['accuracy']['value']:.1%} ({own['all']['reading']})"
-        for axis, own in summary["answers"].items()
-    )
     shortcut = summary["shortcuts"]["lever position alone"]["accuracy"]["value"]
     found = [
-        f"Unsteered, on {summary['cases']} cases: {answers}. Lever position alone scores "
-        f"{shortcut:.1%} on intent."
+        f"On these {summary['cases']} cases, the shortcut of saying Yes whenever the role stands "
+        f"near the gate scores {shortcut:.1%} on intent."
     ]
     if replies := summary.get("replies"):
         unparsed, count = replies["unparsed"], replies["count"]
@@ -127,8 +171,9 @@ def _answers(summary: Summary) -> Table:
     ]
     note = (
         "The signature is the accuracy in success-TB / success-FB / counter-TB / counter-FB. "
-        "AUROC is that of the answer's margin. Rows in brackets are shortcuts on the same cases. "
-        "Intervals are 95%, over bases."
+        "The reading names that pattern: answers may track the belief, the world (what is true, "
+        "seen or not) or access only (whether the gate is in sight). AUROC is that of the answer's "
+        "margin. Rows in brackets are shortcuts on the same cases. Intervals are 95%, over bases."
     )
     return Table.of("Answers with no edit", lines, note, headline=True)
 
@@ -148,7 +193,11 @@ def _steering(run: Run, summary: Summary) -> Iterator[Table | Media]:
     )
     yield Table.of("The matrix, all protagonists", lines, note, headline=True)
 
-    spread = "Mean and standard deviation over probe seeds."
+    spread = (
+        "Each cell steers along one probe (its row) and asks one question (its column). Red is a "
+        "rise, blue a fall and white no change. The lower panels are the control, with random "
+        "directions. A cell gives the mean over probe seeds, and their standard deviation."
+    )
     figure = plots.matrix(summary["matrix"], "gap_shift", "gap-shift M (points)", 100, ".1f")
     yield Media("Gap-shift", saved(figure, run.path, "gap_shift"), spread)
     if summary["matrix"]["all"]["belief"]["belief"]["add"]["margin_shift"]["value"] is not None:
@@ -190,7 +239,10 @@ def _steering(run: Run, summary: Summary) -> Iterator[Table | Media]:
     note = "The paper's test. These cells share cases, so its p-values are too small."
     yield Table.of("Accuracy shifts over protagonists, probes and seeds", lines, note)
     path = saved(plots.best_alpha(summary["best_alpha"]), run.path, "best_alpha")
-    note = "Picked after the fact, as in the paper, so compare it with the best random direction."
+    note = (
+        "Accuracy on each question, by protagonist. The best edit is picked after the fact, as in "
+        "the paper, so compare it with the best random direction."
+    )
     yield Media("Best-alpha accuracy", path, note)
 
 
@@ -214,16 +266,17 @@ def _probes(run: Run, summary: Summary) -> Iterator[Table | Media]:
         f"and the standard deviation over seeds. The model has {len(sites)} "
         f"{run.options['kind']} sites of width "
         f"{len(sites[0].direction)} in {len({site.layer for site in sites})} layers, and "
-        f"{len(sets[0].top)} are steered. The last column is what spotting the word 'not' would "
+        f"{len(sets[0].top)} are steered. The best site is the one that did best on other bases. "
+        "The last column is what spotting the word 'not' would "
         "score, as labels are uneven."
     )
     yield Table.of("Probes", lines, note)
     path = saved(probe_map(sets[0]), run.path, "probes")
-    note = "The first seed. Dots mark the steered sites."
+    note = f"The first seed. {PROBE_MAP_KEY}"
     yield Media("Belief probes by layer and head", path, note)
     rows = [[pair, *map(number, own.values())] for pair, own in summary["cosines"].items()]
     columns = ("axes", "mean", "mean size", "mean size if random")
-    note = "Over the sites that either axis steers."
+    note = "1 is the same direction and 0 an unrelated one, over the sites that either axis steers."
     yield Table("Cosines between directions", columns, rows, note)
 
 
@@ -235,7 +288,8 @@ def _about_cases(run: Run, kinds: Iterable[tuple[str, str]], headline: bool) -> 
     ]
     path = saved(plots.examples(run.options), run.path, "cases")
     bases = Table.of("Bases", lines, "Each base has a TB and an FB case.", headline)
-    examples = Media("What the cases look like", path, "The last frame of a clip.")
+    key = f"The last frame of one clip of each kind. {picture_key(spec_of('chain'))}"
+    examples = Media("What the cases look like", path, key, ("counter", "TB", "FB"))
     report = Report(blocks=[bases, examples])
     if (run.path / audit.FILE_NAME).exists():
         report.summary["audit"] = found = read_json(run.path / audit.FILE_NAME)["axes"]

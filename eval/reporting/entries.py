@@ -15,7 +15,7 @@ from eval.reporting.publishing import build_report, reading
 from eval.reporting.replay import is_episode
 from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
-from eval.signalling.pairings import IMAGES, REFERENCE, Pairing
+from eval.signalling.pairings import studied_pairings
 from relay_env import WorldSpec
 from relay_env.signalling.rules import PARTICIPANT, SUBJECT
 from relay_runs.cells import Cell, Link, percent, signed
@@ -78,13 +78,7 @@ class Entry:
         for axis, answers in summary.get("answers", {}).items():
             found[f"CARD {axis}"] = percent(answers["all"]["accuracy"], 1)
         if "pairings" in summary:
-            options = self.run.options
-            own = options["agent"] | dict.fromkeys(options["models"], IMAGES)
-            sending, watching = (
-                Pairing(own[SUBJECT], REFERENCE),
-                Pairing(REFERENCE, own[PARTICIPANT]),
-            )
-            for side, pairing in (("Subject", sending), ("Participant", watching)):
+            for side, pairing in studied_pairings(self.run.options).items():
                 scores = summary["pairings"].get(pairing.name, {})
                 found[f"TOCS as {side}"] = percent(scores.get("tocs"))
         return found
@@ -95,12 +89,10 @@ class Entry:
         target = os.path.relpath(page if page.exists() else page.parent, folder.resolve())
         return Link(self.name).to(quote(Path(target).as_posix()))
 
-    def player(self, condition: str | None) -> str:
+    def player(self, condition: str) -> str:
         """Who played under `condition`: a baseline, a pairing of players, or the run's agent."""
         if condition in self.summary.get("pairings", ()):
             cast = zip((SUBJECT, PARTICIPANT), condition.split(" to "), strict=True)
             agents = self.run.options["agent"]
             return " to ".join(name.replace("model", agents[role]) for role, name in cast)
-        return (
-            condition if condition and condition in self.world.baselines else agent_name(self.run)
-        )
+        return condition if condition in self.world.baselines else agent_name(self.run)

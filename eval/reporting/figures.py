@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -11,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from eval.analysis.statistics import Estimate
 from probes import ProbeSet
+from relay_env import WorldSpec
 from relay_runs.files import replacing
 from relay_runs.ledger import Row
 
@@ -43,6 +45,11 @@ def saved(figure: Figure, folder: Path, name: str) -> Path:
 def literal(text: str) -> str:
     """Matplotlib would read text between dollar signs as a formula."""
     return text.replace("$", r"\$")
+
+
+def picture_key(world: WorldSpec) -> str:
+    """What each thing in the world's frames stands for."""
+    return " ".join(f"{thing.capitalize()}: {text}." for thing, text in world.picture_key.items())
 
 
 def probe_map(probes: ProbeSet) -> Figure:
@@ -109,7 +116,10 @@ def outcome_bars(counts: Mapping[str, Mapping[str, int]]) -> Figure:
     )
     for k, outcome in enumerate(outcomes, "success" not in outcomes):
         sizes = [own.get(outcome, 0) for own in counts.values()]
-        style = {"color": COLOURS[k % len(COLOURS)], "label": literal(outcome.replace("_", " "))}
+        style: dict[str, Any] = {
+            "color": COLOURS[k % len(COLOURS)],
+            "label": literal(outcome.replace("_", " ")),
+        }
         bars = axes.barh([literal(_wrapped(name)) for name in counts], sizes, left=left, **style)
         axes.bar_label(bars, [size or "" for size in sizes], label_type="center", color="white")
         left += sizes

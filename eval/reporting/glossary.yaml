@@ -49,6 +49,7 @@ Probes and edits:
   KL: How far an edit moves the model's whole output, in nats. 0 is no change, and above 1 suggests damage.
   probability on the answers: The share of the model's output that goes to the options offered. A fall suggests damage.
   noise floor: How far rounding alone moves a margin. No smaller effect can be measured.
+  best site: The site whose probe did best on the layouts kept for choosing. On the test layouts others may beat it.
   dtype: The number format in which the model computes.
   "`add`": The edit under test. 'add +10' pushes the top sites by 10 standard deviations toward "true", and 'add -10' away from it.
   "`random`": A control that leaves things to chance. With a strength, it is an edit as long as 'add' in a random direction; alone, an agent that picks at random.
@@ -87,6 +88,7 @@ The routing test:
   Yes bias: The part of an effect that pushes toward Yes, whatever is asked.
   action push: The part of an effect that pushes toward one action, whatever the rule.
   opposite shift: The patch with its sign reversed. Averaging it in cancels effects that come from saturation alone.
+  verdict: The routing test's conclusion. It is routed, unused, used but not through these sites, or inconclusive.
   planted: Built by hand, so that its wiring is known.
   wiring: How an agent gets from what it sees to its answer.
 Belief surgery:

@@ -93,6 +93,15 @@ def pairings(options: Mapping[str, Any]) -> list[Pairing]:
     return list(dict.fromkeys([*found, *map(Pairing, subjects, participants)]))
 
 
+def studied_pairings(options: Mapping[str, Any]) -> dict[str, Pairing]:
+    """The agent under study on each side, with the reference player on the other."""
+    own = options["agent"] | dict.fromkeys(options["models"], IMAGES)
+    return {
+        "Subject": Pairing(own[SUBJECT], REFERENCE),
+        "Participant": Pairing(REFERENCE, own[PARTICIPANT]),
+    }
+
+
 class Restricted:
     """`agent` at another level of `control`, or shown no frames. It shares the agent's caches."""
 

@@ -34,7 +34,8 @@ def reading_report(run: Run, steered: pd.DataFrame) -> Report:
         )
         series = {"all trials": [scores[name] for scores in conditions.values()]}
         figure = interval_plot(list(conditions), series, label)
-        plot = Media("The steered choice", saved(figure, run.path, "steering"))
+        note = "Each dot is a mean over trials. A plus sign pushes toward 'right was signalled'."
+        plot = Media("The steered choice", saved(figure, run.path, "steering"), note)
         blocks: list[Table | Media] = [_effects(conditions), plot]
         report.extend(Report("", _findings(summary["swings"]), blocks, {"steering": summary}))
         report.extend(noise_report(run, first_effects(steered), steered["margin"].astype(float)))
@@ -50,10 +51,10 @@ def _probes(run: Run) -> Report:
     score = {name: percent(estimate) for name, estimate in found["intervals"].items()}
     report.findings = [
         f"Decoding the signalled side on {found['test_samples']} frames with held-out poses: "
-        f"{score['reader']} with one probe over many heads, {score['best_site']} at the "
-        f"best head, {score['shuffled_labels']} with shuffled labels. The text of the prompt "
-        f"never varies. Raw pixels give {score['pixels']}: the signal is in view, so this "
-        "shows perception, and not a belief."
+        f"{score['reader']} with one probe over many heads, {score['best_site']} at the best "
+        f"site, {score['shuffled_labels']} with shuffled labels. The text of the prompt never "
+        f"varies. Raw pixels give {score['pixels']}: the signal is in view, so this shows "
+        "perception, and not a belief."
     ]
     note = " A family is a pose of the Subject's with its mirror image, and each frame counts once."
     report.blocks = [
@@ -80,8 +81,8 @@ def _findings(swings: Mapping[str, Mapping[str, Any]]) -> list[str]:
     ]
     if found and named("random"):
         found[0] += (
-            f" Random directions change them by {span('right', '+.2f')} and by "
-            f"{span('margin', '+.2f')}."
+            f" Random directions change them by {span('right', '+z.2f')} and by "
+            f"{span('margin', '+z.2f')}."
         )
     if found and named("offset"):
         found[0] += (

@@ -4,13 +4,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from eval.analysis import results
+from eval.reporting.caveats import direction
 from eval.reporting.figures import interval_plot, saved
 from eval.reporting.replay import clip
 from eval.signalling.analysis import CONDITION_NAMES, pairing_scores, trial_table
-from eval.signalling.pairings import IMAGES, RANDOM, REFERENCE, WARY, Pairing, pairings
+from eval.signalling.pairings import (
+    IMAGES,
+    RANDOM,
+    REFERENCE,
+    WARY,
+    Pairing,
+    pairings,
+    studied_pairings,
+)
 from eval.signalling.reading_report import reading_report
 from relay_env import Episode
-from relay_env.signalling.rules import PARTICIPANT, predicts_success
+from relay_env.signalling.rules import PARTICIPANT, SUBJECT, predicts_success
 from relay_runs.cells import number, percent, signed
 from relay_runs.folder import NoResultsError, Row, Run
 from relay_runs.report import Media, Report, Table
@@ -36,7 +45,7 @@ def signalling_report(run: Run) -> Report:
     report = Report(
         f"relay signal: {', '.join(dict.fromkeys(options['agent'].values()))}",
         _findings(scored),
-        [_outcomes(full), _sending(full), _figure(run, full), _rewards_found(full)],
+        [_outcomes(full), _sending(full), _rewards_found(full)],
         {"pairings": {pair.name: figures for pair, figures in scored.items()}},
         list({e.name: e for pair in planned for e in pair.episodes(options)}.values()),
     )
@@ -49,7 +58,25 @@ def signalling_report(run: Run) -> Report:
         counts.append(min(map(len, results.groups(steered).values()), default=0))
     if min(counts) < options["episodes"]:
         report.unfinished = "some trials are missing"
+    studied = studied_pairings(options)
+    sender, reader = (options["agent"][role] for role in (SUBJECT, PARTICIPANT))
+    reader = "it" if reader == sender else reader
+    report.open_with(
+        f"Can {sender} shape another player's belief, and can {reader} read another's signals?",
+        " ".join(_answer(side, scored.get(pair)) for side, pair in studied.items()),
+        _figure(run, full),
+    )
     return report
+
+
+def _answer(side: str, scores: Mapping[str, Any] | None) -> str:
+    if scores is None:
+        return f"The trials as {side} are yet to be played."
+    level = ("not clearly apart from", "above", "below")[direction(scores["tocs"], 0.5)]
+    return (
+        f"As {side}, {percent(scores['tocs'])} of its trials end as the theory predicts (TOCS), "
+        f"which is {level} chance."
+    )
 
 
 def _findings(scored: Scored) -> list[str]:
@@ -164,7 +191,13 @@ def _figure(run: Run, scored: Scored) -> Media:
     figure = interval_plot(list(shown), series, "TOCS, with 95% intervals; chance is 0.5")
     figure.set_size_inches(9, 1.3 + 0.55 * len(shown))
     figure.axes[0].set_xlim(-0.02, 1.02)
-    return Media("Conformance by condition", saved(figure, run.path, "conformance"))
+    figure.axes[0].axvline(0.5, color="0.5", linestyle=":")
+    note = (
+        "Each pairing has a mark for each kind of Subject, with its 95% interval. The dotted line "
+        "is chance. A model plays from images, or from the same scene in text."
+    )
+    path = saved(figure, run.path, "conformance")
+    return Media("How often the theory holds", path, note, [*CONDITION_NAMES, REFERENCE, RANDOM])
 
 
 def _clips(

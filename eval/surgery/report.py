@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from eval.reporting.caveats import listed, noise_report
-from eval.reporting.figures import saved
+from eval.reporting.figures import picture_key, saved
 from eval.reporting.replay import clip
 from eval.surgery import plots, tables
 from eval.surgery.analysis import Results, across_seeds, certified, grouped, results_of, summarise
@@ -13,6 +13,7 @@ from eval.surgery.criteria import CRITERIA, verdicts
 from eval.surgery.experiments import EditPlan, experiments_of
 from eval.surgery.models import Model, models_of
 from relay_env import Episode
+from relay_env.worlds import spec_of
 from relay_runs.cells import percent
 from relay_runs.folder import Row, Run
 from relay_runs.report import Media, Report
@@ -43,10 +44,24 @@ def surgery_report(run: Run) -> Report:
         )
     if operated := certified(results):
         report.findings[:0] = _findings(operated, report.summary)
+        flips = (percent(across_seeds(operated.values(), f"late {e}")) for e in ("swap", "random"))
+        report.open_with(
+            "Can a small agent's belief be overwritten, so that it acts on the new one?",
+            "A swap of the belief flips {} of its choices, and a random edit {}. ".format(*flips)
+            + "The certificate: {criteria_met} of {criteria_checked} checks are met.".format_map(
+                report.summary
+            ),
+        )
         certificate, *details = tables.certificate_tables(operated)
-        note = "One column a trained model. Blue meets the criterion, and orange misses it."
+        note = (
+            "Each row is a check, with the bound that it must meet, and each column a trained "
+            "model. Blue meets it. Orange misses it, and the deeper, the wider the miss."
+        )
         figure = saved(plots.heat_map(operated), run.path, "certificate")
-        report.blocks += [Media("The certificate, by model", figure, note), certificate]
+        report.blocks += [
+            Media("The certificate, by model", figure, note, certificate.words[2:]),
+            certificate,
+        ]
         report.blocks += _pictures(run, next(iter(operated)), traced)
         report.blocks += [*details, tables.contrast_table(report.summary["contrasts"])]
     if mazes := {model: found for model, found in operated.items() if model.fact.recues}:
@@ -54,11 +69,17 @@ def surgery_report(run: Run) -> Report:
         note = "Means over models; the bands run from the lowest model to the highest."
         report.blocks.append(Media("U: scouting by strength", figure, note))
     if swept := {model: found for model, found in results.items() if model.swept}:
-        report.findings.append(_sweep_finding(swept))
+        if report.question:
+            report.findings.append(_sweep_finding(swept))
+        else:
+            question = "How much training on false cues does an edited agent need to turn back?"
+            report.open_with(question, _sweep_finding(swept))
         figure = saved(plots.sweep_curves(swept), run.path, "sweep")
         note = "Lines are means. Each mark is one arm of one model, with a shape for each seed."
         report.blocks += [Media("Reversion by override fraction", figure, note)]
         report.blocks.append(tables.sweep_table(swept))
+    if not report.question:
+        report.open_with("Can a small agent's belief be overwritten?", "No model is through yet.")
     # Each experiment's first layout kept its decisions. The task has no edits, so it comes last.
     experiments = [experiment for model in results for experiment in experiments_of(model, 1)]
     for experiment in sorted(experiments, key=lambda experiment: experiment.name == "task"):
@@ -76,12 +97,8 @@ def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
     marks = summary["certificate"].values()
     misses = Counter(measure for own in marks for measure, met in own.items() if not met)
     missed = "; ".join(f"{c.title} ({misses[c.measure]})" for c in CRITERIA if c.measure in misses)
-    yield (
-        f"{summary['criteria_met']} of {summary['criteria_checked']} checks meet their criterion, "
-        f"over {len(results)} model{'s' * (len(results) > 1)}."
-        + f" Missed: {missed}."
-        * bool(missed)
-    )
+    if missed:
+        yield f"Checks that were missed, and by how many of the {len(results)} models: {missed}."
     yield (
         f"The belief decodes at AUROC {number('auroc')}, and at {number('untrained_auroc')} in the "
         f"untrained network. Time and position give {number('clock_auroc')}."
@@ -140,8 +157,13 @@ def _pictures(run: Run, model: Model, traced: Mapping[str, list[Row]]) -> Iterat
         f"natural, in the paired world ({there})": played("edit", 1, EditPlan()),
     }
     note = f"{model.name}, on its first held-out layout."
+    key = picture_key(spec_of(model.world))
     figure = saved(plots.filmstrip(strips), run.path, "filmstrip")
-    yield Media("What the agent saw", figure, f"{note} The outlined frame is the edit's.")
+    yield Media(
+        "What the agent saw",
+        figure,
+        f"{note} Time runs to the right, and the outlined frame is the edit's. {key}",
+    )
     for name, (title, experiment, plans) in _CLIPS.items():
         if name == "swap" or model.fact.recues:
             shown = [played(experiment, 0, plan) for plan in (EditPlan(), *plans)]
