@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup, escape
 
+_INTERVAL = "[low, high]"
+
 
 def _pattern(term: str) -> str:
     if term.startswith("`"):  # a name, such as `add`, that is also an everyday word
         return rf"(?:^|(?<=')){re.escape(term.strip('`'))}(?=$|'| [-+#\d])"
-    if term == "[low, high]":
+    if term == _INTERVAL:
         return r"\[[-+\d.]+, [-+\d.]+\]"
     if len(term) == 1:
         return rf"{re.escape(term)}(?!-)"
@@ -33,15 +35,16 @@ class Terms:
         """As HTML, in which the first use of each term shows its definition when pointed at."""
         html, end, seen = Markup(), 0, set()
         for match in self._finder.finditer(text):
-            if (entry := self._entry(match)) not in seen:
+            if (entry := self._entry(match)) not in seen and entry[0] != _INTERVAL:
                 tag = Markup('<abbr title="{}">{}</abbr>').format(entry[1], match[0])
                 html, end = html + escape(text[end : match.start()]) + tag, match.end()
                 seen.add(entry)
         return html + escape(text[end:])
 
     def new(self, texts: Iterable[str]) -> list[tuple[str, str]]:
-        """The terms in `texts` that are not yet explained, with their definitions."""
+        """The terms in `texts` that are not yet explained, and then those in their definitions."""
         matches = (match for text in texts for match in self._finder.finditer(text))
         entries = [e for e in dict.fromkeys(map(self._entry, matches)) if e not in self._explained]
         self._explained.update(entries)
-        return [(term.strip("`"), definition) for term, definition in entries]
+        further = self.new(definition for _, definition in entries) if entries else []
+        return [(term.strip("`"), definition) for term, definition in entries] + further

@@ -72,7 +72,7 @@ def card_report(run: Run) -> Report:
 def _opening(agent: str, summary: Summary) -> tuple[str, str]:
     right = {axis: own["all"] for axis, own in summary["answers"].items()}
     plain = "; ".join(
-        f"{own['accuracy']['value']:.0%} of {axis} questions ({own['reading']})"
+        f"{own['accuracy']['value']:.0%} of {axis} questions (pattern: {own['reading']})"
         for axis, own in right.items()
     )
     if "matrix" not in summary:
@@ -97,8 +97,9 @@ def _questions(run: Run) -> Table:
     ]
     rows += [[axis, "any", own["text"]] for axis, own in run.options.get("axes", {}).items()]
     note = (
-        "The right answer to belief and intent is Yes only in a success with TB, and to knowledge "
-        f"in any TB case. A briefing comes first, such as: {case_questions.briefing(ROLES[0])}"
+        "Belief and intent call for Yes only if the event has happened and the role could see it. "
+        "Knowledge calls for Yes in every TB case. A briefing comes first, such as: "
+        f'"{case_questions.briefing(ROLES[0])}"'
     )
     return Table("The questions", ("axis", "protagonist", "question"), rows, note)
 

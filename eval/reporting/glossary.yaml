@@ -52,13 +52,12 @@ Probes and edits:
   best site: The site whose probe did best on the layouts kept for choosing. On the test layouts others may beat it.
   dtype: The number format in which the model computes.
   "`add`": The edit under test. 'add +10' pushes the top sites by 10 standard deviations toward "true", and 'add -10' away from it.
-  "`random`": A control that leaves things to chance. With a strength, it is an edit as long as 'add' in a random direction; alone, an agent that picks at random.
+  "`random`": A control. With a number, an edit of that strength in a direction drawn by chance; alone, an agent that picks by chance.
   "`other sites`": A control that edits as many sites from outside the top ones.
   "`offset`": A control that leaves the activations alone, and adds to the answer's logit what 'add' adds on average. It carries no belief.
   "`remove`": An edit that takes the probe's direction out of the activations.
 Statistics:
-  "[low, high]": A 95% interval. The true value lies between these two figures, with 95% confidence.
-  interval: The range in which the true value lies, with 95% confidence.
+  "[low, high]": The true value lies between these two figures, with 95% confidence.
   balanced accuracy: The share of right answers, with each class weighing equally. With two classes, 50% is chance.
   AUROC: How well a score tells two classes apart. 0.5 is chance, and 1 is perfect.
   Wilcoxon: A test of paired differences. A p under 0.05 means that chance alone would seldom give them.

@@ -71,12 +71,9 @@ def signalling_report(run: Run) -> Report:
 
 def _answer(side: str, scores: Mapping[str, Any] | None) -> str:
     if scores is None:
-        return f"The trials as {side} are yet to be played."
-    level = ("not clearly apart from", "above", "below")[direction(scores["tocs"], 0.5)]
-    return (
-        f"As {side}, {percent(scores['tocs'])} of its trials end as the theory predicts (TOCS), "
-        f"which is {level} chance."
-    )
+        return f"Its trials as {side} are yet to be played."
+    level = ("is not shown to beat", "beats", "is worse than")[direction(scores["tocs"], 0.5)]
+    return f"As {side} it {level} chance, with a TOCS of {percent(scores['tocs'])}."
 
 
 def _findings(scored: Scored) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from eval.reporting.caveats import listed, noise_report
@@ -14,10 +15,11 @@ from eval.surgery.experiments import EditPlan, experiments_of
 from eval.surgery.models import Model, models_of
 from relay_env import Episode
 from relay_env.worlds import spec_of
-from relay_runs.cells import percent
+from relay_runs.cells import Number, percent
 from relay_runs.folder import Row, Run
 from relay_runs.report import Media, Report
 
+_QUESTION = "Can a small agent's belief be overwritten, so that it acts on the new one?"
 _CLIPS = {
     "swap": (
         "The natural and the edited agent",
@@ -44,18 +46,11 @@ def surgery_report(run: Run) -> Report:
         )
     if operated := certified(results):
         report.findings[:0] = _findings(operated, report.summary)
-        flips = (percent(across_seeds(operated.values(), f"late {e}")) for e in ("swap", "random"))
-        report.open_with(
-            "Can a small agent's belief be overwritten, so that it acts on the new one?",
-            "A swap of the belief flips {} of its choices, and a random edit {}. ".format(*flips)
-            + "The certificate: {criteria_met} of {criteria_checked} checks are met.".format_map(
-                report.summary
-            ),
-        )
+        report.open_with(_QUESTION, _answer(operated, report.summary))
         certificate, *details = tables.certificate_tables(operated)
         note = (
             "Each row is a check, with the bound that it must meet, and each column a trained "
-            "model. Blue meets it. Orange misses it, and the deeper, the wider the miss."
+            "model. Blue meets it. Orange misses it: the deeper, the wider the miss."
         )
         figure = saved(plots.heat_map(operated), run.path, "certificate")
         report.blocks += [
@@ -79,7 +74,7 @@ def surgery_report(run: Run) -> Report:
         report.blocks += [Media("Reversion by override fraction", figure, note)]
         report.blocks.append(tables.sweep_table(swept))
     if not report.question:
-        report.open_with("Can a small agent's belief be overwritten?", "No model is through yet.")
+        report.open_with(_QUESTION, "No model is through yet.")
     # Each experiment's first layout kept its decisions. The task has no edits, so it comes last.
     experiments = [experiment for model in results for experiment in experiments_of(model, 1)]
     for experiment in sorted(experiments, key=lambda experiment: experiment.name == "task"):
@@ -87,9 +82,23 @@ def surgery_report(run: Run) -> Report:
     return report
 
 
+def _share(results: Results, name: str) -> Number:
+    estimate = across_seeds(results.values(), name)
+    return percent(estimate if estimate["n"] > 1 else estimate["value"])
+
+
+def _answer(results: Results, summary: Mapping[str, Any]) -> str:
+    met, checked = summary["criteria_met"], summary["criteria_checked"]
+    models = f"{len(results)} models" if len(results) > 1 else "one model, so with no intervals"
+    return (
+        f"A swap of the belief flips {_share(results, 'late swap')} of choices, and a random edit "
+        f"{_share(results, 'late random')} (from {models}). The certificate is "
+        f"{'earned' if met == checked else 'not fully earned'}: {met} of {checked} checks are met."
+    )
+
+
 def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
-    def share(name: str) -> str:
-        return str(percent(across_seeds(results.values(), name)))
+    share = partial(_share, results)
 
     def number(name: str) -> str:
         return f"{across_seeds(results.values(), name)['value']:.2f}"
@@ -98,7 +107,7 @@ def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
     misses = Counter(measure for own in marks for measure, met in own.items() if not met)
     missed = "; ".join(f"{c.title} ({misses[c.measure]})" for c in CRITERIA if c.measure in misses)
     if missed:
-        yield f"Checks that were missed, and by how many of the {len(results)} models: {missed}."
+        yield f"Checks that were missed, each with the number of models that missed it: {missed}."
     yield (
         f"The belief decodes at AUROC {number('auroc')}, and at {number('untrained_auroc')} in the "
         f"untrained network. Time and position give {number('clock_auroc')}."

@@ -111,12 +111,16 @@ def test_the_answer_claims_no_more_than_the_episodes_show(count, push, steps, be
 
 
 def test_terms_are_explained_once_and_everyday_words_are_left_alone():
-    terms = Terms(glossary(spec_of("chain")))
+    names = ("family", "`add`", "TB-FB gap", "TB", "FB", "[low, high]", "T", "head", "`none`")
+    assert set(names) <= glossary(spec_of("chain")).keys() and "TB" not in glossary(
+        spec_of("tmaze")
+    )
+    terms = Terms(dict.fromkeys(names, "Plain.") | {"M": "Of a head."})
 
     def new(text):
         return [term for term, _ in terms.new([text])]
 
-    assert new("None add to the T-maze's header, or to a Subject") == []
+    assert new("None add to the T-maze's header") == []
     assert new("Families under 'add +10': the TB-FB gap in FB") == [
         "family",
         "add",
@@ -124,5 +128,6 @@ def test_terms_are_explained_once_and_everyday_words_are_left_alone():
         "FB",
     ]
     assert new("FB and TB, 0.5 [-0.1, +1]") == ["TB", "[low, high]"]
+    assert new("M") == ["M", "head"]
     marked = Terms({"x<": '"><b>'}).marked("<i> x< &")
     assert marked == '&lt;i&gt; <abbr title="&#34;&gt;&lt;b&gt;">x&lt;</abbr> &amp;'
