@@ -10,6 +10,7 @@ import gymnasium
 import pytest
 from matplotlib.figure import Figure
 from pettingzoo.classic import tictactoe_v3
+from PIL import Image
 
 import agents
 import relay_env
@@ -30,7 +31,9 @@ DOORS, MINIGRID = (f"{EXAMPLES / name}.py:SPEC" for name in ("doors", "minigrid_
 def _here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
+    monkeypatch.setattr(
+        Figure, "savefig", lambda self, path, **_: Image.new("L", (1, 1)).save(path, "png")
+    )
     yield
     sys.modules.pop("mine", None)
     worlds.spec_of.cache_clear()
