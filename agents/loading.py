@@ -1,6 +1,7 @@
 """From a name to an agent. Each kind registers a loader, and is imported only when used."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from agents.scripted import SCRIPTED, scripted, world_players
 from agents.vlm.options import VLMOptions
 from relay_env import InputError
 from relay_env.importing import names_code
+from relay_runs.artifacts import download, names_artifact
 from relay_runs.files import user_path
 from relay_runs.nesting import run_at
 
@@ -31,7 +33,7 @@ def load(name: str | Path, **options: Any) -> Agent:
 
     Args:
         name: A scripted agent such as `oracle`, a model's hub id or folder, a folder from
-            `relay train`, or `module:factory`. A Path always means a folder.
+            `relay train`, a wandb artifact, or `module:factory`. A Path always means a folder.
         **options: The fields of `agents.VLMOptions`. Other agents ignore them.
     """
     checked = VLMOptions(**options)
@@ -48,6 +50,11 @@ def load(name: str | Path, **options: Any) -> Agent:
 @loader
 def _scripted(name: str, _: VLMOptions) -> Agent | None:
     return scripted(name)
+
+
+@loader
+def _artifact(name: str, options: VLMOptions) -> Agent | None:
+    return load(download(name), **asdict(options)) if names_artifact(name) else None
 
 
 @loader

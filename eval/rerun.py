@@ -11,12 +11,9 @@ from eval.setup.options import RunOptions
 from eval.setup.parsing import converted, from_values, option_types
 from relay_env import InputError
 from relay_runs.files import user_path, write_json
-from relay_runs.folder import Run
+from relay_runs.folder import Run, contents
 from relay_runs.progress import say
 from relay_runs.provenance import provenance
-
-# Options that named a file, of which the folder keeps a copy.
-_COPIES = {"probes": ".", "file": "study.yaml"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Rerun:
     out: Path
     """The folder of the new run; the same command resumes it."""
     wandb: bool = False
-    """Also send the new run to wandb."""
+    """Show the new run in wandb as it is made."""
     device: str = "auto"
     """Where any model runs."""
 
@@ -49,14 +46,16 @@ def rerun(options: Rerun) -> Run:
     if hints.get("agent") is str and isinstance(stored["agent"], dict):
         [stored["agent"]] = stored["agent"].values()
     values = {key: converted(key, stored[key], hints[key]) for key in hints.keys() & stored}
-    values |= {key: first.path / copy for key, copy in _COPIES.items() if key in hints}
-    values |= {"out": out, "device": options.device}
+    # The folder keeps a copy of any file that an option named.
+    values |= {"probes": first.path} if stored.get("probes") else {}
+    values |= {"file": first.path / "study.yaml"} if "file" in hints else {}
+    values |= {"out": out, "device": options.device, "wandb": options.wandb}
 
     # Begun as a copy of the first run's config, the new folder accepts only the same run.
     now = provenance()
     if (earlier := first.config.get("code", {}).get("source")) != now["code"]["source"]:
         say(f"The code has changed since that run (then {earlier or 'unrecorded'}).")
-    seeded = not out.exists() or not any(out.iterdir())
+    seeded = not contents(out)
     if seeded:
         kept = {"working_folder"} if "code" in first.config else {"working_folder", "code"}
         own = {key: value for key, value in now.items() if key not in kept}
@@ -66,7 +65,7 @@ def rerun(options: Rerun) -> Run:
         with chdir(home if home.is_dir() else "."):  # where its relative paths lead
             run: Run = study(from_values(kind, values))
     except InputError as error:
-        if seeded and [path.name for path in out.glob("[!.]*")] in ([], ["config.json"]):
+        if seeded and contents(out) == ["config.json"]:
             (out / "config.json").unlink(missing_ok=True)
         raise InputError(f"cannot repeat `relay {name}`: {error}") from None
     return run

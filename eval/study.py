@@ -21,6 +21,7 @@ from eval.setup.noise import measure_noise, under
 from eval.setup.options import RunOptions, WorldOptions
 from interventions.bridging import calibration_requests
 from relay_env import Episode, InputError
+from relay_runs import tracking
 from relay_runs.cells import number
 from relay_runs.folder import Row, Run
 from relay_runs.progress import say
@@ -128,7 +129,7 @@ def open_study(
         options: Plain values of your own that decide the results. Others do not resume the folder.
         seed: Picks the episodes.
         out: The folder; by default one under runs/, named after all of the above.
-        wandb: Also send the finished run to wandb.
+        wandb: Show the run in wandb as it is made, in your own wandb run if one is open.
     """
     run_options = RunOptions(None if out is None else Path(out), seed, wandb)
     words = tuple(f"{key}={json.dumps(value)}" for key, value in (settings or {}).items())
@@ -139,9 +140,10 @@ def open_study(
     config["agent"] = {role: identity_of(agent)["name"] for role, agent in team.items()}
     if taken := set(options or ()) & {*config, *_RESERVED}:
         raise InputError(f"the option name {taken.pop()!r} is taken; choose another")
-    with open_folder("study", run_options, {**config, **(options or {})}, team) as run:
-        yield Study(run, team, run_options.batch_size)
-    publish(run, wandb)
+    with tracking.kept_open():
+        with open_folder("study", run_options, {**config, **(options or {})}, team) as run:
+            yield Study(run, team, run_options.batch_size)
+        publish(run, wandb)
     say(f"Report: {run.path / 'report.html'}")
 
 

@@ -10,7 +10,10 @@ from eval.setup.parsing import from_arguments
 from relay_cli import printing
 from relay_cli.launching import Launch, parse_with_launch
 from relay_env import InputError
+from relay_runs import tracking
 from relay_runs.folder import Run
+from relay_runs.nesting import group_of
+from relay_runs.progress import say
 from relay_runs.provenance import command_line
 from relay_runs.shards import as_shard
 
@@ -21,7 +24,8 @@ def execute(
     """A worker or a job gets its parent's `arguments`, and a `launch` in place of theirs."""
     running = command_line.set(["relay", *command.split(), *arguments])
     try:
-        return _execute(command, arguments, launch, together)
+        with tracking.kept_open():
+            return _execute(command, arguments, launch, together)
     except InputError as error:
         print(f"relay {command}: {error}", file=sys.stderr)
         return 2
@@ -52,6 +56,8 @@ def _execute(command: str, arguments: Sequence[str], launch: Launch | None, toge
     splits = COMMANDS[command].splits
     options, asked = parse_with_launch(kind, parse) if splits else (parse(kind), Launch())
     launch = launch or asked
+    if tracking.in_sweep() and not options.run.wandb:
+        say("Warning: without --wandb, the wandb sweep learns nothing of this run.")
     if launch.slurm.slurm:
         from relay_cli.slurm import submit
 
@@ -71,6 +77,8 @@ def _execute(command: str, arguments: Sequence[str], launch: Launch | None, toge
 
 
 def _publish(run: Run, wandb: bool) -> None:
-    from eval.reporting import publish
+    from eval.reporting.publishing import publish, send
 
-    printing.print_report(publish(run, wandb), run.path)
+    printing.print_report(report := publish(run), run.path)
+    if wandb:
+        send(run, report, group_of(run))

@@ -21,6 +21,8 @@ from relay_runs.shards import FOLDER, Shard, current_shard, gate, running
 FORMAT_VERSION = 1
 Row = dict[str, Any]
 
+WANDB = "wandb"
+"""The folder inside a run's that holds wandb's files. They are no results."""
 _LOCK = ".lock"
 _WARNINGS = "warnings.json"
 
@@ -118,21 +120,34 @@ def default_path(command: str, options: Mapping[str, Any]) -> Path:
 
 @contextmanager
 def open_run(
-    path: Path, command: str, options: Mapping[str, Any], agents: Mapping[str, Any]
+    path: Path,
+    command: str,
+    options: Mapping[str, Any],
+    agents: Mapping[str, Any],
+    artifacts: Mapping[str, str] | None = None,
 ) -> Iterator[Run]:
-    """Start a run, or resume one. `options` holds all that decides the results, and no more."""
+    """Start a run, or resume one.
+
+    Args:
+        path: Its folder.
+        command: The command that makes it.
+        options: All that decides the results, and no more.
+        agents: Each role's identity.
+        artifacts: The version that each name of a wandb artifact stands for.
+    """
     config = {
         "format_version": FORMAT_VERSION,
         "command": command,
         "options": json.loads(json.dumps(options)),
         "agents": json.loads(json.dumps(agents, default=str)),
+        **({"artifacts": dict(artifacts)} if artifacts else {}),
         **provenance(),
     }
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the run folder {path}: {error.strerror}") from None
-    if (contents := _contents(path)) and "config.json" not in contents:
+    if (names := contents(path)) and "config.json" not in names:
         raise InputError(f"{path} holds other files and is no run folder; choose another --out")
     with _shared(path, config, shard) if (shard := current_shard()) else _sole(path, config) as run:
         yield run
@@ -198,11 +213,12 @@ def _forget_if_empty(path: Path) -> None:
 
 
 def _is_empty(path: Path) -> bool:
-    return set(_contents(path)) - {_WARNINGS} == {"config.json"}
+    return set(contents(path)) - {_WARNINGS} == {"config.json"}
 
 
-def _contents(path: Path) -> list[str]:
-    return [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
+def contents(path: Path) -> list[str]:
+    """The names in a folder, without those of hidden files and of wandb's."""
+    return [entry.name for entry in path.glob("[!.]*") if entry.name != WANDB]
 
 
 def _require_same(run: Run, config: Mapping[str, Any]) -> None:

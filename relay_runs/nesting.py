@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from relay_env.errors import InputError
-from relay_runs.folder import Run
+from relay_runs.folder import WANDB, Run
 
-_SKIPPED = {"wandb", "activations"}
+_SKIPPED = {WANDB, "activations"}
 
 
 def run_at(path: Path) -> Run | None:
@@ -37,22 +37,27 @@ def _walk(folder: Path) -> Iterator[Path | Run]:
 def runs_at(path: Path) -> list[Run]:
     """The run at `path`, or else those directly in it."""
     inner = [] if (path / "config.json").exists() else sorted(path.glob("*/config.json"))
-    return [run for one in inner if (run := run_at(one.parent))] or [Run.read(path)]
+    return [run for file in inner if (run := run_at(file.parent))] or [Run.read(path)]
 
 
 def own_files(run: Run) -> list[Path]:
     """The run's files, without recorded activations and without the runs inside it."""
-    return [one for one in _walk(run.path) if isinstance(one, Path)]
+    return [entry for entry in _walk(run.path) if isinstance(entry, Path)]
 
 
 def nested_runs(run: Run) -> list[Run]:
-    inner = [one for one in _walk(run.path) if isinstance(one, Run)]
-    return [deeper for one in inner for deeper in (one, *nested_runs(one))]
+    inner = [entry for entry in _walk(run.path) if isinstance(entry, Run)]
+    return [deeper for part in inner for deeper in (part, *nested_runs(part))]
 
 
 def outermost(run: Run) -> Run:
     """The study that holds `run`, or `run` itself."""
     return next(filter(None, map(run_at, reversed(run.path.resolve().parents))), run)
+
+
+def full_name(run: Run) -> str:
+    """The run's folder, from that of the study that holds it, such as `tuning/stock/card`."""
+    return run.path.resolve().relative_to(outermost(run).path.resolve().parent).as_posix()
 
 
 def group_of(run: Run) -> str:

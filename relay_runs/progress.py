@@ -3,16 +3,30 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 LOG_SECONDS = 30
 
+Watcher = Callable[[str, float], None]
+_watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda *_: None)
+
 
 def say(message: str) -> None:
     """Print a line on standard error, exactly as it is."""
     Console(stderr=True).print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    """Tell `watcher` of each advance in this block: the description, and the share that is done."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 @contextmanager
@@ -32,6 +46,7 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[
             nonlocal done, logged
             done += count
             bar.advance(task, count)
+            _watcher.get()(description, done / max(1, total))
             now = time.monotonic()
             if not console.is_terminal and (done == total or now - logged > LOG_SECONDS):
                 logged = now

@@ -17,6 +17,8 @@ def _records(file):
             at += left
             continue
         _, length, kind = struct.unpack_from("<IHB", data, at)
+        if at + HEADER + length > len(data):
+            return  # the run is still being written
         pending += data[at + HEADER : at + HEADER + length]
         at += HEADER + length
         if kind in (WHOLE, LAST):
@@ -29,14 +31,22 @@ def _values(items):
 
 
 class Offline:
-    """The one offline run of a run folder."""
+    """What a folder has sent offline. Each start writes a piece, and `runs` has their records."""
 
     def __init__(self, folder):
-        [self.path] = (folder / "wandb").glob("offline-run-*")
-        self.history, self.summary, self.artifacts = [], {}, {}
-        for record in _records(next(self.path.glob("*.wandb"))):
+        files = sorted(folder.glob("wandb/offline-run-*/*.wandb"), key=lambda f: f.stat().st_mtime)
+        self.history, self.summary, self.artifacts, self.config = [], {}, {}, {}
+        self.runs, self.exits, self.pieces = [], [], len(files)
+        self.path = files[-1].parent if files else None
+        for record in (record for file in files for record in _records(file)):
             if record.HasField("run"):
-                self.run, self.config = record.run, _values(record.run.config.update)
+                self.run = record.run
+                self.runs.append(record.run)
+                self.config |= _values(record.run.config.update)
+            elif record.HasField("config"):
+                self.config |= _values(record.config.update)
+            elif record.HasField("exit"):
+                self.exits.append(record.exit.exit_code)
             elif record.HasField("history"):
                 self.history.append(_values(record.history.item))
             elif record.HasField("summary"):
@@ -46,6 +56,16 @@ class Offline:
                     one.path: Path(one.local_path) for one in record.artifact.manifest.contents
                 }
                 self.artifacts.setdefault(record.artifact.type, {}).update(files)
+
+    def logged(self, key):
+        return [line[key] for line in self.history if key in line]
+
+    def episodes(self):
+        """The lines of every addition to the live table."""
+        files = self.artifacts.get("wandb-run-incremental-table", {})
+        return [
+            line for name in sorted(files) for line in json.loads(files[name].read_text())["data"]
+        ]
 
     def table(self, name):
         """Its rows as dicts. A clip is the path of its file."""

@@ -14,6 +14,7 @@ from eval.reporting import publish
 from eval.setup.folders import open_folder
 from eval.setup.options import FREE, RunOptions
 from relay_env import InputError
+from relay_runs import tracking
 from relay_runs.files import user_path, write_bytes
 from relay_runs.folder import Row, Run
 from relay_runs.sheets import slug
@@ -31,7 +32,7 @@ class Grid:
     out: Path | None = None
     """The study's folder; the same command resumes it. By default, a folder under runs/."""
     wandb: bool = False
-    """Also send the study and all its runs to wandb, as one group."""
+    """Show the study and all its runs in wandb as they are made, as one group."""
 
     @property
     def run(self) -> RunOptions:
@@ -57,7 +58,9 @@ def run_grid(options: Grid) -> Run:
         [folder] = batch
         write_bytes(run.path / FILE_NAME, file.read_bytes())
         try:
-            publish(function(study.options_of(cells[folder], out=run.path / folder)))
+            with tracking.kept_open():
+                made = function(study.options_of(cells[folder], out=run.path / folder))
+                publish(made, wandb=tracking.is_following())
         except InputError as error:
             raise InputError(
                 f"with {described(cells[folder]) or 'these options'}: {error}"

@@ -1,12 +1,13 @@
 """Writing a run's report from what its folder holds, and sending it to wandb."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
 
+from agents import NO_EDIT
 from eval.commands import REPORTS
 from eval.reporting import viewer
 from eval.reporting.glossary import glossary
@@ -56,7 +57,7 @@ def publish(run: Run, wandb: bool = False, episodes: Sequence[str] = ()) -> Repo
 
     Args:
         run: What a study returned.
-        wandb: Also send the run, and any runs inside it, to wandb.
+        wandb: Also send wandb whatever it lacks of the run, and of any runs inside it.
         episodes: Names of episodes that the replay viewer must hold.
     """
     with locked(run.path), reading(run):
@@ -71,7 +72,7 @@ def send(run: Run, built: Report | None, group: str | None) -> bool:
     """Sends a run and those inside it. After a failure the rest would only fail as slowly."""
     for part in (run, *nested_runs(run)):
         own = built if built and part is run else _built_if_possible(part)
-        clip = partial(_clip, {episode.name: episode for episode in own.episodes})
+        clip = partial(_clip, {e.name: e for e in own.episodes}, cache(partial(_unedited, part)))
         if not tracking.send(part, own, group=group, clip=clip, resend=run.path):
             return False
     return True
@@ -85,11 +86,21 @@ def _built_if_possible(run: Run) -> Report:
         return Report(run.path.name)
 
 
-def _clip(episodes: dict[str, Episode], row: Row, path: Path) -> bool:
+def _unedited(run: Run) -> dict[str, Row]:
+    rows = filter(is_episode, run.rows())
+    return {row["episode"]: row for row in rows if row["condition"] == NO_EDIT.name}
+
+
+def _clip(
+    episodes: dict[str, Episode], unedited: Callable[[], dict[str, Row]], row: Row, path: Path
+) -> bool:
+    """An edited episode has the same one with no edit on its left."""
     if not is_episode(row) or row["episode"] not in episodes:
         return False
+    edited = row.get("edit") or any(decision.get("edited") for decision in row["decisions"])
+    plain = unedited().get(row["episode"]) if edited and row["condition"] != NO_EDIT.name else None
     try:
-        write_video(path, side_by_side(episodes[row["episode"]], [row]))
+        write_video(path, side_by_side(episodes[row["episode"]], [plain, row] if plain else [row]))
     except InputError:
         return False
     return True

@@ -1,7 +1,7 @@
 """Replaying rows. A row's actions and its episode are all that is needed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,13 +11,16 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from agents.protocol import CONTROLS
 from relay_env import Episode, InputError, Question, View, World
 from relay_env.world import Frame
+from relay_runs.files import replacing
 from relay_runs.folder import Row, Run
 from relay_runs.report import Media
 from relay_runs.sheets import slug
 from relay_runs.video import write_video
 
 SIZE = 256
-_CAPTION, _GAP, _END_PAUSE = 62, 8, 6
+MOST_FRAMES = 300
+_CAPTION, _GAUGE, _GAP, _END_PAUSE = 62, 40, 8, 6
+_FALSE, _TRUE = "#d55e00", "#0072b2"
 _FIELDS = {"episode", "condition", "outcome", "return", "role", "actions", "decisions"}
 
 
@@ -79,35 +82,59 @@ def picture(view: View, size: int) -> Frame:
 
 
 def side_by_side(episode: Episode, rows: Sequence[Row]) -> Iterator[Frame]:
-    """One column for each row: a caption, the observer's view, and the agent's own."""
-    columns = [_column(episode, row) for row in rows]
+    """One column for each row: a caption, the observer's view, and the agent's own.
+
+    If any row has a probe's readings, a gauge under each column shows the latest one. An
+    episode of more than MOST_FRAMES steps is shown at evenly spaced steps.
+    """
+    scale = _largest_reading(rows)
+    last = max(len(row["actions"]) for row in rows)
+    shown = set(np.linspace(0, last, min(last + 1, MOST_FRAMES)).round().astype(int).tolist())
+    columns = [_column(episode, row, shown, scale) for row in rows]
     panels: list[Any] = [None] * len(rows)
-    for _ in range(max(len(row["actions"]) for row in rows) + 1 + _END_PAUSE):
-        panels = [next(column, last) for column, last in zip(columns, panels, strict=True)]
+    for _ in range(len(shown) + _END_PAUSE):
+        panels = [next(column, panel) for column, panel in zip(columns, panels, strict=True)]
         yield np.hstack(panels)
 
 
 def clip(
     run: Run, title: str, name: str, episode: Episode, rows: Sequence[Row], note: str
 ) -> Media:
-    """The rows side by side, as the file `name` among the run's clips."""
+    """The rows side by side, as the file `name` among the run's clips, with a PNG of its end."""
     path = run.path / "clips" / f"{slug(name)}.mp4"
-    write_video(path, side_by_side(episode, rows))
+    end = write_video(path, side_by_side(episode, rows))
+    with replacing(path.with_suffix(".png")) as scratch:
+        Image.fromarray(end).save(scratch)
     key = episode.spec.picture_key.items() if episode.spec else ()
     legend = "".join(f" {thing.capitalize()}: {meaning}." for thing, meaning in key)
+    if _largest_reading(rows) is not None:
+        legend += " The bar is the probe's latest reading, in log-odds, taken after any edit."
     return Media(title, path, f"Above, the observer's view; below, the agent's. {note}{legend}")
 
 
-def _column(episode: Episode, row: Row) -> Iterator[Frame]:
-    role = row["role"]
+def _largest_reading(rows: Sequence[Row]) -> float | None:
+    made = (decision for row in rows for decision in row["decisions"])
+    return max(
+        (abs(decision["reading"]) for decision in made if "reading" in decision), default=None
+    )
+
+
+def _column(
+    episode: Episode, row: Row, shown: Container[int], scale: float | None
+) -> Iterator[Frame]:
+    role, reading = row["role"], None
     decisions = {made["step"]: made for made in row["decisions"] if made["role"] == role}
     for now in replayed(episode, row):
-        status = "" if now.actions else row["outcome"].replace("_", " ")
         if decision := decisions.get(now.step):
-            question = question_of(questions(now, role), decision, now.actions[role])
-            status = _said(decision, question)
+            reading = decision.get("reading")
+        if now.actions and now.step not in shown:
+            continue
+        status = "" if now.actions else row["outcome"].replace("_", " ")
+        if decision:
+            status = _said(decision, question_of(questions(now, role), decision, now.actions[role]))
         lines = row["condition"], f"step {now.step}    return {now.total:+.2f}", status
-        yield _panel(lines, [picture(now.world.view(role, fog), SIZE) for fog in (False, True)])
+        panel = _panel(lines, [picture(now.world.view(role, fog), SIZE) for fog in (False, True)])
+        yield panel if scale is None else np.vstack([panel, _gauge(reading, scale)])
 
 
 def _said(decision: Row, question: Question | None) -> str:
@@ -117,7 +144,7 @@ def _said(decision: Row, question: Question | None) -> str:
     if decision["label"] is None:
         return f"chooses {option(decision['choice'])}"
     margin = f" ({decision['margin']:+.1f})" if "margin" in decision else ""
-    return f"says {option(decision['choice'])}{margin}; correct: {option(int(decision['label']))}"
+    return f"says {option(decision['choice'])}{margin}; expected: {option(int(decision['label']))}"
 
 
 @cache
@@ -133,3 +160,19 @@ def _panel(lines: Sequence[str], frames: Sequence[Frame]) -> Frame:
     for number, frame in enumerate(frames):
         panel.paste(Image.fromarray(frame), (_GAP // 2, _CAPTION + number * (SIZE + _GAP)))
     return np.asarray(panel)
+
+
+def _gauge(reading: float | None, scale: float) -> Frame:
+    """A bar from the middle: to the right if the probe reads its label as true."""
+    gauge = Image.new("RGB", (SIZE + _GAP, _GAUGE), "white")
+    if reading is not None:
+        pen, font = ImageDraw.Draw(gauge), _font(14)
+        left, middle, right = _GAP // 2, (_GAP + SIZE) // 2, _GAP // 2 + SIZE
+        pen.text((left, 0), "false", _FALSE, font)
+        pen.text((middle, 0), f"probe reads {reading:+.1f}", "black", font, "ma")
+        pen.text((right, 0), "true", _TRUE, font, "ra")
+        pen.rectangle((left, 20, right, 34), "#e4e4e4")
+        start, stop = sorted([middle, middle + reading / (scale or 1) * SIZE / 2])
+        pen.rectangle((start, 20, stop, 34), _TRUE if reading > 0 else _FALSE)
+        pen.line((middle, 17, middle, 37), "black")
+    return np.asarray(gauge)

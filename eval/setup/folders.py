@@ -15,6 +15,7 @@ from relay_runs.folder import FORMAT_VERSION, Run, default_path, open_run
 from relay_runs.identity import changes, deciding
 from relay_runs.nesting import run_at
 from relay_runs.progress import say
+from relay_runs.tracking import following
 from relay_runs.work import produce
 
 Identities = Mapping[str, Mapping[str, Any]]
@@ -47,9 +48,11 @@ def started(
 ) -> Iterator[Run]:
     """The same, from the agents' identities."""
     path = run.out or _default_folder(command, options, agents)
-    with open_run(path, command, _with_weights(options, agents), agents) as opened:
+    options = _with_weights(options, agents)
+    with open_run(path, command, options, agents, dict(run.artifacts)) as opened:
         say(f"Run folder: {path}")
-        yield opened
+        with following(opened, run.wandb):
+            yield opened
 
 
 def _with_weights(options: Mapping[str, Any], agents: Identities) -> dict[str, Any]:

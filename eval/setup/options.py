@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from tyro.conf import Suppress
+
 from relay_env.errors import require_int
 from relay_env.worlds import DEFAULT
 from relay_runs.files import user_path
@@ -13,7 +15,7 @@ DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 STRONGEST = 1_000_000  # of an edit
 
 # These change how results are reached or shown, and not what they are.
-FREE = {"device", "engine", "out", "wandb", "batch_size"}
+FREE = {"device", "engine", "out", "wandb", "batch_size", "artifacts"}
 
 ADDED = {"added": True}
 """Field metadata for an option that a released command gained. At its default it is not stored, so
@@ -27,9 +29,11 @@ class RunOptions:
     seed: int = 0
     """Picks the layouts and all other chance."""
     wandb: bool = False
-    """Also send the config, metrics, rows and clips to wandb."""
+    """Show the run in wandb as it is made: its curves, progress, episodes and clips."""
     batch_size: int = field(default_factory=lambda: 128 if gpus() else 8)
     """Episodes or cases in flight, and so between two saves: 8, or 128 where there is a GPU."""
+    artifacts: Suppress[tuple[tuple[str, str], ...]] = ()
+    """No flag: each wandb artifact that other options name, with the version it stands for."""
 
     def __post_init__(self) -> None:
         require_int("seed", self.seed, 0, 2**32 - 1)

@@ -1,13 +1,16 @@
 """Making a command's options: from a command line, or from plain values by name."""
 
 import json
+from ast import literal_eval
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any, TypeVar, get_origin, get_type_hints
 
 import tyro
 from pydantic import TypeAdapter, ValidationError
 
+from eval.setup.artifacts import with_artifacts
 from relay_env import InputError
 
 T = TypeVar("T")
@@ -18,12 +21,38 @@ _ADDING_UP = ("--agent", "--set", "--episode", "--condition", "--axis", "--sites
 def from_arguments(kind: type[T], arguments: Sequence[str], program: str) -> T:
     """Options with a method `defaults`, as for a preset, are parsed again over what that gives."""
     config = [tyro.conf.OmitArgPrefixes]
-    given: dict[str, Any] = {"args": _merged(arguments), "prog": program, "config": config}
+    hints = option_types(kind)
+    words = [word for argument in arguments for word in _spelled_out(argument, hints)]
+    given: dict[str, Any] = {"args": _merged(words), "prog": program, "config": config}
     options: Any = tyro.cli(kind, **given)
     if hasattr(options, "defaults"):
         options = tyro.cli(kind, default=replace(options, **vars(options.defaults())), **given)
-    found: T = options
+    found: T = with_artifacts(options)
     return found
+
+
+def _spelled_out(argument: str, hints: Mapping[str, Any]) -> list[str]:
+    """A wandb sweep writes Python's values: `--team=True`, `--alpha=[1, 2]`, `--set={'delay': 9}`.
+
+    `--set.delay=9` means the same as the last.
+    """
+    flag, _, text = argument.partition("=")
+    flag, _, key = flag.partition(".")
+    hint = hints.get(flag[2:].replace("-", "_")) if flag.startswith("--") else None
+    value: Any = text
+    with suppress(ValueError, SyntaxError, TypeError):
+        value = literal_eval(text)
+    value = {key: value} if key else value
+    if hint is bool and isinstance(value, bool):
+        return [flag if value else f"--no-{flag[2:]}"]
+    if get_origin(hint) is tuple and isinstance(value, list | dict):
+        words = _assignments(value) if isinstance(value, dict) else list(map(str, value))
+        return [flag, *words] if words or flag not in _ADDING_UP else []
+    return [argument]
+
+
+def _assignments(values: Mapping[str, Any]) -> list[str]:
+    return [f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()]
 
 
 def _merged(arguments: Sequence[str]) -> list[str]:
@@ -51,13 +80,14 @@ def option_types(kind: type) -> dict[str, Any]:
         found |= (
             option_types(hint) if isinstance(hint, type) and is_dataclass(hint) else {name: hint}
         )
+    found.pop("artifacts", None)  # `with_artifacts` fills it in
     return found
 
 
 def converted(name: str, value: Any, hint: Any) -> Any:
     """A plain value or its text, as the option's type. A mapping stands for words KEY=VALUE."""
     if isinstance(value, Mapping):
-        value = [f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in value.items()]
+        value = _assignments(value)
     if get_origin(hint) is tuple and not isinstance(value, list | tuple):
         value = [] if value is None else [value]
     try:
@@ -87,5 +117,7 @@ def from_values(kind: type[T], values: Mapping[str, Any]) -> T:
         return inner(**given)
 
     options = built(kind, None)
-    found: T = built(kind, options.defaults()) if hasattr(options, "defaults") else options
+    if hasattr(options, "defaults"):
+        options = built(kind, options.defaults())
+    found: T = with_artifacts(options)
     return found

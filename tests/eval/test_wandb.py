@@ -2,19 +2,22 @@
 
 import json
 import sys
+import threading
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from PIL import Image
 
 import relay_env
-from eval.reporting import publish
+from eval.reporting import publish, replay
 from relay_runs import tracking
 from relay_runs.folder import open_run
 from relay_runs.nesting import group_of
 from relay_runs.report import Report, Table
+from relay_runs.tracking import results, tracker
 from tests.offline import Offline
 from tests.reviewed import played, relay, talked
 
@@ -29,16 +32,13 @@ FILES = {
 
 
 @pytest.fixture(scope="module", autouse=True)
-def staging(tmp_path_factory):
-    """wandb reads its environment once, and would stage files under the home folder."""
+def staging():
+    """wandb reads its environment once."""
     import wandb
 
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("DATA", "CACHE", "CONFIG"):
-            patch.setenv(f"WANDB_{name}_DIR", str(tmp_path_factory.mktemp("wandb")))
-        wandb.teardown()
-        yield
-        wandb.teardown()
+    wandb.teardown()
+    yield
+    wandb.teardown()
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +52,8 @@ def study(tmp_path_factory, staging):
     with open_run(run.path / "models" / "gru", "rollout", {"episodes": 1}, {}) as inner:
         (inner.path / "policy.safetensors").write_text("inner")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tracking, "CLIP_ROWS", 2)
-        patch.setattr(tracking, "TABLE_ROWS", 3)
+        patch.setattr(results, "CLIP_ROWS", 2)
+        patch.setattr(results, "TABLE_ROWS", 3)
         assert relay("report", run.path, "--wandb") == 0
     return run, inner, Offline(run.path)
 
@@ -71,22 +71,73 @@ def test_the_config_curves_figures_and_numbers_arrive(study):
     assert shown["return"] == pytest.approx(first["return"])
 
 
-def test_every_row_is_in_a_table_and_the_first_have_their_own_clip(study):
+def test_every_row_is_in_a_table(study):
     run, _, sent = study
     rows, lines = list(run.rows()), sent.table("rows") + sent.table("rows_2")
     fields = ("episode", "condition", "outcome", "return", "delay")
-    assert [[one[f] for f in fields] for one in lines] == [[one[f] for f in fields] for one in rows]
-    assert [bool(one.get("clip")) for one in lines] == [True, True, False, False]
-    for line, row in zip(lines[:2], rows, strict=False):
-        about, *frames = imageio_ffmpeg.read_frames(str(line["clip"]))
-        assert (about["size"], len(frames)) == ((264, 590), row["steps"] + 7)
-        world = relay_env.episodes(1)[0].start()
-        for joint in row["actions"]:
-            world.step(dict(zip(world.agents, joint, strict=True)))
-        last = np.frombuffer(frames[-1], np.uint8).reshape(590, 264, 3).astype(int)
-        for top, fog in ((62, False), (326, True)):
-            expected = world.view("holder_0", fog).pixels(256)
-            assert np.abs(last[top : top + 256, 4:260] - expected).mean() < 4
+    assert [[line[f] for f in fields] for line in lines] == [[r[f] for f in fields] for r in rows]
+    assert sum(bool(line.get("clip")) for line in lines) == 2
+
+
+def frames_of(path):
+    about, *frames = imageio_ffmpeg.read_frames(str(path))
+    width, height = about["size"]
+    return [
+        np.frombuffer(frame, np.uint8).reshape(height, width, 3).astype(int) for frame in frames
+    ]
+
+
+def test_clips_cover_each_outcome_and_show_an_edit_beside_no_edit(study):
+    run, _, sent = study
+    rows = {(row["episode"], row["condition"]): row for row in run.rows()}
+    lines = sent.table("rollouts")
+    assert sum(line["episodes"] for line in lines) == len(rows)
+    shown = [line for line in lines if line["clip"]]
+    assert sorted(line["outcome"] for line in shown) == sorted(
+        {r["outcome"] for r in rows.values()}
+    )
+    episodes = {episode.name: episode for episode in relay_env.episodes(2)}
+    assert {line["condition"] for line in shown} == {"none", "pushed"}
+    for line in shown:
+        columns = [rows[line["example"], c] for c in dict.fromkeys(["none", line["condition"]])]
+        frames = frames_of(line["clip"])
+        assert len(frames) == max(row["steps"] for row in columns) + 7
+        assert frames[-1].shape == (630, 264 * len(columns), 3)
+        for place, row in enumerate(columns):
+            world = episodes[row["episode"]].start()
+            for joint in row["actions"]:
+                world.step(dict(zip(world.agents, joint, strict=True)))
+            for top, fog in ((62, False), (326, True)):
+                seen = frames[-1][top : top + 256, 264 * place + 4 : 264 * place + 260]
+                assert np.abs(seen - world.view("holder_0", fog).pixels(256)).mean() < 4
+
+
+def test_the_reports_own_clip_draws_the_reading_and_has_a_still(study):
+    run, _, _ = study
+    row = next(run.rows())
+    frames = frames_of(clip := run.path / "clips" / f"{row['episode']}.mp4")
+    assert {made["reading"] for made in row["decisions"]} == {-5, 7}
+    for made in row["decisions"]:
+        red, _, blue = frames[made["step"]][617, 4:260].T
+        length = np.sum(blue - red > 80) - np.sum(red - blue > 80)
+        assert length == pytest.approx(128 * made["reading"] / 7, abs=4)
+    assert np.abs(np.asarray(Image.open(clip.with_suffix(".png"))) - frames[-1]).mean() < 4
+
+
+def test_a_long_episode_is_shown_at_fewer_steps_from_its_start_to_its_end(study, monkeypatch):
+    episode, rows = relay_env.episodes(1)[0], list(study[0].rows())[:2]
+    whole = list(replay.side_by_side(episode, rows))
+    monkeypatch.setattr(replay, "MOST_FRAMES", 3)
+    few, steps = list(replay.side_by_side(episode, rows)), max(row["steps"] for row in rows)
+    assert len(few) == 3 + 6 < len(whole)
+    assert np.array_equal(few[:3], [whole[0], whole[round(steps / 2)], whole[-1]])
+
+
+def test_a_run_that_wandb_has_is_not_sent_again(study, capsys):
+    run, inner, _ = study
+    assert relay("report", run.path, "--wandb") == 0
+    assert capsys.readouterr().err.count("already") == 2
+    assert Offline(run.path).pieces == Offline(inner.path).pieces == 1
 
 
 def test_probes_and_checkpoints_are_artifacts_of_their_own_run(study):
@@ -106,26 +157,24 @@ def test_a_study_shares_one_group_even_with_a_run_that_is_sent_alone(study):
     assert nested.display_name == f"{run.path.name}/models/gru"
 
 
-def test_mixed_columns_arrive_and_a_callers_own_run_goes_on(tmp_path):
-    import wandb
-
-    with open_run(tmp_path / "run", "rollout", {}, {}) as run:
+def test_mixed_columns_arrive(tmp_path):
+    with open_run(tmp_path, "rollout", {}, {}) as run:
         run.append([{"a": 1, "b": [1]}, {"a": "x"}, {"a": True}], "controls")
-    with wandb.init(dir=tmp_path) as own:
-        assert tracking.send(run, Report("", blocks=[Table("a/b: c", ["v"], [["1"], ["no"]])]))
-        own.log({"mine": 1})
-    assert Offline(tmp_path).history[0]["mine"] == 1
-    assert [one["a"] for one in Offline(run.path).table("controls")] == ["1", "x", "True"]
+    assert tracking.send(run, Report("", blocks=[Table("a/b: c", ["v"], [["1"], ["no"]])]))
+    assert [line["a"] for line in Offline(run.path).table("controls")] == ["1", "x", "True"]
 
 
 @pytest.fixture
 def fake(monkeypatch):
     wandb = MagicMock()
-    wandb.setup().settings = SimpleNamespace(mode="online", finish_timeout=0)
+    wandb.run = None
+    wandb.setup().settings = SimpleNamespace(
+        mode="online", finish_timeout=0, entity=None, project=None, base_url="nowhere"
+    )
     wandb.Settings = dict
-    wandb.init.return_value.__exit__.return_value = False
+    wandb.init.return_value.summary = {}
     monkeypatch.setitem(sys.modules, "wandb", wandb)
-    monkeypatch.setattr(tracking, "CLIP_ROWS", 0)
+    monkeypatch.setattr(results, "CLIP_ROWS", 0)
     return wandb
 
 
@@ -149,7 +198,7 @@ def test_a_failure_is_told_once_costs_nothing_and_never_waits_for_ever(
     elif fault == "no network":
         fake.init.side_effect = ConnectionError(fault)
     else:
-        fake.init.return_value.__exit__.side_effect = TimeoutError(fault)
+        fake.init.return_value.finish.side_effect = TimeoutError(fault)
     publish(run, wandb=True)
     told = capsys.readouterr().err
     assert told.count(fault) == told.count(f"relay report {tmp_path} --wandb") == 1
@@ -160,3 +209,44 @@ def test_a_failure_is_told_once_costs_nothing_and_never_waits_for_ever(
         settings = call.kwargs["settings"]
         assert settings["init_timeout"] > 0 < settings["finish_timeout"]
         assert settings["finish_timeout_raises"]
+
+
+@pytest.mark.parametrize("call", ["init", "log", "finish"])
+def test_a_hang_costs_no_result(fake, tmp_path, capsys, monkeypatch, call):
+    over = threading.Event()
+    hanging = fake.init if call == "init" else getattr(fake.init.return_value, call)
+    hanging.side_effect = lambda *_, **__: over.wait()
+    monkeypatch.setattr(tracker, "GRACE_SECONDS", 0)
+    monkeypatch.setenv("WANDB_INIT_TIMEOUT", "0.1")
+    monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "0.1")
+    assert relay("rollout", "--episodes", 1, "--wandb", "--out", tmp_path) == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["conditions"]
+    assert "no answer" in capsys.readouterr().err
+    over.set()
+    for thread in threading.enumerate():
+        if thread.name == "wandb":
+            thread.join()
+
+
+def test_online_a_resumed_run_gets_the_points_that_the_server_lacks(fake, tmp_path):
+    with open_run(tmp_path, "test", {}, {}, {"a": "wandb-artifact://lab/p/a:v1/x"}) as run:
+        run.append([{"step": 1}, {"step": 2}], "curve")
+    assert tracking.send(run, Report())
+    session = fake.init.return_value
+    session.log.reset_mock()
+    session.summary = {"curve/step": 1}
+    run.append([{"step": 3}], "curve")
+    assert tracking.send(run, Report())
+    assert [call.args[0].get("curve/step") for call in session.log.call_args_list] == [2, 3, None]
+    first, second = (call.kwargs for call in fake.init.call_args_list)
+    assert (first["id"], second["resume"]) == (second["id"], "allow")
+    session.use_artifact.assert_called_with("lab/p/a:v1")
+
+
+def test_runs_sent_under_one_wandb_run_id_get_one_each(fake, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_ID", "job7")
+    for name in "ab":
+        with open_run(tmp_path / name, "test", {}, {}) as run:
+            assert tracking.send(run, Report(""))
+    ids = {call.kwargs["id"] for call in fake.init.call_args_list}
+    assert [name.split("-")[0] for name in ids] == ["job7", "job7"]

@@ -289,7 +289,7 @@ def test_wandb_gets_the_config_the_metrics_the_episodes_and_the_clips(tmp_path):
     lengths = sorted(
         imageio_ffmpeg.count_frames_and_secs(str(one))[0] for one in run.rglob("*.mp4")
     )
-    assert lengths == sorted(row["steps"] + 7 for row in rows(tmp_path)[:2])
+    assert set(lengths) == {row["steps"] + 7 for row in rows(tmp_path)[:2]}
 
 
 def test_a_wandb_failure_costs_no_results(tmp_path, monkeypatch, capsys):

@@ -4,17 +4,13 @@ import errno
 import fcntl
 import json
 import os
-import sys
 from pathlib import Path
-from unittest.mock import MagicMock
 
 import pytest
 
 from relay_env import InputError
-from relay_runs import tracking
 from relay_runs.folder import open_run
 from relay_runs.ledger import Ledger
-from relay_runs.report import Report
 from relay_runs.shards import as_shard, on_demand
 from relay_runs.work import fill, produce
 
@@ -110,14 +106,3 @@ def test_a_shard_says_how_many_batches_are_left(tmp_path):
         shard.merge()
     on_demand.reset(token)
     assert told == [1, 3, 0]
-
-
-def test_runs_sent_under_one_wandb_run_id_get_one_each(tmp_path, monkeypatch):
-    wandb = MagicMock()
-    monkeypatch.setitem(sys.modules, "wandb", wandb)
-    monkeypatch.setenv("WANDB_RUN_ID", "job7")
-    for name in "ab":
-        with open_run(tmp_path / name, "test", {}, {}) as run:
-            assert tracking.send(run, Report(""))
-    ids = {call.kwargs["id"] for call in wandb.init.call_args_list}
-    assert [name.split("-")[0] for name in ids] == ["job7", "job7"]
