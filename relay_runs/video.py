@@ -12,16 +12,13 @@ from relay_env.world import Frame
 from relay_runs.files import replacing
 
 
-def write_video(path: Path, frames: Iterable[Frame], fps: int = 4) -> Frame:
+def write_video(path: Path, frames: Iterable[Frame], fps: int = 4) -> None:
     """Encode each frame as it comes, so that a long clip takes no more memory than a short one.
 
     Args:
         path: The MP4 file to write.
         frames: At least one picture, all of one size.
         fps: Frames a second.
-
-    Returns:
-        The last frame.
     """
     rest = iter(frames)
     if (first := next(rest, None)) is None:
@@ -40,4 +37,3 @@ def write_video(path: Path, frames: Iterable[Frame], fps: int = 4) -> Frame:
                 writer.send(np.pad(frame, padding, mode="edge").tobytes())
         finally:
             writer.close()
-    return frame

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container, Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,14 +103,19 @@ def clip(
 ) -> Media:
     """The rows side by side, as the file `name` among the run's clips, with a PNG of its end."""
     path = run.path / "clips" / f"{slug(name)}.mp4"
-    end = write_video(path, side_by_side(episode, rows))
-    with replacing(path.with_suffix(".png")) as scratch:
-        Image.fromarray(end).save(scratch)
+    write_video(path, _keeping_last(side_by_side(episode, rows), path.with_suffix(".png")))
     key = episode.spec.picture_key.items() if episode.spec else ()
     legend = "".join(f" {thing.capitalize()}: {meaning}." for thing, meaning in key)
     if _largest_reading(rows) is not None:
         legend += " The bar is the probe's latest reading, in log-odds, taken after any edit."
     return Media(title, path, f"Above, the observer's view; below, the agent's. {note}{legend}")
+
+
+def _keeping_last(frames: Iterator[Frame], still: Path) -> Iterator[Frame]:
+    for frame in frames:
+        yield frame
+    with replacing(still) as scratch:
+        Image.fromarray(frame).save(scratch)
 
 
 def _largest_reading(rows: Sequence[Row]) -> float | None:
@@ -132,7 +138,7 @@ def _column(
         status = "" if now.actions else row["outcome"].replace("_", " ")
         if decision:
             status = _said(decision, question_of(questions(now, role), decision, now.actions[role]))
-        lines = row["condition"], f"step {now.step}    return {now.total:+.2f}", status
+        lines = row["condition"], f"step {now.step}    return {now.total:+z.2f}", status
         panel = _panel(lines, [picture(now.world.view(role, fog), SIZE) for fog in (False, True)])
         yield panel if scale is None else np.vstack([panel, _gauge(reading, scale)])
 
@@ -143,8 +149,8 @@ def _said(decision: Row, question: Question | None) -> str:
 
     if decision["label"] is None:
         return f"chooses {option(decision['choice'])}"
-    margin = f" ({decision['margin']:+.1f})" if "margin" in decision else ""
-    return f"says {option(decision['choice'])}{margin}; expected: {option(int(decision['label']))}"
+    margin = f" ({decision['margin']:+z.1f})" if "margin" in decision else ""
+    return f"says {option(decision['choice'])}{margin}; expert: {option(int(decision['label']))}"
 
 
 @cache
@@ -169,7 +175,7 @@ def _gauge(reading: float | None, scale: float) -> Frame:
         pen, font = ImageDraw.Draw(gauge), _font(14)
         left, middle, right = _GAP // 2, (_GAP + SIZE) // 2, _GAP // 2 + SIZE
         pen.text((left, 0), "false", _FALSE, font)
-        pen.text((middle, 0), f"probe reads {reading:+.1f}", "black", font, "ma")
+        pen.text((middle, 0), f"probe reads {reading:+z.1f}", "black", font, "ma")
         pen.text((right, 0), "true", _TRUE, font, "ra")
         pen.rectangle((left, 20, right, 34), "#e4e4e4")
         start, stop = sorted([middle, middle + reading / (scale or 1) * SIZE / 2])

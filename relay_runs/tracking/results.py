@@ -69,7 +69,8 @@ class Results:
         for number, row in enumerate(run.rows() if specs else ()):
             if row.get("episode") in specs and "actions" in row:
                 spec = specs[row["episode"]]
-                fields = "condition", "outcome", *filter(None, [spec and spec.group_by])
+                fields = ["condition", "outcome"]
+                fields += [spec.group_by] if spec and spec.group_by else []
                 kind = tuple((name, row.get(name)) for name in fields)
                 counts[kind] += 1
                 firsts.setdefault(kind, (number, row))
