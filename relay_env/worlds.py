@@ -1,5 +1,6 @@
 """The registry of worlds, and lists of their episodes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from inspect import signature
@@ -7,7 +8,7 @@ from typing import Any
 
 from relay_env.errors import require_known
 from relay_env.importing import imported, names_code
-from relay_env.pairs import Quiz
+from relay_env.pairs import Pair, Quiz
 from relay_env.spec import WorldSpec
 from relay_env.world import Episode
 
@@ -66,3 +67,7 @@ def roles(world: str) -> tuple[str, ...]:
 
 def quiz(world: str, role: str) -> Quiz:
     return spec_of(world).questions(role)
+
+
+def pairs(world: str, twins: Sequence[Episode], role: str) -> list[Pair]:
+    return spec_of(world).pairs(twins, role)
