@@ -167,7 +167,7 @@
     ["outcome", "group"].forEach((id, place) => {
       const values = distinct(kinds.map((kind) => kind[place]));
       offer(id, [["", "any"], ...values.map((value) => [value, words(value)])], asked[id]);
-      byId(id).parentNode.hidden = !values.length;
+      byId(id).parentNode.hidden = values.length < 2;
     });
     filter({ ...asked, step: parseInt(asked.step) });
     if (asked.episode) byId("viewer").scrollIntoView();

@@ -16,6 +16,9 @@ Agents and episodes:
   always-no: A scripted agent that answers No to every question.
   always-yes: A scripted agent that answers Yes to every question.
   world-tracker: A scripted agent that answers by what is true, whether or not its role has seen it.
+  timer: A scripted agent that answers Yes after a fixed number of steps, whatever it sees.
+  terminated: The env ended the episode by its own rules, and did not say whether well or badly.
+  truncated: The env cut the episode short, as a time limit does.
   lever-position: A scripted agent that answers Yes whenever its post is near the gate.
   label: A true-or-false fact that the world knows at each step.
   clip: The frames that an agent is shown before a question.
@@ -23,6 +26,11 @@ Agents and episodes:
   VLM: A vision-language model, which answers in words about pictures.
   LoRA: A small set of added weights, through which a model is tuned.
   PPO: A method that trains an agent by its rewards alone.
+  stock: The model as it was published, before any tuning.
+  action-tuned: Tuned to give the right action.
+  belief-tuned: Tuned to say what the role has seen, and never shown the right action.
+  reward-tuned: Tuned by the team's return alone.
+  bridged: The stock model with a bridge.
   checkpoint: An agent as it was saved at some step of its training.
   "`none`": The agent as it is, with no edit.
 Probes and edits:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from eval.analysis import results
-from eval.analysis.episodes import episode_table, first_effects, summarise
+from eval.analysis.episodes import episode_table, figures_of, first_effects, summarise
 from eval.reporting.caveats import TOO_SMALL, listed, noise_report
 from eval.reporting.figures import interval_plot, outcome_bars, saved
 from eval.reporting.replay import clip
@@ -15,6 +15,7 @@ from eval.rollout.opening import endings, opening
 from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
 from relay_env import Episode, Measure, WorldSpec
+from relay_env.spec import Twins
 from relay_runs.cells import Cell, number, percent, signed, text_of
 from relay_runs.folder import NoResultsError, Run
 from relay_runs.report import Media, Report, Table
@@ -61,6 +62,8 @@ def episode_report(
     if (edited := table["edit"].notna() | (table["edited_steps"] > 0)).any():
         leads = table[edited | table["condition"].eq("none")]["leads"].explode()
         report.extend(noise_report(run, first_effects(table), leads.dropna()))
+    if len(groups) < 2 and isinstance(world.twins, Mapping) and len(world.twins) > 1:
+        report.blocks.append(_by_twin(table, episodes, world.twins, world))
     report.blocks += _clips(run, list(conditions), episodes[:2], world)
     if len(conditions) > 1 and "none" in conditions:
         report.blocks.append(_effects(conditions, summary.get("noise", {}).get("too_small", ())))
@@ -145,6 +148,18 @@ def _outcomes(conditions: Conditions, group: str, world: WorldSpec) -> Table:
         note,
         headline=True,
     )
+
+
+def _by_twin(
+    table: pd.DataFrame, episodes: Sequence[Episode], twins: Twins, world: WorldSpec
+) -> Table:
+    lines = []
+    for twin, options in twins.items():
+        own = table[table["episode"].isin([e.name for e in episodes if e.options == options])]
+        for condition, rows in results.groups(own).items():
+            cells = measure_cells(figures_of(rows, world)["all"], world, len(rows))
+            lines.append({"twin": twin.replace("_", " "), "condition": condition, **cells})
+    return Table.of("Each twin apart", lines, "The same episodes, one kind of twin at a time.")
 
 
 def _effects(conditions: Conditions, too_small: Sequence[str]) -> Table:

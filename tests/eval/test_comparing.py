@@ -10,6 +10,8 @@ from scipy import stats
 
 from eval.reporting.figures import interval_plot
 from eval.rollout.report import episode_report
+from eval.setup.options import RunOptions
+from eval.signalling.study import Signalling, signal
 from relay_cli.printing import print_report
 from relay_runs.report import Report, Table
 from tests.reviewed import played, relay
@@ -148,3 +150,22 @@ def test_long_names_leave_room_for_the_plot():
     figure = interval_plot(["w" * 300, "short"], {"return": [estimate] * 2}, "return")
     figure.draw_without_rendering()
     assert figure.axes[0].get_position().width > 0.4
+
+
+def test_twins_that_no_group_tells_apart_get_a_table(tmp_path):
+    report = episode_report(played(tmp_path, "always-yes", 2, world="recall"))
+    [twins] = (block for block in report.blocks if block.title == "Each twin apart")
+    early = {row[0]: row[twins.columns.index("early releases")].value for row in twins.rows}
+    assert early == {"crossed": 0, "turned back": 1}
+
+
+def test_a_signalling_run_is_compared_by_its_players_and_its_own_score(runs, tmp_path):
+    options = Signalling(("subject_0=random",), 8, ablations=False, run=RunOptions(tmp_path / "s"))
+    run = signal(options)
+    assert relay("report", run.path, runs[0] / "a", "--out", tmp_path / "both") == 0
+    lines = {line["agent"]: line for line in table(tmp_path / "both")}
+    share = 100 * np.mean(
+        [r["conforms"] for r in run.rows() if r["condition"] == "random to reference"]
+    )
+    assert float(lines["random to reference"]["TOCS (%)"]) == share
+    assert float(lines["reference to reference"]["TOCS as Subject (%)"]) == share

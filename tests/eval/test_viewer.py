@@ -213,8 +213,7 @@ def test_rows_without_readings_or_prompts_replay_in_every_world(view, tmp_path, 
     assert page.text_content("#words-a .prompt").endswith(question.text)
     assert page.text_content("#words-a .reply") == question.options[first["choice"]]
     assert np.array_equal(pixels(page, "#side-a .own"), then.view(role).pixels(SIZE))
-    assert page.is_visible("#group") == ("access" in row)
-    assert page.is_hidden("#side-b")
+    assert page.is_hidden("#group") and page.is_hidden("#side-b")
 
 
 def test_a_large_run_says_what_it_embeds_and_replays_any_other(view, tmp_path, monkeypatch, capsys):
