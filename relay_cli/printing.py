@@ -9,7 +9,7 @@ import rich.table
 from rich.cells import cell_len
 from rich.console import Console
 
-from relay_runs.report import Report, Table
+from relay_runs.report import FIRST_CAVEATS, Report, Table
 
 if TYPE_CHECKING:
     from eval.check import Finding
@@ -65,8 +65,11 @@ def print_report(report: Report, folder: Path) -> None:
     """The short version. The page has the rest, and explains its terms."""
     console = _console()
     console.print(f"\n{report.question or report.title}", style="bold")
-    for sentence in (*([report.answer] if report.answer else report.findings), *report.caveats):
+    said = [report.answer] if report.answer else report.findings
+    for sentence in (*said, *report.caveats[:FIRST_CAVEATS]):
         console.print(f"\n{sentence}")
+    if further := report.caveats[FIRST_CAVEATS:]:
+        console.print(f"\nFurther warnings, on the page: {len(further)}")
     tables = (block for block in report.blocks if isinstance(block, Table) and block.headline)
     if table := next(tables, None):
         _print_table(table)

@@ -14,7 +14,9 @@ class Side {
     Object.assign(this, { data, atlas, name, row, role });
     const track = data.tracks[row.track];
     const decisions = Map.groupBy(row.decisions, (decision) => decision.step);
-    this.events = track.events.map(([step, text]) => ({ step, text: data.shared[text] }));
+    const told = [...Map.groupBy(track.events, ([step]) => step)];
+    this.events = new Map(told.map(([step, own]) => [step, own.map(([, text]) => data.shared[text]).join(" ")]));
+    this.ending = data.shared[track.events.at(-1)[1]];
     this.steps = track.roles[role].map(([observer, own, labels, isNew], step) => ({
       step,
       observer,
@@ -49,9 +51,9 @@ class Side {
   introduce(onStep) {
     const { outcome, return: total } = this.row;
     this.part("side", ".result").textContent = `${words(outcome)}, return ${signed(total)}, ${this.steps.length - 1} steps`;
-    this.part("side", ".ending").textContent = this.events.at(-1).text;
+    this.part("side", ".ending").textContent = this.ending;
     this.part("side", ".who").textContent = `What ${this.role} sees`;
-    const lines = this.events.map(({ step, text }) => {
+    const lines = [...this.events].map(([step, text]) => {
       const button = Object.assign(element("button", `step ${step}`), { onclick: () => onStep(step) });
       return element("li", button, ` ${text}`);
     });
@@ -62,10 +64,10 @@ class Side {
     const now = this.steps[Math.min(step, this.steps.length - 1)];
     this.paint(this.part("side", ".observer"), now.observer);
     this.paint(this.part("side", ".own"), now.own);
-    const events = this.events.filter((event) => event.step === now.step).map((event) => event.text);
+    const events = this.events.has(now.step) ? ` Just now: ${this.events.get(now.step)}` : "";
     const ended = now.deeds.length ? [] : [`Ended at step ${now.step}: ${words(this.row.outcome)}.`];
     const lines = [
-      element("b", [`${this.name.toUpperCase()}, step ${now.step}.`, ...events].join(" ")),
+      element("b", `${this.name.toUpperCase()}, step ${now.step}.${events}`),
       ...ended,
       ...now.deeds.map(([role, deed]) => this.told(role, deed, now.decisions.find((made) => made.role === role))),
       `${label ? this.truth(label, now.labels[label]) : ""}Return so far: ${signed(now.total)}.`,
@@ -88,8 +90,8 @@ class Side {
     const { choice, label, edited, margin, reading } = decision;
     const question = this.data.shared[decision.question];
     const said = [
-      `${role} is asked ${question ? `"${question.text}"` : "to choose,"} and answers ${this.option(decision, choice)}.`,
-      label !== null && `The expert would answer ${this.option(decision, Number(label))}.`,
+      `${role} is asked ${question ? `"${question.text}"` : "to choose,"} and answers "${this.option(decision, choice)}".`,
+      label !== null && `The expert would answer "${this.option(decision, Number(label))}".`,
       edited && "Edited.",
       margin != null && `Margin ${signed(margin)}${question ? ` for ${question.options.at(-1)}` : ""}.`,
       reading != null && `Probe ${signed(reading)}.`,

@@ -12,7 +12,7 @@ import jinja2
 from relay_runs.cells import text_of
 from relay_runs.files import write_bytes, write_json
 from relay_runs.folder import FORMAT_VERSION, Run
-from relay_runs.report import Report, Table
+from relay_runs.report import FIRST_CAVEATS, Report, Table
 from relay_runs.sheets import as_csv, slug, unique
 from relay_runs.terms import Terms
 
@@ -57,6 +57,7 @@ def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = No
         report=report,
         blocks=list(zip(report.blocks, _downloads(run, report), strict=True)),
         replays=replays,
+        first_caveats=FIRST_CAVEATS,
         text_of=text_of,
         terms=Terms(report.terms),
         embedded=_embedded,

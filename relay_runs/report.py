@@ -10,6 +10,8 @@ from relay_runs.cells import Cell, text_of
 
 Line = dict[str, Cell]
 """The cells of one line of a table, by column."""
+FIRST_CAVEATS = 5
+"""So many are shown in full. More would bury the answer, so the rest are counted and folded."""
 
 
 @dataclass(frozen=True)

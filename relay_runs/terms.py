@@ -41,10 +41,14 @@ class Terms:
                 seen.add(entry)
         return html + escape(text[end:])
 
-    def new(self, texts: Iterable[str]) -> list[tuple[str, str]]:
-        """The terms in `texts` that are not yet explained, and then those in their definitions."""
+    def _unexplained(self, texts: Iterable[str]) -> list[tuple[str, str]]:
         matches = (match for text in texts for match in self._finder.finditer(text))
         entries = [e for e in dict.fromkeys(map(self._entry, matches)) if e not in self._explained]
         self._explained.update(entries)
-        further = self.new(definition for _, definition in entries) if entries else []
-        return [(term.strip("`"), definition) for term, definition in entries] + further
+        return entries
+
+    def new(self, texts: Iterable[str]) -> list[tuple[str, str]]:
+        """The terms in `texts` that are not yet explained, and then those in their definitions."""
+        entries = self._unexplained(texts)
+        entries += self._unexplained(definition for _, definition in entries)
+        return [(term.strip("`"), definition) for term, definition in entries]

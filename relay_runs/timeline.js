@@ -4,7 +4,7 @@
 const signed = (value) => (value > 0 ? "+" : "") + Number(value.toPrecision(3));
 
 class Timeline {
-  static LEFT = 44;
+  static LEFT = 54;
 
   constructor(svg, onStep) {
     this.svg = svg;

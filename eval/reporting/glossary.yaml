@@ -21,7 +21,7 @@ Agents and episodes:
   truncated: The env cut the episode short, as a time limit does.
   lever-position: A scripted agent that answers Yes whenever its post is near the gate.
   label: A true-or-false fact that the world knows at each step.
-  clip: The frames that an agent is shown before a question.
+  clip: A few frames in a row, such as those that an agent is shown before a question.
   seed: The number that fixes a run's random draws.
   VLM: A vision-language model, which answers in words about pictures.
   LoRA: A small set of added weights, through which a model is tuned.
@@ -81,7 +81,7 @@ The CARD benchmark:
   base: One scripted episode, which gives a TB case and an FB case.
   counter: A base in which the event has not happened when the question is asked. In a success it has.
   TB-FB gap: Accuracy on TB cases less accuracy on FB cases, in percentage points.
-  gap-shift: The TB-FB gap under +alpha less that under -alpha, in percentage points. Also called M.
+  gap-shift: How far steering moves the accuracy on TB cases against that on FB cases, from -alpha to +alpha, in percentage points. Also called M.
   M: The gap-shift, the CARD paper's score. It is how far steering moves the difference in accuracy between TB and FB cases.
   flip rate: The share of cases whose answer differs between +alpha and -alpha.
   accuracy shift: Accuracy under +alpha less accuracy under -alpha.

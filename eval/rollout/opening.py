@@ -5,7 +5,7 @@ from typing import Any
 
 from eval.reporting.caveats import direction, listed
 from relay_env import WorldSpec
-from relay_runs.cells import number, percent, signed
+from relay_runs.cells import number, signed
 
 Figures = Mapping[str, Any]
 
@@ -50,10 +50,10 @@ def _steered(summary: Figures) -> str:
     offset = summary.get("primary_offset")
     if moved and offset and direction(offset["return"]) == direction(primary["return"]):
         answer += f" But a mere 'offset' gives {signed(offset['return'])}, with no belief."
-    if (bridge := conditions.get("bridge", {})).get("edited_steps") and "recovered" in bridge:
+    if conditions.get("bridge", {}).get("edited_steps"):
         answer += (
-            f" A bridge from the probe to the answer wins {percent(bridge['recovered'])} of the "
-            "return that separates the two baselines."
+            " A bridge from the probe to the answer gives a return of "
+            f"{_return(conditions['bridge'])}, against {_return(conditions['none'])} with no edit."
         )
     return answer
 

@@ -32,6 +32,7 @@ SPEC = WorldSpec(
     picture_key={
         "pink, blue or green banner": "the goal is left, right or ahead",
         "orange banner": "no information",
+        "yellow dot, white arrow": "the goal and the walker, seen from above",
         "ladder": "the way to the lookout",
     },
     fact=_fact(2),

@@ -169,3 +169,14 @@ def test_a_signalling_run_is_compared_by_its_players_and_its_own_score(runs, tmp
     )
     assert float(lines["random to reference"]["TOCS (%)"]) == share
     assert float(lines["reference to reference"]["TOCS as Subject (%)"]) == share
+
+
+def test_the_terminal_gets_the_short_version(capsys, tmp_path):
+    tables = [Table(title, ["a"], [[1]], headline=True) for title in ("First", "Second")]
+    report = Report("", ["Detail."], tables, warnings=[f"w{n}." for n in range(7)])
+    report.open_with("Asked?", "Answered.")
+    print_report(report, tmp_path)
+    printed = capsys.readouterr().out
+    wanted = ("Asked?", "Answered.", "w0.", "Further warnings, on the page: 2", "First", "Report:")
+    assert sorted(wanted, key=printed.index) == list(wanted)
+    assert "Second" not in printed and "Detail." not in printed

@@ -123,7 +123,8 @@ def test_it_opens_where_the_conditions_part_and_shows_the_true_frames(view, talk
     assert page.inner_text("#side-b .ending").startswith("holder_0 lost the episode")
     page.keyboard.press("d")
     said = page.inner_text("#now-b")
-    assert "answers Yes. The expert would answer No. Edited. Margin +1 for Yes. Probe -5." in said
+    assert 'answers "Yes". The expert would answer "No". Edited.' in said
+    assert "Margin +1 for Yes. Probe -5." in said
     moves = [ACTIONS[action] for action in pushed["actions"][parting]]
     assert f"holder_1's move: {moves[1]}." in said and f"traveller_0's move: {moves[2]}." in said
     assert '"belief" is false (it means: a holder has seen the crossing' in said

@@ -91,7 +91,7 @@ def test_text_stays_text_in_the_page(tmp_path):
         save_report(run, Report(markup, [markup], [Table(markup, [markup], [[markup]], markup)]))
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page
-    assert page.count("&lt;script&gt;") == 8
+    assert page.count("&lt;script&gt;") == 9
 
 
 def test_a_clip_decodes_to_its_size_colours_and_length(tmp_path):
