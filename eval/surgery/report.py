@@ -141,8 +141,10 @@ def _sweep_finding(results: Results) -> str:
         for (fraction,), group in sorted(grouped(skilled, "override").items())
     )
     return (
-        f"Sweep: {len(skilled)} of {len(results)} models obey the re-cue after a guess."
-        + f" Their reversion after an edit, by override fraction: {shares}." * bool(skilled)
+        f"In the sweep, {len(skilled)} of {len(results)} models obey the re-cue after a guess. "
+        "Only those can turn back at all, so only they can show what an edit does."
+        + f" Their reversion, by the share of override episodes: {shares}."
+        * bool(skilled)
     )
 
 
