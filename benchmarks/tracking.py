@@ -35,8 +35,8 @@ def measure(folder: str) -> dict[str, float]:
         own, children = time.process_time(), _children()
         spent["logging live"] = own - time.thread_time()
         sent = send(*arguments, **options)  # type: ignore[arg-type]
-        spent["drawing clips and sending the report"] = time.process_time() - own
-        spent["encoding clips"] = _children() - children
+        spent["sending the report"] = time.process_time() - own
+        spent["encoding further clips"] = _children() - children
         return sent
 
     with patch.object(tracking, "send", timed):

@@ -11,6 +11,8 @@ from relay_env.errors import InputError
 from relay_env.world import Frame
 from relay_runs.files import replacing
 
+_QUICK = ["-preset", "veryfast", "-threads", "1"]  # our flat pictures gain little from more effort
+
 
 def write_video(path: Path, frames: Iterable[Frame], fps: int = 4) -> None:
     """Encode each frame as it comes, so that a long clip takes no more memory than a short one.
@@ -29,7 +31,7 @@ def write_video(path: Path, frames: Iterable[Frame], fps: int = 4) -> None:
     size = (width + width % 2, height + height % 2)
     with replacing(path) as scratch:
         writer = imageio_ffmpeg.write_frames(
-            str(scratch), size, fps=fps, quality=7, macro_block_size=1
+            str(scratch), size, fps=fps, quality=7, macro_block_size=1, output_params=_QUICK
         )
         writer.send(None)
         try:

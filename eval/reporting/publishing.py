@@ -1,9 +1,10 @@
 """Writing a run's report from what its folder holds, and sending it to wandb."""
 
+import shutil
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -12,13 +13,14 @@ from eval.commands import REPORTS
 from eval.reporting import viewer
 from eval.reporting.glossary import glossary
 from eval.reporting.replay import is_episode, side_by_side
-from relay_env import Episode, InputError
+from relay_env import InputError
 from relay_runs import tracking
 from relay_runs.folder import Row, Run, locked
 from relay_runs.nesting import group_of, nested_runs
 from relay_runs.page import save_report
 from relay_runs.progress import say
-from relay_runs.report import Report
+from relay_runs.report import Media, Report
+from relay_runs.sheets import slug
 from relay_runs.video import write_video
 
 # The fields that name a row, in one study or another.
@@ -72,7 +74,7 @@ def send(run: Run, built: Report | None, group: str | None) -> bool:
     """Sends a run and those inside it. After a failure the rest would only fail as slowly."""
     for part in (run, *nested_runs(run)):
         own = built if built and part is run else _built_if_possible(part)
-        clip = partial(_clip, {e.name: e for e in own.episodes}, cache(partial(_unedited, part)))
+        clip = _Clips(part, own).write
         if not tracking.send(part, own, group=group, clip=clip, resend=run.path):
             return False
     return True
@@ -86,21 +88,35 @@ def _built_if_possible(run: Run) -> Report:
         return Report(run.path.name)
 
 
-def _unedited(run: Run) -> dict[str, Row]:
-    rows = filter(is_episode, run.rows())
-    return {row["episode"]: row for row in rows if row["condition"] == NO_EDIT.name}
+class _Clips:
+    """The clips of wandb's tables. An edited episode has the same one with no edit on its left."""
 
+    def __init__(self, run: Run, report: Report) -> None:
+        self._run = run
+        self._episodes = {episode.name: episode for episode in report.episodes}
+        self._drawn = {
+            (block.path.stem, condition): block.path
+            for block in report.blocks
+            if isinstance(block, Media) and block.is_clip
+            for condition in block.labels
+        }
 
-def _clip(
-    episodes: dict[str, Episode], unedited: Callable[[], dict[str, Row]], row: Row, path: Path
-) -> bool:
-    """An edited episode has the same one with no edit on its left."""
-    if not is_episode(row) or row["episode"] not in episodes:
-        return False
-    edited = row.get("edit") or any(decision.get("edited") for decision in row["decisions"])
-    plain = unedited().get(row["episode"]) if edited and row["condition"] != NO_EDIT.name else None
-    try:
-        write_video(path, side_by_side(episodes[row["episode"]], [plain, row] if plain else [row]))
-    except InputError:
-        return False
-    return True
+    @cached_property
+    def _unedited(self) -> dict[str, Row]:
+        rows = filter(is_episode, self._run.rows())
+        return {row["episode"]: row for row in rows if row["condition"] == NO_EDIT.name}
+
+    def write(self, row: Row, path: Path) -> bool:
+        if not is_episode(row) or (name := row["episode"]) not in self._episodes:
+            return False
+        edited = row.get("edit") or any(decision.get("edited") for decision in row["decisions"])
+        if not edited and (drawn := self._drawn.get((slug(name), row["condition"]))):
+            shutil.copy(drawn, path)  # drawing clips is most of what wandb costs
+            return True
+        plain = self._unedited.get(name, row) if edited else row
+        rows = [row] if plain == row else [plain, row]
+        try:
+            write_video(path, side_by_side(self._episodes[name], rows))
+        except InputError:
+            return False
+        return True

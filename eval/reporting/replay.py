@@ -108,7 +108,8 @@ def clip(
     legend = "".join(f" {thing.capitalize()}: {meaning}." for thing, meaning in key)
     if _largest_reading(rows) is not None:
         legend += " The bar is the probe's latest reading, in log-odds, taken after any edit."
-    return Media(title, path, f"Above, the observer's view; below, the agent's. {note}{legend}")
+    note = f"Above, the observer's view; below, the agent's. {note}{legend}"
+    return Media(title, path, note, labels=[row["condition"] for row in rows])
 
 
 def _keeping_last(frames: Iterator[Frame], still: Path) -> Iterator[Frame]:

@@ -99,7 +99,7 @@ def test_clips_cover_each_outcome_and_show_an_edit_beside_no_edit(study):
     episodes = {episode.name: episode for episode in relay_env.episodes(2)}
     assert {line["condition"] for line in shown} == {"none", "pushed"}
     for line in shown:
-        columns = [rows[line["example"], c] for c in dict.fromkeys(["none", line["condition"]])]
+        columns = [rows[line["example"], c] for c in ("none", "pushed")]
         frames = frames_of(line["clip"])
         assert len(frames) == max(row["steps"] for row in columns) + 7
         assert frames[-1].shape == (630, 264 * len(columns), 3)
