@@ -19,8 +19,9 @@ from eval.steering.study import Steering
 from eval.study import open_study
 from eval.training import ppo
 from relay_env import InputError
-from relay_runs.folder import Run
+from relay_runs.folder import Run, open_run
 from relay_runs.tracking import results, tracker
+from relay_runs.tracking.connection import Place
 from tests.offline import Offline
 from tests.reviewed import relay
 
@@ -102,6 +103,24 @@ def test_shards_add_up_to_one_run():
     assert len({run.run_id for run in sent.runs}) == 1
     assert sorted(sent.episodes()) == episodes_in(out)
     assert len(sent.table("rows")) == sent.logged("progress/rows")[-1] == 4
+
+
+def test_one_shard_speaks_for_all_and_the_next_takes_over():
+    with open_run(Path("run"), "test", {}, {}) as run:
+        place = Place(None, part=False, live=True, shared=True)
+        first = tracker.Tracker(run, place)
+        run.append([{"step": 1}], "curve")
+        wait_until(lambda: Offline(run.path).logged("curve/step"))
+        second = tracker.Tracker(run, place)
+        run.append([{"step": 2}], "curve")
+        wait_until(lambda: len(Offline(run.path).logged("curve/step")) > 1)
+        assert Offline(run.path).pieces == 1
+        assert first.end() is None
+        run.append([{"step": 3}], "curve")
+        assert second.end() is None
+    sent = Offline(run.path)
+    assert (sent.logged("curve/step"), sent.pieces) == ([1, 2, 3], 2)
+    assert len({own.run_id for own in sent.runs}) == 1
 
 
 def test_a_grids_cells_form_a_group_and_each_is_sent_once():

@@ -60,7 +60,7 @@ def test_the_demo_writes_every_condition_a_heat_map_and_a_clip(demo):
         own = [row["return"] for row in found if (row["condition"], row["access"]) == (name, "TB")]
         assert figures["TB"]["return"]["value"] == pytest.approx(sum(own) / 2)
     page = (out / "report.html").read_text()
-    assert (page.count("data:video/mp4"), page.count("data:image/png")) == (2, 2)
+    assert (page.count("data:video/mp4"), page.count("data:image/png")) == (2, 4)
     assert read(out / "config.json")["agents"]["holder_0"]["engine"] == "fast"
 
 
