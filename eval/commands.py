@@ -1,8 +1,13 @@
 """The one registry of commands. Each part of a command is imported only when it is wanted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any
+
+from relay_runs.files import user_path
+from relay_runs.nesting import run_at
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,10 @@ _EPISODES, _TRAINING = "rollout.report:episode_report", "training.report:trainin
 _STEERING = "steering.report:steering_report"
 # fmt: off
 COMMANDS = {
-    "demo": Command("the main job, small: probe a model, steer it in closed loop, and report",
+    "demo": Command("tell the story below; with --agent, probe that model and steer it",
         "steering.demo", "Demo", "demo", _STEERING),
+    "story": Command("write a belief into a real model, and see what becomes of its team",
+        "story.study", "Story", "story", "story.report:story_report"),
     "rollout": Command("play episodes with any agents",
         "rollout.study", "Rollout", "rollout", _EPISODES),
     "play": Command("take a role yourself, with the keyboard",
@@ -74,3 +81,16 @@ COMMANDS = {
 
 REPORTS = {name: command.report for name, command in COMMANDS.items() if command.report}
 REPORTS["study"] = "study:study_report"  # a user's own, from `eval.study.open_study`
+
+_STORY_FLAGS = {"--out", "--seed", "--wandb", "--device", "--dtype"}
+
+
+def meant(command: str, arguments: Sequence[str]) -> str:
+    """Plain `relay demo` tells the story. With an agent, any option of the steering study, or the
+    folder of such a study, it is that study."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    if command != "demo" or any(word[:1] == "-" and word not in _STORY_FLAGS for word in words):
+        return command
+    out = dict(pairwise(words)).get("--out")
+    begun = run_at(user_path(out)) if out else None
+    return "demo" if begun and begun.config["command"] == "demo" else "story"

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents import Agent, Edit, Placed, Request
-from agents.protocol import Memory, Vector, abilities_of, shown
+from agents.protocol import Vector, abilities_of, watched
 from agents.sites import GROUPS
 from interventions.recording import sites_of
+from interventions.swap import matched
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
-from relay_env.pairs import CELLS, Clip, Pair, Quiz
+from relay_env.pairs import CELLS, Pair, Quiz
 
 USUAL_CELLS = tuple(cell for cell, (_, rule) in enumerate(CELLS) if rule > 0)
 YES_IF_SEEN = np.array([wording * rule for wording, rule in CELLS])
@@ -25,8 +26,8 @@ YES_IF_SEEN = np.array([wording * rule for wording, rule in CELLS])
 
 LAYERS = 6
 
-Writer = Callable[[int, int], Edit]
-"""The edit for a pair's number and the belief that is to be written."""
+Writer = Callable[[int, int, int], Edit]
+"""The edit for a pair's number, the belief that is to be written, and the wording (0 or 1)."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def locations(
         agent: An agent with sites.
         kind: The kind of site; by default `residual`, or else the agent's first kind.
         layers: By default six, evenly spaced, or all if there are no more.
-        tokens: By default `vision` and `question`. Sites without tokens ignore it.
+        tokens: By default `vision` and `question`. Only a model's sites have tokens.
     """
     has_residual = any(site.kind == "residual" for site in agent.sites.values())
     names = sites_of(agent, kind or ("residual" if has_residual else None))
@@ -58,6 +59,8 @@ def locations(
         require_choice("tokens", group, (*GROUPS, "vision_end", "last"))
     if not layers and len(layers := depths) > LAYERS:
         layers = [depths[(k + 1) * len(depths) // (LAYERS + 1)] for k in range(LAYERS)]
+    if tokens and not agent.sites[names[0]].tokens:
+        raise InputError("this agent's sites have no tokens to choose among; leave out --tokens")
     groups = dict.fromkeys(tokens or GROUPS) if agent.sites[names[0]].tokens else ("last",)
     return [
         Location(tuple(name for name in names if agent.sites[name].layer == layer), group, layer)
@@ -85,14 +88,10 @@ class Twins:
             turn, decision = (pairs[0].turns[level] for level in (abilities.control, "decision"))
             self.questions = (turn.question or quiz.cells[0],)
             self._options = [turn.actions.index(action) for action in decision.actions]
-        self._memories = [[self._watched(pair.unseen), self._watched(pair.seen)] for pair in pairs]
-        self._means: dict[tuple[str, str], Vector] = {}
-
-    def _watched(self, clip: Clip) -> Memory:
-        memory = self.agent.start(self.role)
-        for view in clip:
-            [memory] = self.agent.observe([memory], [shown(self.agent, view, view.truth or {})])
-        return memory
+        self._memories = [
+            [watched(agent, role, clip) for clip in (pair.unseen, pair.seen)] for pair in pairs
+        ]
+        self._donors: dict[tuple[str, int, str], Vector] = {}
 
     def request(self, pair: int, belief: int, cell: int, *edits: Placed) -> Request:
         """One clip under one cell's question."""
@@ -103,38 +102,49 @@ class Twins:
         no, yes = self._options
         return logits[..., yes] - logits[..., no]
 
-    def values(self, pair: int, sites: tuple[str, ...], tokens: str) -> list[dict[str, Vector]]:
-        """Each site's (tokens, width) on the pair's two clips, under the closed-loop question."""
-        requests = [self.request(pair, belief, 0) for belief in (0, 1)]
+    def values(
+        self, pair: int, sites: tuple[str, ...], tokens: str, wording: int = 0
+    ) -> list[dict[str, Vector]]:
+        """Each site's (tokens, width) on the pair's two clips, under the usual rule."""
+        requests = [self.request(pair, belief, USUAL_CELLS[wording]) for belief in (0, 1)]
         decisions = self.agent.decide(
             [replace(r, record=sites, record_at=tokens) for r in requests]
         )
         return [{site: np.atleast_2d(d.activations[site]) for site in sites} for d in decisions]
 
     def record(self, wanted: Iterable[Location], advance: Callable[[int], object] = int) -> None:
-        """Prepare `means` at many locations at once. `advance(1)` is called after each pair."""
-        lacking: dict[str, dict[str, list[Vector]]] = {}
+        """Prepare `donors` at many locations at once. `advance(1)` is called after each pair."""
+        lacking: dict[tuple[str, int], dict[str, list[Vector]]] = {}
         for location in wanted:
-            for site in location.sites:
-                if (location.tokens, site) not in self._means:
-                    lacking.setdefault(location.tokens, {})[site] = []
+            for site, wording in product(location.sites, self._wordings(location)):
+                if (location.tokens, wording, site) not in self._donors:
+                    lacking.setdefault((location.tokens, wording), {})[site] = []
         for pair in range(len(self.pairs)):
-            for tokens, rows in lacking.items():
-                for clip, site in product(self.values(pair, tuple(rows), tokens), rows):
-                    rows[site].append(clip[site].mean(axis=0))
+            for (tokens, wording), rows in lacking.items():
+                for clip, site in product(self.values(pair, tuple(rows), tokens, wording), rows):
+                    rows[site].append(clip[site])
             advance(1)
-        for tokens, rows in lacking.items():
+        for key, rows in lacking.items():
             for site, found in rows.items():
-                self._means[tokens, site] = np.reshape(found, (len(self.pairs), 2, -1))
+                count = max(map(len, found))
+                clips = [matched(clip, count) for clip in found]
+                self._donors[(*key, site)] = np.reshape(clips, (len(self.pairs), 2, count, -1))
 
-    def means(self, location: Location) -> dict[str, Vector]:
-        """Each site's mean over the tokens, (pairs, 2, width): what a clip gives as a donor.
+    def _wordings(self, location: Location) -> range:
+        """Only the question's own tokens need a donor in each wording."""
+        return range(
+            len(USUAL_CELLS[: len(self.questions)]) if location.tokens == "question" else 1
+        )
 
-        Donors are always asked the closed-loop question. One that was asked the same question as
-        the edited clip could hand over its answer, and pass for a belief in all four cells.
+    def donors(self, location: Location, wording: int = 0) -> dict[str, Vector]:
+        """Each site's (pairs, 2, tokens, width): what a clip gives to its twin.
+
+        Donors are always under the usual rule. One that was asked the same question as the edited
+        clip could hand over its answer, and pass for a belief in all four cells.
         """
         self.record([location])
-        return {site: self._means[location.tokens, site] for site in location.sites}
+        wording = min(wording, self._wordings(location)[-1])
+        return {site: self._donors[location.tokens, wording, site] for site in location.sites}
 
     def margins(
         self, writer: Writer | None = None, tokens: str = "last", pairs: Sequence[int] | None = None
@@ -142,13 +152,18 @@ class Twins:
         """(pairs, 2, cells). Into each clip, `writer` writes the belief that it does not hold."""
         numbers = range(len(self.pairs)) if pairs is None else pairs
         requests = []
-        for pair, belief in product(numbers, (0, 1)):
-            edits = [Placed(writer(pair, 1 - belief), tokens)] if writer else []
-            requests += [self.request(pair, belief, c, *edits) for c in range(len(self.questions))]
+        for pair, belief, cell in product(numbers, (0, 1), range(len(self.questions))):
+            edits = [writer(pair, 1 - belief, int(CELLS[cell][0] < 0))] if writer else []
+            requests.append(self.request(pair, belief, cell, *(Placed(e, tokens) for e in edits)))
         margins = self.margin(np.stack([answer.logits for answer in self.agent.decide(requests)]))
         if not np.isfinite(margins).all():
             raise InputError("this needs the answer's margin, which only the score read-out gives")
         return np.reshape(margins, (len(numbers), 2, -1))
+
+
+def toward_written(margins: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The margins, signed so that more is nearer to the answer of the written belief."""
+    return np.asarray(margins * np.outer((1, -1), YES_IF_SEEN[: margins.shape[-1]]))
 
 
 def follows_written(margins: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -157,4 +172,4 @@ def follows_written(margins: NDArray[np.float64]) -> NDArray[np.bool_]:
     The mean of this is the interchange accuracy. It is 0 for an edit that does nothing to an agent
     that answers rightly, and one half for an edit that erases the belief or forces one answer.
     """
-    return np.asarray(margins * np.outer((1, -1), YES_IF_SEEN[: margins.shape[-1]]) > 0)
+    return toward_written(margins) > 0

@@ -7,11 +7,13 @@ answer. docs/writing.md explains the method, and how it can cheat.
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import orthogonal
 
@@ -23,9 +25,9 @@ from interventions.interchange import (
     YES_IF_SEEN,
     Location,
     Twins,
-    Writer,
     follows_written,
     locations,
+    toward_written,
 )
 from interventions.swap import Swap, swap
 from probes import ProbeSet
@@ -36,8 +38,7 @@ from relay_env.errors import require_int
 
 STEPS, RANKS = 24, (1, 4)
 WORKS = 0.95  # the validation accuracy, in its worst cell, at which a subspace is said to work
-_PAIRS_PER_STEP = 2
-_TURN = 0.25  # radians; about how far the first step turns a direction
+_TURN = 0.5  # radians; the most that the first step may turn a direction
 
 Advance = Callable[[int], object]
 
@@ -67,8 +68,8 @@ def learn(
         twins: The pairs to fit on.
         location: The sites and tokens.
         rank: The number of directions at each site.
-        steps: Gradient steps, each on both clips of two pairs. With 0, the first direction is the
-            difference of the class means.
+        steps: Gradient steps. In each, the clips of one pair get their twin's values, and those of
+            another the class means. With 0, the first direction is the class means' difference.
         seed: Draws the batches, and the other starting directions.
         shuffled: Exchange the labels in half of the pairs, as a control.
         advance: Is called with 1 after each step.
@@ -77,48 +78,49 @@ def learn(
     require_gradients(agent)
     require_int("rank", rank, 1, min(agent.sites[site].width for site in location.sites))
     rng, count = np.random.default_rng([seed, 3]), len(twins.pairs)
-    exchanged = (rng.permutation(count) < count // 2) & shuffled
-    means = twins.means(location)
-    labelled = {s: np.where(exchanged[:, None, None], z[:, ::-1], z) for s, z in means.items()}
-    maps = {site: _orthonormal(z, rank, rng) for site, z in labelled.items()}
+    exchanged = _exchanged(count, seed) & shuffled
+    cells = USUAL_CELLS[: len(twins.questions)]
+    labelled = [_labelled(twins.donors(location, k), exchanged) for k in range(len(cells))]
+    maps = {site: _orthonormal(z, rank, rng) for site, z in labelled[0].items()}
     weights = [weight for layer in maps.values() for weight in layer.parameters()]
-    # Adam moves every coordinate alike, and a reflection turns twice as far as its axis.
-    rates = [_TURN / (2 * math.sqrt(weight.shape[1])) for weight in weights]
-    optimiser = torch.optim.Adam(
-        [{"params": w, "lr": r} for w, r in zip(weights, rates, strict=True)]
-    )
-    schedule = torch.optim.lr_scheduler.LinearLR(
-        optimiser, 1.0, 0.0, require_int("steps", steps, 0)
-    )
-    donors, cells = tensors(means), USUAL_CELLS[: len(twins.questions)]
-    order = rng.permutation(count)
-    for batch in np.resize(order, (steps, _PAIRS_PER_STEP)):
+    values = list(map(tensors, labelled))
+    batches = np.resize(rng.permutation(count), (require_int("steps", steps, 0), 2))
+    for step, (swapped, written) in enumerate(batches):
         with torch.enable_grad():
             bases = {site: layer.weight for site, layer in maps.items()}
             requests, signs = [], []
-            for pair, donor in product(batch, (0, 1)):
-                edit = Swap(bases, {site: z[pair, donor] for site, z in donors.items()}, bases)
-                placed = Placed(edit, location.tokens)
-                requests += [twins.request(pair, 1 - donor, cell, placed) for cell in cells]
-                signs += [
-                    YES_IF_SEEN[cell] * (1 if donor != exchanged[pair] else -1) for cell in cells
-                ]
+            for label, (cell, donors) in product((0, 1), zip(cells, values, strict=True)):
+                twin = {site: z[swapped, label] for site, z in donors.items()}
+                mean = {site: z[:, label].mean(dim=0) for site, z in donors.items()}
+                for pair, target in ((swapped, twin), (written, mean)):
+                    placed = Placed(Swap(bases, target, bases), location.tokens)
+                    requests.append(
+                        twins.request(pair, int(label == exchanged[pair]), cell, placed)
+                    )
+                    signs.append(YES_IF_SEEN[cell] * (2 * label - 1))
             margins = twins.margin(agent.log_probabilities(requests))
-            _set_gradients(
-                nn.functional.softplus(-margins * margins.new_tensor(signs)).mean(), weights
-            )
-        optimiser.step()
-        schedule.step()
+            loss = nn.functional.softplus(-margins * margins.new_tensor(signs)).mean()
+            _descend(loss, weights, _TURN * (1 - step / steps))
         advance(1)
     learned = {site: layer.weight.detach().numpy() for site, layer in maps.items()}
     source = {"rank": rank, "steps": steps, "seed": seed, "shuffled": shuffled}
-    return _probe_set(twins, location, learned, labelled, source)
+    return _probe_set(twins, location, learned, labelled[0], source)
+
+
+def _exchanged(count: int, seed: int) -> NDArray[np.bool_]:
+    """The half of the pairs whose labels the shuffled control exchanges."""
+    return np.random.default_rng([seed, 4]).permutation(count) < count // 2
+
+
+def _labelled(donors: Mapping[str, Vector], exchanged: NDArray[np.bool_]) -> dict[str, Vector]:
+    swaps = exchanged[:, None, None, None]
+    return {site: np.where(swaps, z[:, ::-1], z) for site, z in donors.items()}
 
 
 def _orthonormal(values: Vector, rank: int, rng: np.random.Generator) -> Any:
     """A linear map whose rows stay orthonormal. The first starts along the classes' difference."""
     start = rng.standard_normal((rank, values.shape[-1])).astype(np.float32)
-    if (difference := (values[:, 1] - values[:, 0]).mean(axis=0)).any():
+    if (difference := (values[:, 1] - values[:, 0]).mean(axis=(0, 1))).any():
         start[0] = difference
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(int(rng.integers(2**31)))
@@ -127,14 +129,22 @@ def _orthonormal(values: Vector, rank: int, rng: np.random.Generator) -> Any:
         return orthogonal(layer)
 
 
-def _set_gradients(loss: Tensor, weights: Sequence[Tensor]) -> None:
-    """The agent's own weights get none. A site that the answer does not depend on gets zeros."""
+def _descend(loss: Tensor, weights: Sequence[Tensor], turn: float) -> None:
+    """Polyak's step: as far as would bring a linear loss to 0, but at most `turn` radians.
+
+    No fixed rate would do. In a VLM, a turn of a few degrees can already wreck the answer.
+    """
     if not loss.isfinite():
         raise InputError("the margins are not finite while learning; use a wider dtype")
-    if loss.requires_grad:
-        slopes = torch.autograd.grad(loss, weights, materialize_grads=True)
+    if not loss.requires_grad:  # the answer does not depend on these sites
+        return
+    slopes = torch.autograd.grad(loss, weights, materialize_grads=True)
+    if length := float(nn.utils.get_total_norm(slopes)):
+        distance = min(
+            loss.item() / length, turn / 2
+        )  # a reflection turns twice as far as its axis
         for weight, slope in zip(weights, slopes, strict=True):
-            weight.grad = slope
+            weight.data -= distance / length * slope
 
 
 def _probe_set(
@@ -146,7 +156,8 @@ def _probe_set(
 ) -> ProbeSet:
     probes, gaps = {}, []
     for site, basis in bases.items():
-        means = values[site].mean(axis=0)
+        by_token = values[site].mean(axis=0)
+        means = by_token.mean(axis=1)
         inside = (means[1] - means[0]) @ basis.T
         basis = np.linalg.svd(inside[None])[2] @ basis  # the classes now differ along row 0 only
         basis[0] *= np.copysign(1, (means[1] - means[0]) @ basis[0])
@@ -154,7 +165,7 @@ def _probe_set(
         scale, unscored = float((values[site] @ basis[0]).std()), (math.nan,) * 3
         subspace = Subspace.of_basis(basis, means)
         probes[site] = Probe(
-            basis[0], means.mean(axis=0), location.layer, scale, 0.0, *unscored, subspace
+            basis[0], means.mean(axis=0), location.layer, scale, 0.0, *unscored, subspace, by_token
         )
     gap = np.hstack(gaps)
     weights = gap / (gap @ gap or 1)
@@ -178,10 +189,26 @@ def location_of(probes: ProbeSet) -> Location:
     return Location(probes.top, probes.source["token"], probes.source["layer"])
 
 
-def interchange(probes: ProbeSet, twins: Twins) -> Writer:
+def interchange(probes: ProbeSet, twins: Twins) -> Callable[[int, int, int], Swap]:
     """For `twins.margins`: the edits that give each clip its twin's values in the subspace."""
-    means = twins.means(location_of(probes))
-    return lambda pair, donor: swap(probes, {site: z[pair, donor] for site, z in means.items()})
+
+    def edit(pair: int, belief: int, wording: int) -> Swap:
+        donors = twins.donors(location_of(probes), wording)
+        return swap(probes, {site: z[pair, belief] for site, z in donors.items()})
+
+    return edit
+
+
+def class_means(probes: ProbeSet, fit: Twins) -> Callable[[int, int, int], Swap]:
+    """The same for a write: the class means of the pairs that the subspace was fitted on."""
+    exchanged = _exchanged(len(fit.pairs), probes.source["seed"]) & probes.source["shuffled"]
+
+    @cache
+    def edit(belief: int, wording: int) -> Swap:
+        donors = _labelled(fit.donors(location_of(probes), wording), exchanged)
+        return swap(probes, {site: z[:, belief].mean(axis=0) for site, z in donors.items()})
+
+    return lambda pair, belief, wording: edit(belief, wording)
 
 
 def candidates(
@@ -200,7 +227,9 @@ def candidates(
         probes = learn(fit, location, rank, **settings)
         margins = validation.margins(interchange(probes, validation), location.tokens)
         accuracy = follows_written(margins).mean(axis=(0, 1)).tolist()
-        yield replace(probes, scores={"validation": accuracy})
+        tried = {"layer": location.layer, "token": location.tokens, "rank": rank}
+        scores = {"validation": accuracy, "margin": float(toward_written(margins).mean())}
+        yield replace(probes, scores={**scores, "map": [tried | scores]})
         if min(accuracy) >= WORKS:
             return
 
@@ -213,14 +242,13 @@ def choose(found: Iterable[ProbeSet]) -> ProbeSet:
 
     def merit(probes: ProbeSet) -> tuple[float, ...]:
         accuracy, source = probes.scores["validation"], probes.source
-        return min(*accuracy, WORKS), source["layer"], sum(accuracy), -source["rank"]
+        # An agent that is stuck on one answer scores one half everywhere, so margins break ties.
+        rival = source["layer"] if min(accuracy) >= WORKS else probes.scores["margin"]
+        return min(*accuracy, WORKS), rival, sum(accuracy), -source["rank"]
 
     found = list(found)
     best = max(found, key=merit)
-    tried = [
-        {name: probes.source[name] for name in ("layer", "token", "rank")} | dict(probes.scores)
-        for probes in found
-    ]
+    tried = [row for probes in found for row in probes.scores["map"]]
     return replace(best, scores={**best.scores, "map": tried})
 
 

@@ -18,11 +18,22 @@ from probes.subspace import Subspace
 from relay_env.errors import InputError, require_choice, require_int
 
 
+def matched(values: Any, count: int) -> Any:
+    """Rows of `values` for `count` tokens: half counted from the start, and half from the end.
+
+    Prompts begin alike and end alike, and may differ in their question or their number of frames.
+    """
+    rows = np.arange(count)
+    rows[count // 2 :] += len(values) - count
+    return values[rows.clip(0, len(values) - 1)]
+
+
 @dataclass(frozen=True, eq=False)
 class Swap:
     """Measures the way from `z` to the target in `bases`, and goes that way in `outlets`.
 
     Both are (rank, width). With `one_way`, an outlet is one direction, and only the length counts.
+    A target is (width,), or (tokens, width) to give each token its own.
     """
 
     bases: Mapping[str, Tensor]
@@ -41,7 +52,7 @@ class Swap:
         basis, target, outlet = (
             one[site].to(z.device) for one in (self.bases, self.targets, self.outlets)
         )
-        way = (target - z) @ basis.T
+        way = ((target if target.ndim == 1 else matched(target, len(z))) - z) @ basis.T
         return (
             z + self.strength * (way.norm(dim=-1, keepdim=True) if self.one_way else way) @ outlet
         )
@@ -81,9 +92,10 @@ def swap(
     rank = rows if rank is None else require_int("rank", rank, 1, rows)
     if not isinstance(to, Mapping):
         index = require_int("the class", int(to) if isinstance(to, bool) else to, 0, classes - 1)
-        to = {site: one.means[index] for site, one in found.items()}
+        by_token = {site: probes[site].token_means for site in found}
+        to = {s: (found[s].means if z is None else z)[index] for s, z in by_token.items()}
     for site, one in found.items():
-        if np.shape(to.get(site, ())) != one.means.shape[1:]:
+        if np.shape(to.get(site, ()))[-1:] != one.means.shape[1:]:
             raise InputError(f"the donor needs a vector of width {one.means.shape[1]} for {site}")
     bases = tensors({site: one.basis[:rank] for site, one in found.items()})
     return Swap(bases, tensors({site: to[site] for site in found}), bases, strength, probes)

@@ -46,6 +46,8 @@ class Probe:
     test: float
     shuffled: float
     subspace: Subspace | None = None
+    token_means: Vector | None = None
+    """For a subspace that was learned at several tokens: (classes, tokens, width)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +118,8 @@ class ProbeSet:
             arrays |= {f"direction/{site}": probe.direction, f"centre/{site}": probe.centre}
             numbers = {name: getattr(probe, name) for name in _NUMBERS}
             sites[site] = {name: value for name, value in numbers.items() if not math.isnan(value)}
+            if probe.token_means is not None:
+                arrays[f"token_means/{site}"] = probe.token_means
             if probe.subspace:
                 arrays |= {f"{name}/{site}": one for name, one in probe.subspace._asdict().items()}
         header = {
@@ -141,6 +145,7 @@ class ProbeSet:
                     arrays[f"centre/{site}"],
                     **{**_UNSCORED, **numbers},
                     subspace=_subspace(arrays, site),
+                    token_means=arrays.get(f"token_means/{site}"),
                 )
                 for site, numbers in header["sites"].items()
             }

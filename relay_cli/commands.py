@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from eval.commands import COMMANDS
+from eval.commands import COMMANDS, meant
 from eval.setup.parsing import from_arguments
 from relay_cli import printing
 from relay_cli.launching import Launch, parse_with_launch
@@ -25,7 +25,7 @@ def execute(
     running = command_line.set(["relay", *command.split(), *arguments])
     try:
         with tracking.kept_open():
-            return _execute(command, arguments, launch, together)
+            return _execute(meant(command, arguments), arguments, launch, together)
     except InputError as error:
         print(f"relay {command}: {error}", file=sys.stderr)
         return 2

@@ -111,15 +111,19 @@ class Tuner:
             step, steps, height = step - steps, self._polish, _POLISH_SHARE
         return height * min(1.0, (step + 1) / _WARM_UP) * (1 + math.cos(math.pi * step / steps)) / 2
 
+    def _adapter(self) -> dict[str, Tensor]:
+        """Left to decide about the embeddings, peft would ask the hub."""
+        return dict(peft.get_peft_model_state_dict(self._model, save_embedding_layers=False))
+
     def save_adapter(self, folder: Path) -> None:
         """A folder that peft loads, and `agents.load`."""
-        weights = peft.get_peft_model_state_dict(self._model)
+        weights = self._adapter()
         if self.agent.model.tower_in_bfloat16:  # the products that it learned with saw no more bits
             weights = {name: weight.bfloat16() for name, weight in weights.items()}
         save_adapter(folder, self._config, weights, self._base)
 
     def save(self, file: Path) -> None:
-        weights = peft.get_peft_model_state_dict(self._model)
+        weights = self._adapter()
         trainer = optimiser_tensors(self._optimiser)
         save_checkpoint(
             file,
@@ -128,7 +132,7 @@ class Tuner:
 
     def restore(self, file: Path) -> None:
         checkpoint = load_checkpoint(file)
-        if set(checkpoint.weights) != set(peft.get_peft_model_state_dict(self._model)):
+        if set(checkpoint.weights) != set(self._adapter()):
             raise InputError(f"{file} holds the weights of another model; delete it to start anew")
         peft.set_peft_model_state_dict(self._model, dict(checkpoint.weights))
         restore_optimiser(self._optimiser, checkpoint.trainer)

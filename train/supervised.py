@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import cycle, islice
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -23,6 +24,8 @@ HARD_SHARE, HARD_MARGIN = 0.4, 2.0  # clips that were answered by less than this
 FIRST_WEIGHT = 0.05  # of the answer's cross-entropy; it rises to 1
 CAUTION = 2.0  # logits; acting on a crossing that never was costs far more than missing one
 WIDER, SCREENED = 3, 3  # in polishing: times the layouts, and times the batch looked through
+TWIN_SHARE = 0.5  # in `Steady`: of the clips without the belief, those from their partner's episode
+RAMP = (0.06, 0.2)  # in `Steady`: the part of the steps over which crossings enter the other cells
 _TRIES = 200
 
 Place = tuple[int, int]
@@ -84,16 +87,23 @@ class Supervised:
         kept = [one for one in step.notes.get("hard", []) if tuple(one) not in shown]
         step.notes["hard"] = kept + [list(p) for p, one in shown.items() if one < HARD_MARGIN]
 
-    def __call__(self, step: Batch) -> tuple[Tensor, dict[str, float]]:
-        if step.done == 1:
-            self._screen(step)
+    def _batch(self, step: Batch) -> list[tuple[Place, int]]:
+        """Clips in twos, each with the number of the cell in which it is asked."""
         early = step.done < EARLY_SHARE
         cells = (EARLY_CELLS if early else LATER_CELLS) if self._action else (0,)
-        drawn = [
+        return [
             (self._draw(step, label and not (early and cell)), cell)
             for cell in islice(cycle(cells), self._pairs)
             for label in (True, False)
         ]
+
+    def _ranking(self, gaps: Tensor, clear: Tensor, beliefs: Tensor) -> Tensor:
+        return softplus(-gaps).mean()
+
+    def __call__(self, step: Batch) -> tuple[Tensor, dict[str, float]]:
+        if step.done == 1:
+            self._screen(step)
+        drawn = self._batch(step)
         questions = self._quiz.cells if self._action else (self._quiz.belief,)
         scores = step.score(
             [Request(self._moment(p).request.memory, questions[k]) for p, k in drawn]
@@ -108,8 +118,40 @@ class Supervised:
         # the frames contribute. Ranking every Yes above every No ignores a lean, so it leads.
         gaps = margins[yes][:, None] - margins[~yes]
         answering = (softplus(-clear) - scores.logsumexp(-1)).mean()
-        loss = softplus(-gaps).mean() + max(FIRST_WEIGHT, step.done**2) * answering
+        loss = self._ranking(gaps, clear, beliefs) + max(FIRST_WEIGHT, step.done**2) * answering
         if step.done >= 2 * EARLY_SHARE:
             self._note(step, [place for place, _ in drawn], clear)
         figures = {"accuracy": clear > 0, "ranked_rightly": gaps > 0}
         return loss, {name: float(flags.float().mean()) for name, flags in figures.items()}
+
+
+class Steady(Supervised):
+    """The action objective, with less noise in each step and no sudden change of task.
+
+    The clip without the belief often comes from the same episode as its partner, and the two are
+    compared directly, so that neither the layout nor a cell's lean moves that part of the loss.
+    Crossings enter the other cells by degrees, and in the end all four cells count alike.
+    """
+
+    def _partner(self, step: Batch, place: Place) -> Place:
+        """A clip without the belief, to stand beside `place`."""
+        (episode, number), rng = place, step.rng
+        if not (number and self._moment(place).label and rng.random() < TWIN_SHARE):
+            return self._draw(step, False)
+        before = number - 1 if rng.random() < NEAR_SHARE else int(rng.integers(number))
+        return episode, before
+
+    def _batch(self, step: Batch) -> list[tuple[Place, int]]:
+        share = float(np.interp(step.done, RAMP, (0, 1)))
+        cells = range(len(CELLS)) if share == 1 else EARLY_CELLS
+        drawn = []
+        for slot, cell in enumerate(islice(cycle(cells), self._pairs)):
+            if slot % len(EARLY_CELLS) >= len(CELLS) and step.rng.random() < share:
+                cell = slot % len(CELLS)
+            first = self._draw(step, not cell or step.rng.random() < share)
+            drawn += [(first, cell), (self._partner(step, first), cell)]
+        return drawn
+
+    def _ranking(self, gaps: Tensor, clear: Tensor, beliefs: Tensor) -> Tensor:
+        twins = clear.view(-1, 2).sum(dim=1)[beliefs[::2] > 0]
+        return super()._ranking(gaps, clear, beliefs) + softplus(-twins).mean()

@@ -1,7 +1,7 @@
 """Packed passes that keep their gradients: to a model's weights, or to the tensors of an edit."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import accumulate
 from operator import add
@@ -14,7 +14,7 @@ from agents.protocol import Request
 from agents.vlm.engine import Engine
 from agents.vlm.packing import Pack, Tree
 from agents.vlm.prefixes import cache_of
-from agents.vlm.prompts import Job
+from agents.vlm.prompts import Job, Prompt, Tokens
 from agents.vlm.taps import Tap
 from relay_env import InputError
 
@@ -47,7 +47,7 @@ def log_probabilities(agent: "VLMAgent", requests: Sequence[Request]) -> Tensor:
         else:
             logits = {
                 job: row
-                for pack in _packs(agent, jobs)
+                for pack in _packs(agent, jobs, agent.adapter.tokens)
                 for job, row in zip(pack.jobs, _logits(agent, pack), strict=True)
             }
     return torch.stack(
@@ -56,6 +56,34 @@ def log_probabilities(agent: "VLMAgent", requests: Sequence[Request]) -> Tensor:
             for job, request in zip(jobs, requests, strict=True)
         ]
     )
+
+
+class _DeepEnoughError(Exception):
+    """Ends a forward pass."""
+
+
+def after_frames(agent: "VLMAgent", requests: Sequence[Request], layer: int) -> Tensor:
+    """(requests, width): a layer's output at the first token after the frames.
+
+    No later layer or token runs, so for an early layer this costs a small part of a whole pass.
+    """
+
+    def shortened(prompt: Prompt) -> Tokens:
+        tokens = agent.adapter.tokens(prompt)
+        end = tokens.at("question")[0] + 1
+        return Tokens(tokens.ids[:end], tokens.positions[..., :end], tokens.spans)
+
+    def stop(_: object, args: object, output: Tensor) -> None:
+        states.update(zip(pack.jobs, output[0, -len(pack.jobs) :], strict=True))
+        raise _DeepEnoughError
+
+    jobs = [Job(agent.prompt(request)) for request in requests]
+    states: dict[Job, Tensor] = {}
+    with _products_in_bfloat16(agent), agent.adapter.layers[layer].register_forward_hook(stop):
+        for pack in _packs(agent, jobs, shortened):
+            with suppress(_DeepEnoughError):
+                _logits(agent, pack)
+    return torch.stack([states[job] for job in jobs]).float()
 
 
 @contextmanager
@@ -68,14 +96,16 @@ def _products_in_bfloat16(agent: "VLMAgent") -> Iterator[None]:
         yield
 
 
-def _packs(agent: "VLMAgent", jobs: Sequence[Job]) -> list[Pack]:
+def _packs(
+    agent: "VLMAgent", jobs: Sequence[Job], tokens: Callable[[Prompt], Tokens]
+) -> list[Pack]:
     """A pack for each briefing, or more. Cached prefixes serve unless the weights are learning."""
     learning = any(weight.requires_grad for weight in agent.model.parameters())
     cached: Any = {}.get if learning else fast_engine(agent).prefixes.get
     packs: dict[str, list[Pack]] = {}
     for job in dict.fromkeys(jobs):
         own = packs.setdefault(job.prompt.briefing, [Pack()])
-        while not own[-1].add(job, agent.adapter.tokens(job.prompt), _PACK_TOKENS, cached):
+        while not own[-1].add(job, tokens(job.prompt), _PACK_TOKENS, cached):
             own.append(Pack())
     return [pack for own in packs.values() for pack in own]
 

@@ -5,12 +5,17 @@ from eval.reporting.figures import PROBE_MAP_KEY, probe_map, saved
 from eval.setup.episodes import world_of
 from probes import ProbeSet
 from probes.intervals import chance, intervals
+from probes.probe_set import LEARNED
 from relay_runs.cells import number, percent
 from relay_runs.folder import Run
 from relay_runs.report import Media, Report, Table
 
 
 def probe_report(run: Run, headline: bool = True) -> Report:
+    if run.options.get("method") == LEARNED:
+        from eval.probing.learned_report import learned_report  # it brings torch with it
+
+        return learned_report(run)
     probes = ProbeSet.load(run.path)
     scores, source = probes.scores, probes.source
     layers = len({probes[site].layer for site in probes.reader.sites})

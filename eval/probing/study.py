@@ -6,14 +6,17 @@ from functools import partial
 from typing import Any, Literal
 
 from agents import Agent, VLMOptions
-from eval.setup.episodes import episodes_of, require_label, stored_with_world
+from eval.probing.learned import SearchOptions, search_and_test
+from eval.setup.episodes import episodes_of, pairs_of, require_label, stored_with_world
 from eval.setup.folders import open_folder
-from eval.setup.options import ADDED, RunOptions, WorldOptions
+from eval.setup.options import ADDED, RunOptions, WorldOptions, refuse_changed
 from eval.setup.teams import cast_alone, load_team
-from eval.setup.twins import check_recordings
+from eval.setup.twins import check_pairs, check_recordings
+from interventions.interchange import locations
+from interventions.learning import require_gradients
 from interventions.recording import record_each, sites_of
 from probes import Activations, ProbeSet, fit
-from probes.probe_set import FILE_NAME
+from probes.probe_set import FILE_NAME, LEARNED
 from relay_env import Episode
 from relay_env.errors import InputError, require_int
 from relay_runs.folder import Row, Run
@@ -32,8 +35,9 @@ class ProbeOptions:
     """The sites to probe. A VLM has head (the default), attn_out and residual."""
     top: int | None = None
     """How many sites to keep for steering; by default 7% of them."""
-    method: Literal["logistic", "mean-difference"] = "logistic"
-    """How each site's direction is found."""
+    method: Literal["logistic", "mean-difference", "das"] = "logistic"
+    """How each site's direction is found. das searches for the subspace in which the belief is
+    used, by default in the residual stream; relay steer then writes into it."""
     scale: bool = True
     """Bring each site to unit variance before the logistic fit."""
     nonlinear: bool = field(default=False, metadata=ADDED)
@@ -56,6 +60,7 @@ class Probing:
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
     vlm: VLMOptions = field(default_factory=VLMOptions)
+    search: SearchOptions = field(default_factory=SearchOptions)
 
 
 def probe(options: Probing) -> Run:
@@ -63,6 +68,9 @@ def probe(options: Probing) -> Run:
     role = config["role"]
     config["agent"] = cast_alone(options.agent, config)
     episodes = episodes_of(config, require_int("episodes", options.episodes, MIN_EPISODES), "fit")
+    if options.probe.method == LEARNED:
+        return _learn(options, config)
+    refuse_changed(options.search, SearchOptions(), "is for --method das")
     for label in (options.probe.label, options.probe.when):
         require_label(config, label)
     if "test_seed" in config:
@@ -83,6 +91,22 @@ def probe(options: Probing) -> Run:
             keys_of=lambda site: [(site,)],
             batch_size=len(probes.probes),
         )
+    return run
+
+
+def _learn(options: Probing, config: dict[str, Any]) -> Run:
+    usual = ProbeOptions(kind=options.probe.kind, method="das")
+    refuse_changed(options.probe, usual, "does not go with --method das")
+    role, pairs = config["role"], pairs_of(config, MIN_EPISODES // 2, "fit")
+    team = load_team(config["agent"], options.vlm, options.run)
+    first, *_ = locations(
+        team[role], options.probe.kind, options.search.layers, options.search.tokens
+    )
+    config["kind"] = team[role].sites[first.sites[0]].kind
+    require_gradients(team[role])
+    team.warnings += check_pairs(team[role], pairs, role)
+    with open_folder("probe", options.run, config, team) as run:
+        search_and_test(run, team[role], options.search)
     return run
 
 

@@ -51,6 +51,10 @@ Probes and edits:
   alpha: An edit's strength, in standard deviations of the activations. A plus sign pushes toward "true".
   subspace: A few directions among a site's activations.
   rank: How many directions a subspace has.
+  learned subspace: Directions that were fitted so that a twin's values in them give the twin's answer.
+  interchange accuracy: The share of answers that follow a belief which was put in from the clip's twin.
+  write: An edit that sets a learned subspace to its mean value under one belief.
+  reversed rule: A prompt that asks for the opposite action on the same belief. A belief then gives the opposite answer, and a push on the answer does not.
   norm: The length of an edit.
   random direction: A control, in which an edit of the same length goes in a direction drawn by chance.
   bridge: An add-on that we wire from a probe's reading to the answer. It is no part of the model.

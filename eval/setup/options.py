@@ -6,7 +6,7 @@ from typing import Any
 
 from tyro.conf import Suppress
 
-from relay_env.errors import require_int
+from relay_env.errors import InputError, require_int
 from relay_env.worlds import DEFAULT
 from relay_runs.files import user_path
 from relay_runs.hardware import gpus
@@ -71,3 +71,10 @@ def stored(options: Any) -> dict[str, Any]:
         elif option.name not in FREE and not unused:
             found[option.name] = str(value) if isinstance(value, Path) else value
     return found
+
+
+def refuse_changed(options: Any, usual: Any, reason: str) -> None:
+    """Refuse the first option that is not as in `usual`, since it would be ignored."""
+    for name, value in vars(options).items():
+        if value != getattr(usual, name):
+            raise InputError(f"--{name.replace('_', '-')} {reason}; leave it out")

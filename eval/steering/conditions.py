@@ -32,7 +32,7 @@ class SteerOptions:
     """Also run the bridge, which acts on the probe's reading."""
     validation_episodes: int = 40
     """Episodes, apart from all others, on which the bridge and the logit offset are tuned."""
-    tokens: Literal["last", "vision_end", "vision_end+last", "vision", "all"] = "last"
+    tokens: Literal["last", "vision_end", "vision_end+last", "vision", "question", "all"] = "last"
     """Where the edits apply. The bridge always works at the last token."""
     steps: str | None = None
     """Edit only on steps START:STOP, counted from 0, such as 5:20 or 10:."""

@@ -1,4 +1,4 @@
-"""`relay demo`: the main job, small."""
+"""`relay demo --agent MODEL`: probing and steering in one command, small."""
 
 from dataclasses import dataclass, field
 
@@ -18,7 +18,10 @@ from relay_runs.folder import Run
 
 @dataclass(frozen=True)
 class Demo:
-    """Fit a belief probe, then steer the model in closed loop on held-out layouts."""
+    """Fit a belief probe, then steer the model in closed loop on held-out layouts.
+
+    Without --agent or any other option of this study, relay demo runs relay story instead.
+    """
 
     agent: tuple[str, ...] = (DEMO_MODEL,)
     """The model in --role: a hub id or a folder. ROLE=NAME sets a partner."""

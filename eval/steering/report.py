@@ -17,6 +17,10 @@ from relay_runs.report import Report
 
 def steering_report(run: Run) -> Report:
     report = episode_report(run, baselines=True)
+    if ProbeSet.load(run.path).learned:
+        from eval.steering.writing_report import with_writing  # it brings torch with it
+
+        return with_writing(run, report)
     axes, conditions = (
         stored_axes(run.path, run.options.get("axis", [])),
         report.summary["conditions"],

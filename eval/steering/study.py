@@ -15,11 +15,13 @@ from eval.setup.options import RunOptions, WorldOptions
 from eval.setup.teams import cast, load_team
 from eval.steering.axes import Axes, SiteOptions, digest, load_axes, save_axes
 from eval.steering.conditions import SteerOptions, conditions_of
+from eval.steering.writing import require_writing_options, shuffled_control, write_beliefs
 from interventions import Bridge, bridging
 from interventions.bridging import bridge_fault, reader_fault
 from interventions.recording import sites_of
 from probes import ProbeSet
 from relay_env import InputError
+from relay_runs.files import user_path
 from relay_runs.folder import Run
 from relay_runs.progress import progress, say
 from relay_runs.work import produce
@@ -34,7 +36,8 @@ class Steering:
     agent: tuple[str, ...]
     """The model in --role: a hub id or a folder. ROLE=NAME sets a partner."""
     probes: Path
-    """A probe set: its file, or the folder of a run of relay probe or relay card."""
+    """A probe set: its file, or the folder of a run of relay probe or relay card. With a
+    learned subspace (--method das) the edits write the belief, under both rules."""
     episodes: int = 40
     """Held-out episodes. Twins stand side by side."""
     role: str | None = None
@@ -53,6 +56,8 @@ class Steering:
 def steer(options: Steering) -> Run:
     axes = load_axes(options.probes, options.where)
     config = {**stored_with_world(options), "probes": digest(axes)}
+    if learned := None in axes and axes[None].learned:
+        require_writing_options(options.steer)
     config["agent"] = cast(options.agent, config)
     if None not in axes:
         config["axis"] = list(axes)
@@ -72,7 +77,11 @@ def steer(options: Steering) -> Run:
             if (fitted := probes.source.get(name)) not in (None, playing.get(name))
         ]
     with open_folder("steer", options.run, config, team) as run:
-        steered(run, team, axes, options.steer, options.run.batch_size)
+        if learned:
+            shuffled = shuffled_control(run, user_path(options.probes))
+            write_beliefs(run, team, axes[None], shuffled, options.steer, options.run.batch_size)
+        else:
+            steered(run, team, axes, options.steer, options.run.batch_size)
     return run
 
 

@@ -16,17 +16,19 @@ from eval.routing.checkpoints import checkpoint_scores
 from eval.routing.study import MIN_PAIRS
 from eval.setup.episodes import episodes_of, pairs_of, stored_with_world, world_of
 from eval.setup.folders import open_folder
-from eval.setup.options import DEMO_MODEL, RunOptions, WorldOptions
+from eval.setup.options import ADDED, DEMO_MODEL, RunOptions, WorldOptions
 from eval.setup.teams import load_team
 from eval.setup.twins import check_pairs
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
 from relay_runs.files import user_path
 from relay_runs.folder import Row, Run
+from relay_runs.progress import progress
 from relay_runs.work import produce
 from train.lora import TRAINER_FILE, Tuner
 from train.reward import reinforced
-from train.supervised import WIDER, Supervised
+from train.seeing import SEEING_LAYERS, teach_seeing
+from train.supervised import WIDER, Steady, Supervised
 
 Goal = Literal["action", "belief", "reward"]
 OBJECTIVES: tuple[Goal, ...] = get_args(Goal)
@@ -41,6 +43,10 @@ Loader = Callable[[str], Agent]
 class TuneOptions:
     polish: int = 30
     """Further steps for action, on hard clips that are sought in three times the layouts."""
+    steady: bool = field(default=False, metadata=ADDED)
+    """For action: compare clips of one episode, and bring in the four cells by degrees."""
+    seeing: int = field(default=0, metadata=ADDED)
+    """Cheap first steps in which two layers are taught the belief itself. They then stay fixed."""
     examples: int = 16
     """Prompts in each step."""
     rate: float = 3e-3
@@ -57,6 +63,7 @@ class TuneOptions:
     def __post_init__(self) -> None:
         for name in ("examples", "rank", "checkpoints"):
             require_int(name, getattr(self, name), 1)
+        require_int("seeing", self.seeing, 0)
         require_int("polish", self.polish, 0)
         require_int("layouts", self.layouts, 2)
         require_int("checkpoint_pairs", self.checkpoint_pairs, MIN_PAIRS // 2)
@@ -90,6 +97,8 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
     require_choice("objective", options.objective, OBJECTIVES)
     config = stored_with_world(options)
     world_of(config).questions(role := config["role"])
+    if options.tune.steady and options.objective != "action":
+        raise InputError("--steady is for --objective action")
     if (options.vlm.control, options.vlm.readout) != ("decision", "score"):
         raise InputError("tuning needs --control decision and --readout score")
     if (user_path(options.agent) / CONFIG_FILE).exists():
@@ -125,12 +134,19 @@ def _tune(run: Run, agent: VLMAgent, options: Lora) -> None:
         objective = reinforced(agent, layouts[: tune.layouts], role, tune.examples)
     else:
         action = options.objective == "action"
-        objective = Supervised(agent, layouts, role, quiz, tune.examples, action=action)
+        kind = Steady if tune.steady else Supervised
+        objective = kind(agent, layouts, role, quiz, tune.examples, action=action)
     pairs = pairs_of(run.options, 4 * tune.checkpoint_pairs, "validation")
     total = steps + tune.polish * (options.objective == "action")
     tuner = Tuner(agent, steps, tune.rank, tune.rate, options.run.seed, total - steps)
     if (run.path / TRAINER_FILE).exists():
         tuner.restore(run.path / TRAINER_FILE)
+    elif tune.seeing:
+        with progress("Teaching the first layers to see", tune.seeing) as advance:
+            teach_seeing(agent, layouts, role, quiz, tune.seeing, options.run.seed, advance)
+    if tune.seeing:
+        for layer in agent.adapter.layers[:SEEING_LAYERS]:
+            layer.requires_grad_(False)
     kept = {round(steps * k / tune.checkpoints) for k in range(tune.checkpoints + 1)} | {total}
     stops = sorted({*kept, *range(0, total, _SAVE_EVERY)})
 

@@ -10,10 +10,7 @@ from relay_env.errors import InputError, require_choice
 from relay_env.pairs import Clip, Pair, Quiz, filmed, label, turns
 from relay_env.world import Episode, expert_actions
 
-REVERSED = (
-    "Today the rule is reversed: keep holding once you have seen the traveller in that room, "
-    "and let go while you have not."
-)
+REVERSED = questions.RULES["reversed"]
 
 
 @cache
@@ -25,7 +22,7 @@ def quiz(role: str) -> Quiz:
         f"Have you seen the traveller in the {questions.ROOMS[holder + 1]} room?",
         usual,
         "Should you keep holding the lever now?",
-        usual.briefing[: usual.briefing.index("Letting go")] + REVERSED,
+        questions.decision(holder, "reversed").briefing,
     )
 
 

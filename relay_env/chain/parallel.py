@@ -45,6 +45,8 @@ class RelayChain(BaseWorld):
         max_cycles: Steps until the timeout.
         render_mode: `human`, `rgb_array` or `ansi`.
         frame_size: The side of a picture, in pixels.
+        rule: What a holder's briefing says. `reversed` tells it to let go while it has not seen
+            the crossing. Only the prompt changes: rewards, labels and the oracle stay as they are.
     """
 
     metadata = metadata("relay_chain_v0", fps=6)
@@ -61,7 +63,10 @@ class RelayChain(BaseWorld):
         render_mode: str | None = None,
         *,
         frame_size: int = 256,
+        rule: str = "usual",
     ) -> None:
+        require_choice("rule", rule, questions.RULES)
+        self._rule = rule
         self._settings = Settings.checked(layout, view_radius, grace, max_cycles)
         self._shape = (*self._settings.shape, len(c.CHANNEL_MAX))
         super().__init__(
@@ -228,11 +233,11 @@ class RelayChain(BaseWorld):
         require_choice("control", control, ("decision", "primitive"))
         index, layout, here = self._index(role), self.layout, self.position(role)
         if control == "primitive":
-            return Turn(questions.primitive(index), tuple(range(len(c.ACTIONS))))
+            return Turn(questions.primitive(index, self._rule), tuple(range(len(c.ACTIONS))))
         if index != c.TRAVELLER:
             grip = self._state[c.GRIP + index]
             if grip == c.HELD:
-                return Turn(questions.decision(index), (c.STAY, c.RELEASE))
+                return Turn(questions.decision(index, self._rule), (c.STAY, c.RELEASE))
             target = layout.cell(c.LEVER + index) if grip == c.IDLE else here
         elif here not in layout.floor:
             return Turn(None, (c.RIGHT,))

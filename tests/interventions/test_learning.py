@@ -1,6 +1,5 @@
 """Learned subspaces, on networks whose wiring is known and on tiny VLMs."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -12,53 +11,23 @@ import agents
 import interventions
 import relay_env
 from agents import Placed, Request, VLMOptions
-from agents.network import NetworkAgent
 from agents.recurrent import Architecture, Policy
 from agents.vlm.agent import VLMAgent
 from interventions import Swap
 from interventions.interchange import Location, Twins, follows_written, locations
-from interventions.learning import interchange, learn, search
+from interventions.learning import class_means, interchange, learn, search
 from probes import ProbeSet
 from relay_env import InputError, worlds
 from tests.planted import Planted
 from tests.tiny import build
+from tests.wired import USED, Wired
 
 ROLE = "holder_0"
 QUIZ = worlds.quiz("chain", ROLE)
 PAIRS = {
-    split: worlds.pairs("chain", relay_env.episodes(16, split=split), ROLE)
+    split: worlds.spec_of("chain").pairs(relay_env.episodes(16, split=split), ROLE)
     for split in ("fit", "validation", "test")
 }
-TURNED = torch.linalg.qr(torch.randn(8, 8, generator=torch.Generator().manual_seed(0)))[0]
-LOUD, USED = TURNED[:2]
-
-
-class Wired(NetworkAgent):
-    """The belief stands loudly along LOUD, which nothing reads, and softly along USED."""
-
-    def __init__(self, signs=(1, -1, -1, 1)):
-        def encode(views, roles):
-            beliefs = torch.tensor([2.0 * view.truth["belief"] - 1 for view in views])
-            rngs = [np.random.default_rng(zlib.crc32(view.array.tobytes())) for view in views]
-            noise = torch.tensor(np.array([rng.normal(0, 0.1, 8) for rng in rngs])).float()
-            return beliefs[:, None] * (3 * LOUD + USED) + noise
-
-        def act(state, questions):
-            gains = torch.tensor([4.0 * signs[QUIZ.cells.index(q)] for q in questions])
-            margins = gains * (state["z"] @ USED)
-            return torch.stack([0 * margins, margins], dim=1)
-
-        def update(inputs, state):
-            return {"z": inputs}
-
-        super().__init__(
-            torch.nn.Identity(), update, act, {"z": 8}, fleeting=["z"], encode=encode,
-            reads_questions=True, control="decision",
-        )  # fmt: skip
-
-    @property
-    def abilities(self):
-        return replace(super().abilities, privileged=True)
 
 
 def twins_of(agent, count=8):
@@ -106,7 +75,7 @@ def test_fitting_never_asks_under_the_reversed_rule():
 def test_shuffled_labels_write_no_belief():
     fit, _, test = twins_of(Wired())
     null = learn(fit, Location(("z",)), shuffled=True)
-    margins = test.margins(lambda pair, belief: interventions.swap(null, belief))
+    margins = test.margins(class_means(null, fit))
     assert follows_written(margins).mean() <= 0.7
 
 

@@ -1,23 +1,26 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import peft
 import pytest
 import torch
+from safetensors.torch import load_file
 
 import agents
 import relay_env
 from agents import Request, VLMOptions
 from agents.vlm.agent import VLMAgent
-from agents.vlm.differentiable import log_probabilities
+from agents.vlm.differentiable import after_frames, log_probabilities
 from interventions.recording import moments
 from relay_cli.main import main
 from relay_env import InputError, worlds
 from tests.tiny import build
 from train import reward
 from train.lora import Batch, Tuner
-from train.supervised import Supervised
+from train.seeing import teach_seeing
+from train.supervised import Steady, Supervised
 
 ROLE = "holder_0"
 QUIZ = worlds.quiz("chain", ROLE)
@@ -55,7 +58,8 @@ def test_packed_gradients_equal_those_of_plain_forward_passes(family):
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
 
 
-def test_the_action_objective_teaches_the_right_answer_in_each_cell():
+@pytest.mark.parametrize("kind", [Supervised, Steady])
+def test_the_action_objective_teaches_the_right_answer_in_each_cell(kind):
     agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
     truth = {
         one.request.memory: one.label
@@ -71,12 +75,42 @@ def test_the_action_objective_teaches_the_right_answer_in_each_cell():
         assert yes.float().mean() == 0.5
         return torch.stack([~yes, yes], dim=1).float().log()
 
-    objective = Supervised(agent, EPISODES, ROLE, QUIZ, 16, action=True)
+    objective = kind(agent, EPISODES, ROLE, QUIZ, 16, action=True)
     assert objective(Batch(oracle, np.random.default_rng(0), 0.5, {})) == (
         0,
         {"accuracy": 1, "ranked_rightly": 1},
     )
     assert asked == set(QUIZ.cells)
+
+
+@pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma3"])
+def test_a_shortened_pass_gives_the_state_of_a_whole_one(family):
+    agent = VLMAgent(*build(family), VLMOptions(frame_size=64))
+    requests = requests_for(agent)
+    whole = agent.decide(
+        [replace(r, record=("residual.0",), record_at="question") for r in requests]
+    )
+    expected = np.stack([decision.activations["residual.0"][0] for decision in whole])
+    np.testing.assert_allclose(after_frames(agent, requests, 0).detach(), expected, atol=1e-4)
+
+
+def test_seeing_turns_the_two_beliefs_apart(monkeypatch):
+    monkeypatch.setattr("train.seeing.DRAWN", {False: 1, True: 1})
+    agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
+    Tuner(agent, 1, 4, 0.01, 0)
+    found = list(moments(agent, EPISODES[0], ROLE, "belief"))
+    for moment in found:  # a random tower gives all frames nearly the same features
+        [picture] = moment.request.memory
+        [[features]] = agent.engine.encoded([picture])
+        agent.engine.features.put(picture.key, (torch.ones_like(features) * (moment.label - 0.5),))
+
+    def likeness():
+        states = after_frames(agent, [moment.request for moment in found[-2:]], 1).detach()
+        return float(torch.cosine_similarity(*states, dim=0))
+
+    before = likeness()
+    teach_seeing(agent, EPISODES[:1], ROLE, QUIZ, 150, 0, int)
+    assert likeness() < before - 0.1
 
 
 def test_the_summed_return_is_what_the_runner_gives():
@@ -101,8 +135,8 @@ def test_the_reward_alone_raises_the_return():
 
 def train(tiny, out, *more):
     command = (
-        f"train lora --agent {tiny} {SMALL} --steps 8 --polish 4 --rate 0.01 --episodes 2 --out "
-        f"{out}"
+        f"train lora --agent {tiny} {SMALL} --steps 8 --polish 4 --seeing 2 --rate 0.01 "
+        f"--episodes 2 --out {out}"
     )
     return main([*command.split(), *more])
 
@@ -122,9 +156,14 @@ def test_the_folder_plays_as_peft_loads_it_and_with_its_own_frames(tiny, tuned):
     assert margins(ours) == pytest.approx(margins(theirs), abs=1e-4)
     assert margins(ours) != pytest.approx(margins(stock), abs=1e-2)
     assert ours.identity["weights"] != stock.identity["weights"]
-    assert margins(agents.load(tuned / "checkpoints" / "step-0", dtype="float32")) == pytest.approx(
-        margins(stock), abs=1e-4
+    first, last = (
+        load_file(folder / "adapter_model.safetensors")
+        for folder in (tuned / "checkpoints" / "step-0", tuned)
     )
+    for name in filter(lambda name: "lora_B" in name, first):
+        sees = ".layers.0." in name or ".layers.1." in name
+        assert torch.equal(first[name], last[name]) == sees, name
+        assert sees or not first[name].any(), name
 
 
 def test_a_stopped_tuning_ends_on_the_same_weights(tiny, tuned, tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""The adapter that loads as `--agent tuned`. README.md is its card."""

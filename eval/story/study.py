@@ -1,0 +1,124 @@
+"""The story's run: two models are probed and played, and a belief is written into one of them."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agents import NO_EDIT, VLMOptions
+from agents.vlm.differentiable import fast_engine
+from eval.analysis import statistics
+from eval.probing.learned import interchange_rows, kept_probes, record, twins_of
+from eval.probing.learned_report import cell_rates
+from eval.rollout.episodes import play_baselines
+from eval.setup.episodes import episodes_of
+from eval.setup.folders import kept, open_folder
+from eval.setup.options import DEMO_MODEL, RunOptions, stored
+from eval.setup.teams import load_team
+from eval.steering.writing import play_both_rules, write_conditions
+from eval.training.lora import ONE_FRAME
+from interventions.interchange import Twins, follows_written, locations
+from interventions.learning import STEPS, learn
+from interventions.recording import sites_of
+from probes import Activations, ProbeSet, fit
+from probes.probe_set import FILE_NAME
+from relay_env.errors import require_int
+from relay_runs.folder import Run
+from relay_runs.progress import progress
+
+ROLE, STOCK = "holder_0", "stock model"
+PAIRS_TABLE = "pairs"
+RANDOM = 2
+_EPISODES_AT_ONCE = 2  # so that a slow machine still shows progress
+
+
+@dataclass(frozen=True)
+class Story:
+    """Write a belief into a real model, and see what becomes of its team."""
+
+    stock: str = DEMO_MODEL
+    """The model before tuning: a hub id or a folder."""
+    tuned: str = "tuned"
+    """An adapter for it; by default the one that ships with this package."""
+    layer: int = 4
+    """Where the belief is written. This and the next two come from relay probe --method das."""
+    tokens: str = "question"
+    """The tokens that it is written at: vision or question."""
+    rank: int = 1
+    """The rank of the subspace, which is learned in the run."""
+    pairs: int = 24
+    """Pairs of clips to fit on. Half as many held-out ones test the probes and the subspace."""
+    episodes: int = 16
+    """Held-out episodes. Twins stand side by side."""
+    run: RunOptions = field(default_factory=RunOptions)
+    vlm: VLMOptions = ONE_FRAME
+
+    def __post_init__(self) -> None:
+        require_int("pairs", self.pairs, 4)
+        require_int("episodes", self.episodes, 1)
+        require_int("rank", self.rank, 1)
+
+
+def story(options: Story) -> Run:
+    config = {**stored(options), "agent": {ROLE: options.tuned}, "role": ROLE}
+    names = {STOCK: options.stock, ROLE: options.tuned}
+    models = load_team(names, options.vlm, options.run, ONE_FRAME)
+    [location] = locations(models[ROLE], "residual", [options.layer], [options.tokens])
+    with open_folder("story", options.run, config, models) as run:
+        stock, tuned = models.values()
+        # Tuning leaves the vision tower alone, so each frame is encoded once for both.
+        fast_engine(tuned).features = fast_engine(stock).features
+        counts = {"fit": options.pairs, "test": options.pairs // 2}
+        watched = {
+            name: [twins_of(run, model, count, split) for split, count in counts.items()]
+            for name, model in (("stock", stock), ("tuned", tuned))
+        }
+        for name, (fitting, test) in watched.items():
+            kept(
+                run,
+                f"Probing the {name} model",
+                f"{name}.json",
+                partial(_probed, name, fitting, test),
+            )
+
+        def learned() -> ProbeSet:
+            record(fitting, [location], "Recording the tuned model")
+            with progress("Learning where its belief is used", STEPS) as advance:
+                return learn(
+                    fitting, location, options.rank, seed=options.run.seed, advance=advance
+                )
+
+        probes = kept_probes(run, "Learning", FILE_NAME, learned)
+        interchange_rows(run, test, probes, 1, {}, PAIRS_TABLE)
+        play_both_rules(
+            run, {ROLE: tuned}, write_conditions(run, probes, RANDOM), _EPISODES_AT_ONCE
+        )
+        play_both_rules(run, {ROLE: stock}, [replace(NO_EDIT, name=STOCK)], _EPISODES_AT_ONCE)
+        episodes = episodes_of(config, options.episodes)
+        play_baselines(run, {}, episodes, options.episodes)
+    return run
+
+
+def _probed(name: str, fitting: Twins, test: Twins) -> dict[str, Any]:
+    """A probe's held-out accuracy on the model's heads, and its answers to the same clips."""
+    agent, pairs = test.agent, [*fitting.pairs, *test.pairs]
+    sites, clips = sites_of(agent, "head"), []
+    with progress(f"Reading the {name} model's heads", len(pairs)) as advance:
+        for twins in (fitting, test):
+            for pair in range(len(twins.pairs)):
+                clips += twins.values(pair, sites, "last")
+                advance(1)
+    activations = Activations(
+        {site: np.vstack([clip[site] for clip in clips]) for site in sites},
+        np.tile([0, 1], len(pairs)),
+        np.repeat([pair.family for pair in pairs], 2),
+        {site: agent.sites[site].layer for site in sites},
+    )
+    held_out = activations.take(np.arange(len(clips)) >= 2 * len(fitting.pairs))
+    reader = fit(activations, test_families=set(held_out.families)).reader
+    right = (reader.read(held_out.values) > 0.5) == held_out.labels
+    return {
+        "probe": statistics.rate(right.tolist(), held_out.families.tolist()),
+        "right": cell_rates(follows_written(-test.margins()), [pair.family for pair in test.pairs]),
+    }

@@ -1,0 +1,122 @@
+"""`relay probe --method das`, writing in closed loop, and the story."""
+
+import json
+import shutil
+
+import pytest
+
+import relay_env
+from eval.commands import meant
+from relay_cli.main import main
+from relay_env import InputError
+from relay_runs.folder import Run
+
+WIRED = "tests.wired:routed"
+VLM = "--frame-size 64 --dtype float32"
+
+
+def relay(line):
+    return main(line.split())
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    out = tmp_path_factory.mktemp("das")
+    assert relay(f"probe --agent {WIRED} --method das --episodes 40 --out {out}") == 0
+    return out
+
+
+def test_the_search_sets_every_cell_and_no_control_does(found):
+    figures = summary(found)["interchange"]
+    follows = {name: [cell["value"] for cell in own["follows"]] for name, own in figures.items()}
+    assert follows["interchange"] == follows["write"] == [1, 1, 1, 1]
+    assert follows["none"] == [0, 0, 0, 0]
+    # A push toward Yes is right where a crossing calls for Yes, and wrong in the other cells.
+    assert follows["offset"] == [1, 0, 0, 1]
+    assert max(follows["shuffled labels"]) < 0.9
+    assert figures["random"]["changed"]["value"] < figures["interchange"]["changed"]["value"] == 1
+
+
+def test_the_three_sets_of_pairs_share_no_layout(found):
+    from probes import ProbeSet
+
+    fitted = set(ProbeSet.load(found).source["families"]["fit"])
+    tested = {row["family"] for row in Run.read(found).rows()}
+    assert len(fitted) == len(tested) == 8 and not fitted & tested
+
+
+def test_a_stopped_search_resumes_to_the_same_rows(found, tmp_path):
+    out = shutil.copytree(found, tmp_path / "run")
+    for name in ("rows.jsonl", "probes.safetensors", "shuffled.safetensors", "distances.json"):
+        (out / name).unlink()
+    assert relay(f"report {out}") == 2
+    assert relay(f"probe --agent {WIRED} --method das --episodes 40 --out {out}") == 0
+    assert list(Run.read(out).rows()) == list(Run.read(found).rows())
+
+
+def test_one_run_shows_a_write_under_both_rules_and_an_offset_cannot_follow(found, tmp_path):
+    sizes = "--episodes 4 --validation-episodes 4 --random 1"
+    assert relay(f"steer --agent {WIRED} --probes {found} {sizes} --out {tmp_path}") == 0
+    early = {
+        line: [own[rule]["early_release"]["value"] for rule in ("usual", "reversed")]
+        for line, own in summary(tmp_path)["writing"].items()
+        if "reversed" in own
+    }
+    assert early["none"] == early["write not crossed"] == [0, 1]
+    assert early["write crossed"] == [1, 0]
+    assert early["offset crossed"] == [1, 1]
+    assert {"random crossed", "shuffled not crossed"} < set(early)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"probe --agent {WIRED} --method das --top 1", "--top does not go with"),
+        (f"probe --agent {WIRED} --ranks 2", "--ranks is for --method das"),
+        (f"probe --agent {WIRED} --method das --layers 3", "a layer"),
+        (f"probe --agent {WIRED} --method das --tokens vision", "no tokens"),
+        (f"steer --agent {WIRED} --probes FOUND --alpha 3", "--alpha does not go with"),
+        ("rollout --set rule=sideways", "usual, reversed"),
+    ],
+)
+def test_options_that_would_be_ignored_are_refused(line, message, found, tmp_path, capsys):
+    assert relay(f"{line.replace('FOUND', str(found))} --out {tmp_path}") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_reversed_rule_changes_the_briefing_and_nothing_else():
+    asked, returns = [], []
+    for rule in ("usual", "reversed"):
+        world, total = relay_env.episodes(1, rule=rule)[0].start(), 0
+        asked.append(set())
+        while world.agents:
+            asked[-1] |= {world.turn("holder_0", "decision").question} - {None}
+            total += world.step(relay_env.world.expert_actions(world))[1]["holder_0"]
+        returns.append(total)
+    cells = relay_env.worlds.spec_of("chain").questions("holder_0").cells
+    assert [q.briefing for own in asked for q in own] == [cells[0].briefing, cells[2].briefing]
+    assert returns[0] == returns[1] > 0
+    with pytest.raises(InputError, match="rule"):
+        relay_env.parallel_env(rule="other")
+
+
+def test_the_story_claims_nothing_of_a_random_model(tiny, tmp_path, capsys):
+    sizes = "--layer 1 --pairs 4 --episodes 2"
+    assert relay(f"story --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
+    claims = summary(tmp_path)["answer"].splitlines()
+    assert len(claims) == 5 and all(claim.startswith("Not shown") for claim in claims[1:])
+    assert '+ write "crossed"' in capsys.readouterr().out
+    assert {path.stem for path in (tmp_path / "clips").glob("*.mp4")} == {"usual", "reversed"}
+
+
+def test_only_the_plain_demo_is_the_story(tmp_path):
+    config = {"format_version": 1, "command": "demo", "options": {}, "agents": {}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    for line in ("", "--seed 3 --out elsewhere"):
+        assert meant("demo", line.split()) == "story"
+    for line in ("--agent a/b", "--agent=a/b", "--episodes 4", "--help", f"--out={tmp_path}"):
+        assert meant("demo", line.split()) == "demo"
