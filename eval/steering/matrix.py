@@ -45,6 +45,12 @@ _KEY = "Changes from no edit, with 95% intervals. A cross is the largest under a
 
 def _plot(matrix: dict[str, dict[str, Any]], titles: dict[str, str]) -> Any:
     cells = [(k, axis, alpha) for k, axis in enumerate(matrix) for alpha in matrix[axis]]
+    # A measure gets no panel if no episode has it, such as a delay where none got that far.
+    titles = {
+        column: title
+        for column, title in titles.items()
+        if any(matrix[axis][alpha][column]["n"] for _, axis, alpha in cells)
+    }
     figure = new_figure(1.5 + 3 * len(titles), 1.1 + 0.35 * len(cells))
     panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
