@@ -18,7 +18,9 @@ from matplotlib.figure import Figure
 from agents.vlm import families
 from eval.analysis import statistics
 from eval.commands import COMMANDS
+from eval.reporting import replay, viewer
 from relay_cli.main import main
+from tests.released.test_released import touched
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -87,6 +89,8 @@ def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, cap
     monkeypatch.setattr(families, "FAMILIES", list(families.FAMILIES))
     # Rendering would be half of the time, and each study's own tests do it.
     monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
+    monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
+    monkeypatch.setattr(viewer, "MAX_STEPS", 1)
     monkeypatch.setattr(statistics, "RESAMPLES", 100)
     names = {}
     for language, block in blocks(page):

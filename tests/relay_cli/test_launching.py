@@ -31,7 +31,9 @@ def contents(folder, *patterns):
 
 
 def results(folder):
-    return contents(folder, "*.jsonl", "summary.json", "config.json")
+    config = json.loads((folder / "config.json").read_text())
+    del config["command_line"], config["working_folder"]
+    return {**contents(folder, "*.jsonl", "summary.json"), "config": config}
 
 
 @pytest.fixture(scope="module")

@@ -138,7 +138,7 @@ def test_conformance(obs, monkeypatch):
         ({"grace": 0}, "grace in the recall variant"),
         ({"layout": "1a.#2b.#..."}, "no text map"),
         ({"delay": -1}, "delay"),
-        ({"role": "holder_1"}, "role must be one of holder_0"),
+        ({"role": "holder_1"}, "role in recall must be one of holder_0"),
     ],
 )
 def test_bad_settings(settings, cause):

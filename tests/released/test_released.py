@@ -99,7 +99,7 @@ def test_a_released_folder_is_repeated_from_itself(stored, name, tmp_path):
 
 def test_old_rows_gain_the_fields_of_their_conditions(stored):
     table = relay_runs.load(stored["steer"]["folder"]).drop_duplicates("condition")
-    fields = table.set_index("condition")[["edit", "alpha", "draw"]].fillna(0)
+    fields = table.set_index("condition")[["edit", "alpha", "draw"]].astype(object).fillna(0)
     assert list(fields.loc["random -2 #1"]) == ["random", -2, 1]
     assert list(fields.loc["other sites +10"]) == ["other_sites", 10, 0]
     assert list(fields.loc["oracle"]) == [0, 0, 0]
