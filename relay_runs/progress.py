@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-LOG_SECONDS = 30
+LOG_SECONDS = 15
 
 Watcher = Callable[[str, float], None]
 _watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda *_: None)

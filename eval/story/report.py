@@ -101,7 +101,7 @@ def _clips(run: Run, episode: Episode) -> Iterator[Media]:
     rows = {row["condition"]: row for row in run.rows() if row["episode"] == episode.name}
     for rule, (ending, title) in _CLIPS.items():
         columns = [{**rows[line + ending], "condition": _NAMES[line]} for line in list(_NAMES)[:4]]
-        note = "This is the run's first episode. 'Correct' is what wins, whatever the prompt says."
+        note = "This is the run's first episode. The expert does what wins, under any prompt."
         yield clip(run, title, rule, episode, columns, note)
 
 

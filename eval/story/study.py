@@ -1,12 +1,13 @@
 """The story's run: two models are probed and played, and a belief is written into one of them."""
 
+import gc
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from agents import NO_EDIT, VLMOptions
+from agents import NO_EDIT, Agent, VLMOptions
 from agents.vlm.differentiable import fast_engine
 from eval.analysis import statistics
 from eval.probing.learned import interchange_rows, kept_probes, record, twins_of
@@ -66,21 +67,13 @@ def story(options: Story) -> Run:
     models = load_team(names, options.vlm, options.run, ONE_FRAME)
     [location] = locations(models[ROLE], "residual", [options.layer], [options.tokens])
     with open_folder("story", options.run, config, models) as run:
-        stock, tuned = models.values()
         # Tuning leaves the vision tower alone, so each frame is encoded once for both.
-        fast_engine(tuned).features = fast_engine(stock).features
-        counts = {"fit": options.pairs, "test": options.pairs // 2}
-        watched = {
-            name: [twins_of(run, model, count, split) for split, count in counts.items()]
-            for name, model in (("stock", stock), ("tuned", tuned))
-        }
-        for name, (fitting, test) in watched.items():
-            kept(
-                run,
-                f"Probing the {name} model",
-                f"{name}.json",
-                partial(_probed, name, fitting, test),
-            )
+        fast_engine(tuned := models[ROLE]).features = fast_engine(models[STOCK]).features
+        _watched(run, "stock", models[STOCK])
+        unedited = [replace(NO_EDIT, name=STOCK)]
+        play_both_rules(run, {ROLE: models.pop(STOCK)}, unedited, _EPISODES_AT_ONCE)
+        gc.collect()  # learning needs the room, and a model refers to itself
+        fitting, test = _watched(run, "tuned", tuned)
 
         def learned() -> ProbeSet:
             record(fitting, [location], "Recording the tuned model")
@@ -94,10 +87,17 @@ def story(options: Story) -> Run:
         play_both_rules(
             run, {ROLE: tuned}, write_conditions(run, probes, RANDOM), _EPISODES_AT_ONCE
         )
-        play_both_rules(run, {ROLE: stock}, [replace(NO_EDIT, name=STOCK)], _EPISODES_AT_ONCE)
         episodes = episodes_of(config, options.episodes)
         play_baselines(run, {}, episodes, options.episodes)
     return run
+
+
+def _watched(run: Run, name: str, model: Agent) -> tuple[Twins, Twins]:
+    """The pairs to fit on and the held-out ones, once the model has been probed on them."""
+    count = run.options["pairs"]
+    both = twins_of(run, model, count, "fit"), twins_of(run, model, count // 2, "test")
+    kept(run, f"Probing the {name} model", f"{name}.json", partial(_probed, name, *both))
+    return both
 
 
 def _probed(name: str, fitting: Twins, test: Twins) -> dict[str, Any]:
