@@ -72,6 +72,8 @@ def reduced(words):
 
     small, own = options(SMALL[command_of(words)].split()), options(words)
     small = {name: one for name, one in small.items() if name != "--agent" or name not in own}
+    if "--probes" in own:
+        small.pop("--probe-pairs", None)  # it is refused beside a subspace that is already fitted
     return [word for one in (own | small).values() for word in one]
 
 
