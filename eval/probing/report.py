@@ -36,7 +36,8 @@ def probe_report(run: Run, headline: bool = True) -> Report:
         "wording_alone": "control: the statement's wording alone",
         "answer": "the model's own answer",
     }
-    accuracy = {name: percent(estimate) for name, estimate in intervals(probes).items()}
+    estimates = intervals(probes)
+    accuracy = {name: percent(estimate) for name, estimate in estimates.items()}
     lines = [
         {"probe": titles[n], "balanced accuracy": cell, "AUROC": number(scores.get(f"{n}_auroc"))}
         for n, cell in accuracy.items()
@@ -74,10 +75,10 @@ def probe_report(run: Run, headline: bool = True) -> Report:
         f"Probes: {source.get('name', 'an agent')}",
         findings,
         [Table.of(f"Probes for {label}", lines, note, headline), figure],
-        {"probes": {**scores, "top": probes.top, "intervals": intervals(probes)}},
+        {"probes": {**scores, "top": probes.top, "intervals": estimates}},
         warnings=list(probe_warnings(probes)),
     )
-    above = direction(intervals(probes)["reader"], chance(probes)) > 0
+    above = direction(estimates["reader"], chance(probes)) > 0
     report.setting = world_of(run.options).briefing
     report.open_with(
         f"Can a probe read '{label}' from inside {source.get('name', 'the agent')}?",

@@ -100,9 +100,7 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
         require_int("top", test.top, 1, len(sites))
     config["kind"] = kind = team[role].sites[sites[0]].kind
 
-    with open_folder("routing", options.run, config, team) as run:
-        for warning in warnings:
-            run.warn(warning)
+    with open_folder("routing", options.run, config, team, warnings) as run:
         asker, size = Asker(agent := team[role], role, quiz), options.run.batch_size
         if learned:
             learned.save(run.path / FILE_NAME)

@@ -1,6 +1,6 @@
 """Opening a study's run folder, and keeping small results in it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -23,10 +23,15 @@ Identities = Mapping[str, Mapping[str, Any]]
 
 @contextmanager
 def open_folder(
-    command: str, run: RunOptions, options: Mapping[str, Any], team: Mapping[str, Agent]
+    command: str,
+    run: RunOptions,
+    options: Mapping[str, Any],
+    team: Mapping[str, Agent],
+    warnings: Sequence[str] = (),
 ) -> Iterator[Run]:
     """Start a run of this team, or resume it. Take agents from the team only afterwards: one may
-    be loaded anew, in the dtype that the run began with."""
+    be loaded anew, in the dtype that the run began with. The run keeps the team's warnings, and
+    then `warnings`."""
 
     def identities() -> Identities:
         if isinstance(team, Team):
@@ -37,7 +42,8 @@ def open_folder(
     if isinstance(team, Team) and (begun := run_at(out)):
         team.keep_dtype(begun)
     with started(command, replace(run, out=out), options, identities()) as opened:
-        for warning in dict.fromkeys(team.warnings) if isinstance(team, Team) else ():
+        loading = team.warnings if isinstance(team, Team) else ()
+        for warning in dict.fromkeys([*loading, *warnings]):
             opened.warn(warning)
         yield opened
 

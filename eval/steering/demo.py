@@ -50,9 +50,7 @@ def demo(options: Demo, agent: Agent | None = None) -> Run:
     require_tokens(team[role], options.steer)
     require_label(config, ProbeOptions.label)
     warnings = check_recordings(team[role], recorded, role, ProbeOptions.label)
-    with open_folder("demo", options.run, config, team) as run:
-        for warning in warnings:
-            run.warn(warning)
+    with open_folder("demo", options.run, config, team, warnings) as run:
         probes = fitted(run, team[role], recorded, ProbeOptions(), options.run.batch_size)
         steered(run, team, probes, options.steer, options.run.batch_size)
     return run

@@ -113,9 +113,7 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
     )
     fast_engine(base[role])
     warnings = check_pairs(base[role], pairs_of(config, MIN_PAIRS, "validation"), role)
-    with open_folder("train lora", options.run, config, base) as run:
-        for warning in warnings:
-            run.warn(warning)
+    with open_folder("train lora", options.run, config, base, warnings) as run:
         unit = {run.path / CONFIG_FILE: cast(VLMAgent, base.pop(role))}
         produce(run, "Tuning", unit, lambda agents: _tune(run, agents[0], options))
         del unit  # the saved adapter is what plays, and two models may not fit
