@@ -77,6 +77,7 @@ class BaseWorld(ParallelEnv):
         high: ArrayLike,
         text_length: int,
         smallest: int,
+        charset: str = string.printable,
     ) -> None:
         require_choice("obs", obs, ("symbolic", "pixels", "text"))
         require_choice("render_mode", render_mode, (None, *self.metadata["render_modes"]))
@@ -88,7 +89,7 @@ class BaseWorld(ParallelEnv):
             if kind == "pixels":
                 return spaces.Box(0, 255, (side, side, 3), np.uint8)
             if kind == "text":
-                return NarrationSpace(text_length, charset=string.printable)
+                return NarrationSpace(text_length, charset=charset)
             top = np.array(high, np.uint8)
             return spaces.Box(np.zeros_like(top), top, dtype=np.uint8)
 

@@ -1,9 +1,10 @@
-"""Finding a user's own world or agent from a name such as `my_module:factory`."""
+"""Importing by a name such as `my_module:factory`: a user's own code, or ours when it is used."""
 
 import hashlib
 import os
 import re
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
@@ -54,3 +55,14 @@ def source_checksum(name: str) -> str:
     imported(name)
     file = getattr(sys.modules[_parts(name)[0]], "__file__", None)
     return hashlib.sha256(Path(file).read_bytes() if file else b"").hexdigest()[:16]
+
+
+def on_first_use(**places: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports each of these `module:name` only when it is used."""
+
+    def look_up(name: str) -> Any:
+        if name not in places:
+            raise AttributeError(name)
+        return resolve_name(places[name])
+
+    return look_up

@@ -1,5 +1,6 @@
 """Keys for a question's options, in any world."""
 
+import string
 import time
 from collections.abc import Collection, Sequence
 
@@ -20,22 +21,27 @@ _BY_WORD = {
 _REPEAT_SECONDS, _POLL_MS = 0.25, 50
 
 
-def bindings(options: Sequence[str]) -> dict[int, int]:
-    """From key to option. Words such as `left` suggest their keys, and digits always work."""
+def bindings(options: Sequence[str], allowed: Sequence[bool] | None = None) -> dict[int, int]:
+    """From key to `allowed` option. Letters and words such as `left` suggest their keys, and
+    digits always work."""
     found: dict[int, int] = {}
     for number, option in enumerate(options):
+        if len(option) == 1 and option in string.ascii_letters:
+            found[ord(option.lower())] = number
         for word in option.lower().split():
             for key in _BY_WORD.get(word, ()):
                 found.setdefault(key, number)
-    return found | {pygame.K_1 + number: number for number in range(min(len(options), 9))}
+    found |= {pygame.K_1 + number: number for number in range(min(len(options), 9))}
+    return {key: number for key, number in found.items() if allowed is None or allowed[number]}
 
 
-def legend(options: Sequence[str]) -> str:
-    """One line for each option, with its keys."""
-    keys = bindings(options)
+def legend(options: Sequence[str], allowed: Sequence[bool] | None = None) -> str:
+    """One line for each allowed option, with its keys."""
+    keys = bindings(options, allowed)
     return "\n".join(
         f"{option}:  " + ", ".join(pygame.key.name(k).title() for k in keys if keys[k] == number)
         for number, option in enumerate(options)
+        if allowed is None or allowed[number]
     )
 
 

@@ -8,7 +8,13 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+_SHARED_WITH_TEXT_MODELS = (
+    "adapter agent blocks devices differentiable engine identity loading merging options packing "
+    "precision prefixes prompts reference replies store taps tuned"
+)
 MOVED = {
+    **{f"agents.vlm.{name}": f"agents.lm.{name}" for name in _SHARED_WITH_TEXT_MODELS.split()},
+    "agents.vlm.agent:VLMAgent": "agents.lm.agent:LanguageAgent",
     "eval.card.formats:signature": "eval.card.grid:signature",
     "eval.card.summary": "eval.card.analysis",
     "eval.commands:build_report": "eval.reporting.publishing:build_report",
@@ -55,11 +61,13 @@ MOVED = {
     "eval.surgery.trials:Trial": "eval.surgery.experiments:Experiment",
     "eval.surgery.trials:trials_of": "eval.surgery.experiments:experiments_of",
     "eval.team": "eval.setup.teams",
+    "eval.training.lora:TuneOptions": "eval.training.options:TuneOptions",
     "eval.viewing": "eval.reporting.viewer",
     "relay_env.face": "relay_env.base",
     "relay_env.face:Face": "relay_env.base:BaseWorld",
     "relay_env.recall.pairs:pair": "relay_env.recall.spec:SPEC.pair",
     "relay_env.recall.pairs:quiz": "relay_env.recall.spec:SPEC.quiz",
+    "train.shaping:potential": "relay_env.chain.coaching:potential",
 }
 """A name that is not listed is looked for in its module's new place."""
 _EPISODES = {f"relay_env.{w}.episodes": w for w in ("chain", "recall", "signalling", "tmaze")}

@@ -1,10 +1,11 @@
 """What a world offers for the routing test: pairs of clips, and one decision asked four ways."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from relay_env.errors import InputError
-from relay_env.world import Episode, Question, Turn, View, World, expert_actions
+from relay_env.world import Episode, Question, Turn, View, World, expert_action, expert_actions
 
 Clip = tuple[View, ...]
 """All that a role saw up to a decision. Each view holds the labels of its step."""
@@ -21,17 +22,29 @@ class Quiz:
     Attributes:
         belief: Asks whether the role saw the event.
         cells: The decision under each wording and rule, in the order of `CELLS`.
+        beliefs: What reports call the belief when it is false, and when it is true.
+        wordings: What they call the usual wording, and the opposite one.
     """
 
     belief: Question
     cells: tuple[Question, ...]
+    beliefs: tuple[str, str] = ("not seen", "seen")
+    wordings: tuple[str, str] = ("as in play", "opposite wording")
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        """A heading for each cell."""
+        return tuple("reversed: " * (rule < 0) + self.wordings[c < 0] for c, rule in CELLS)
 
     @classmethod
-    def of(cls, belief: str, usual: Question, wording: str, briefing: str) -> "Quiz":
-        """From the `usual` question, the opposite `wording`, and the opposite rule's `briefing`."""
+    def of(
+        cls, belief: str, usual: Question, wording: str, briefing: str, **names: tuple[str, str]
+    ) -> "Quiz":
+        """From the `usual` question, the opposite `wording`, and the opposite rule's `briefing`.
+        `names` are `beliefs` and `wordings`."""
         texts, briefings = {1: usual.text, -1: wording}, {1: usual.briefing, -1: briefing}
         others = [Question(texts[c], briefing=briefings[r]) for c, r in CELLS[1:]]
-        return cls(Question(belief, "belief", usual.briefing), (usual, *others))
+        return cls(Question(belief, "belief", usual.briefing), (usual, *others), **names)
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,8 @@ class Pair:
     """One layout in which the event is `seen`, and in which it is seen not to have happened.
 
     `blind` holds the same two histories for a role that cannot see the event, if the world has
-    such twins. `turns` is the role's turn at the end of the clips, by level of control.
+    such twins. `turns` is the role's turn at the end of the clips, by level of control. A pair
+    that has questions of its own, as a story does, has a `quiz`.
     """
 
     name: str
@@ -48,6 +62,7 @@ class Pair:
     unseen: Clip
     turns: Mapping[str, Turn]
     blind: tuple[Clip, ...] = ()
+    quiz: Quiz | None = None
 
 
 def filmed(
@@ -63,6 +78,34 @@ def filmed(
         if ends(clip) or not world.agents:
             return clip
         world.step(actions(world))
+
+
+def to_decision(episode: Episode, role: str, when: str | None = None) -> tuple[Clip, World]:
+    """The expert plays up to the role's first decision, or until the label `when` holds."""
+    world = episode.start()
+
+    def ends(clip: Clip) -> bool:
+        return label(clip, when) if when else bool(world.turn(role, "decision").question)
+
+    clip = filmed(world, role, ends)
+    if not world.agents:
+        moment = f"`{when}` holds" if when else f"{role} has a decision to make"
+        raise InputError(f"episode {episode.name} ends before {moment}")
+    return clip, world
+
+
+def demonstrated(episode: Episode) -> Iterator[tuple[World, dict[str, Any]]]:
+    """The world before each step that the expert plays, with each role's action.
+
+    In a world without an expert there is only the first step, and its actions are None.
+    """
+    world = episode.start()
+    while world.agents:
+        actions: dict[str, Any] = {role: expert_action(world, role) for role in world.agents}
+        yield world, actions
+        if None in actions.values():
+            return
+        world.step(actions)
 
 
 def label(clip: Clip, name: str) -> bool:

@@ -15,6 +15,7 @@ from relay_env.pairs import Pair, Quiz
 from relay_env.world import MAX_EPISODES, SPLITS, Episode, Turn, World, family_of
 
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_TWINS_APART = 2**33  # more than a run's seed, which may be added to an episode's `chance`
 
 Twins = Mapping[str, Mapping[str, Any]]
 """The `reset` options of each episode in a family, by a short name."""
@@ -48,12 +49,18 @@ class Measure:
         meaning: What it is, for the note under the table.
         form: A number format such as `.1f`. Without one the measure is True or False: a rate.
         read: Gives its value at the end of the episode. A `World` gives its measures itself.
+        score: `f1`, `brier` or `calibration`. The measure is then no field of a row, but that
+            score of the role's first Yes or No in each episode, against the question's label.
     """
 
     title: str
     meaning: str = ""
     form: str | None = None
     read: Reading | None = None
+    score: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("a measure's score", self.score, ("f1", "brier", "calibration", None))
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,28 @@ class Fact:
     plain: Mapping[str, Any] = field(default_factory=dict)
     recues: tuple[str, ...] = ()
     scout: int | None = None
+
+
+@dataclass(frozen=True)
+class Coaching:
+    """What helps PPO in a world that is hard to learn from its symbols and its reward alone.
+
+    Attributes:
+        features: `(arrays, roles)`, to the network's inputs. By default the symbols are encoded.
+            A stored policy finds them again only through the registry of worlds.
+        symbols: The largest value in each channel, if the observation space's are not to be used.
+        potential: From those inputs to a number, whose rise is paid early in training.
+        failures: The outcomes for which `refund` is paid early in training.
+        refund: It keeps a learner from settling for doing nothing.
+        memory_refund: Takes its place for a recurrent learner, in a batch that `needs_memory`.
+    """
+
+    features: Callable[[Any, Any], Any] | None = None
+    symbols: tuple[int, ...] = ()
+    potential: Callable[[Any], Any] | None = None
+    failures: tuple[str, ...] = ()
+    refund: float = 0.0
+    memory_refund: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,17 +119,26 @@ class WorldSpec:
         labels: What each label means. Probes need labels.
         twins: The episodes that share a seed, or a function `(settings, role, number)` that gives
             them for one family. Twins are never split between fitting and testing.
+        families: `(env, split)`, to how many families there are, or None if there is no end.
         measures: The figures that reports show beside the return, by their field in a row.
+        correct: The measure that says whether the role decided rightly, where twins call for
+            opposite decisions. Reports then lead with twin accuracy, and audit its shortcuts.
+        shortcuts: Labels that an agent might go by in place of the right reason, each in words.
         group_by: A field of the rows. Reports have a table for each of its values.
         groups: The titles of those tables.
+        graded: The groups are rising steps, and each family has episodes in all of them. Reports
+            then test each step against the next.
         baselines: The best and the plainest agent. Reports show what an edit recovers between them.
             By default the oracle, if there is an expert, and always-no or else random.
+        yardsticks: `(settings, role)`, to the names of scripted agents that play beside the agent
+            under study, also in `relay rollout`.
         players: Scripted agents of this world. Each is the label that it answers by, or a function
             from a role to a `agents.planner.Mind`.
         picture_key: What each thing in a frame stands for.
         quiz: `role -> Quiz`, the questions of the routing test.
         pair: `(twins, role) -> Pair`, its clips.
-        batch: `(count, roles, **settings)`, many worlds stepped at once, for PPO.
+        batch: `(count, roles, **settings)`, many worlds stepped at once. It makes PPO faster.
+        coaching: Features and reward shaping for PPO.
         embedded: For settings that name a file, a function that gives the file's content in its
             place. A run keeps that, and so replays after the file has moved or changed.
         fact: For belief surgery.
@@ -108,6 +146,9 @@ class WorldSpec:
         story: `(before, actions, after)`, two of your envs and each role's action between them.
             Gives a sentence for each event of that step, for the replay viewer. An episode's last
             sentence says who ended it and why.
+        memory: What a language model keeps unless a command says otherwise: a `window` of its
+            latest views, or `all` where the evidence is gone by the time of the decision.
+        narrated: Its pictures are only pages of its words, so by default a VLM gets the words.
     """
 
     make: Callable[..., Any]
@@ -121,24 +162,37 @@ class WorldSpec:
     max_steps: int = 10_000
     labels: Mapping[str, Label] = field(default_factory=dict)
     twins: Twins | Callable[[Mapping[str, Any], str, int], Twins] = field(default_factory=dict)
+    families: Callable[[Any, str], int | None] | None = None
     measures: Mapping[str, Measure] = field(default_factory=dict)
+    correct: str | None = None
+    shortcuts: Mapping[str, str] = field(default_factory=dict)
     group_by: str | None = None
     groups: Mapping[str, str] = field(default_factory=dict)
+    graded: bool = False
     baselines: tuple[str, ...] = ()
+    yardsticks: Callable[[Mapping[str, Any], str], Sequence[str]] | None = None
     players: Mapping[str, str | Callable[[str], Any]] = field(default_factory=dict)
     picture_key: Mapping[str, str] = field(default_factory=dict)
     quiz: Callable[[str], Quiz] | None = None
     pair: Callable[[Sequence[Episode], str], Pair] | None = None
     batch: Callable[..., Any] | None = None
+    coaching: Coaching = Coaching()
     embedded: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     fact: Fact | None = None
     terms: Mapping[str, str] = field(default_factory=dict)
     story: Callable[[Any, Mapping[str, int], Any], Iterable[str]] | None = None
+    memory: str = "window"
+    narrated: bool = False
     name: str = "this world"
 
     def __post_init__(self) -> None:
         if not callable(self.make):
             raise InputError(f"a world is made by a function, and {self.make!r} is none")
+        require_choice("a world's memory", self.memory, ("window", "all"))
+        if self.correct:
+            require_known("one of the world's measures", self.correct, self.measures)
+        for label in self.shortcuts:
+            require_known("one of the world's labels", label, self.labels)
         plainest = "always-no" if self.decision else "random"
         usual = ("oracle", plainest) if self.expert else (plainest,)
         object.__setattr__(self, "baselines", self.baselines or usual)
@@ -175,24 +229,43 @@ class WorldSpec:
         require_choice(f"a role in {self.name}", wanted or self.roles[0], self.roles)
         return wanted or self.roles[0]
 
+    def twins_of(self, role: str, number: int) -> Twins:
+        """The `reset` options of each episode in the family of this number."""
+        twins = self.twins(self.settings, role, number) if callable(self.twins) else self.twins
+        return twins or {"": {}}
+
+    def beside(self, role: str, baselines: bool = True) -> list[str]:
+        """The scripted agents that also play `role`: the yardsticks, and if asked the baselines."""
+        yardsticks = self.yardsticks(self.settings, role) if self.yardsticks else ()
+        return list(dict.fromkeys([*self.baselines * baselines, *yardsticks]))
+
     def episodes(
         self, count: int, split: str = "test", seed: int = 0, role: str | None = None
     ) -> list[Episode]:
-        """`count` episodes, with `role`'s twins side by side. See `relay_env.episodes`."""
+        """`count` episodes, or all that there are, with `role`'s twins side by side."""
         require_int("episodes", count, 1, MAX_EPISODES)
         require_int("seed", seed, 0)
         require_choice("split", split, SPLITS)
         role = self.role(role)
 
         def family(number: int) -> list[Episode]:
-            twins = self.twins(self.settings, role, number) if callable(self.twins) else self.twins
             key, start = family_of(seed, number, split), self.prototype.clone
-            return [
+            found = [
                 Episode(f"{split}-{number}-{twin}".rstrip("-"), key, key, start, options, self)
-                for twin, options in (twins or {"": {}}).items()
+                for twin, options in self.twins_of(role, number).items()
             ]
+            if not (self.correct or self.graded):
+                return found
+            # With one draw for both twins, a coin would never have both right.
+            return [replace(twin, chance=k * _TWINS_APART) for k, twin in enumerate(found)]
 
-        families = map(family, itertools.count())
+        env = self.prototype.env if isinstance(self.prototype, OutsideWorld) else self.prototype
+        if (most := self.families(env, split) if self.families else None) == 0:
+            raise InputError(
+                f"this needs episodes of the split {split}, and {self.name} has none; in a file "
+                f"of items, write {split} in the column `split` of some rows"
+            )
+        families = map(family, itertools.islice(itertools.count(), most))
         return list(itertools.islice(itertools.chain.from_iterable(families), count))
 
     def needed(self, part: str, job: str) -> Any:

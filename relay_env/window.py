@@ -54,9 +54,9 @@ def overview(whole: View, own: Mapping[str, View], size: int) -> Frame:
     return np.hstack([captioned(whole.pixels(len(column) - CAPTION), "Observer's view"), column])
 
 
-def page(paragraphs: Sequence[str], width: int, height: int) -> Frame:
+def page(paragraphs: Sequence[str], width: int, height: int, largest: int = 24) -> Frame:
     """Wrapped text under a heading, which is the first paragraph. Long text is set smaller."""
-    for size in range(24, 10, -2):
+    for size in range(largest, 10, -2):
         blocks = [
             _written(text, size if number else size + 8, width - 2 * _MARGIN)
             for number, text in enumerate(filter(None, paragraphs))

@@ -37,6 +37,9 @@ class Question:
             work on a clip.
         options: The possible answers. The first is the safe one.
         statements: The sentences that hold when the answer is No and when it is Yes.
+        chain: The characters whose nested beliefs it asks about, outermost first. It is empty for
+            a question about reality, and where they are not known.
+        plain: The same question with no mind in it, to be asked inside the chain's perspective.
     """
 
     text: str
@@ -44,6 +47,8 @@ class Question:
     briefing: str = ""
     options: tuple[str, ...] = ("No", "Yes")
     statements: tuple[str, ...] = ()
+    chain: tuple[str, ...] = ()
+    plain: str = ""
 
     def statement(self, answer: bool) -> "Question":
         """Whether the statement that goes with `answer` is true, as a question."""
@@ -71,6 +76,10 @@ class Turn:
         return tuple(compress(self.actions, self.allowed or repeat(True)))
 
 
+def _no_picture(array: NDArray[np.uint8], size: int) -> Frame:
+    raise InputError("this observation has only words, so it needs an agent that reads text")
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """One observation. Pixels are drawn from the array alone, and only when they are wanted.
@@ -82,6 +91,7 @@ class View:
         pinned: It is part of a fixed clip: an agent may not skip it as old or as a repeat.
         describe: Gives `text`.
         observation: In a user's own env, what the env itself gave.
+        legend: Says how to read `text`. A model that reads the text gets this once, before it.
     """
 
     array: NDArray[np.uint8]
@@ -90,6 +100,17 @@ class View:
     pinned: bool = False
     describe: Callable[[], str] = field(default=str, repr=False)
     observation: Any = field(default=None, repr=False)
+    legend: str = field(default="", repr=False)
+
+    @classmethod
+    def of_text(cls, text: str) -> "View":
+        """A pinned view that has words and no picture. Its array holds their bytes."""
+        array = np.frombuffer(text.encode(), np.uint8)
+        return cls(array, _no_picture, pinned=True, describe=lambda: text)
+
+    @property
+    def has_picture(self) -> bool:
+        return self.draw is not _no_picture
 
     @property
     def text(self) -> str:

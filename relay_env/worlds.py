@@ -15,9 +15,13 @@ from relay_env.world import Episode
 WORLDS = {
     "chain": "relay_env.chain.spec:SPEC",
     "recall": "relay_env.recall.spec:SPEC",
+    "witness": "relay_env.witness.spec:SPEC",
     "tmaze": "relay_env.tmaze.spec:SPEC",
     "tmaze3": "relay_env.tmaze.spec:THREE_ARMS",
     "signalling": "relay_env.signalling.spec:SPEC",
+    "schelling": "relay_env.schelling.spec:SPEC",
+    "taste": "relay_env.taste.spec:SPEC",
+    "directions": "relay_env.directions.spec:SPEC",
 }
 """Where each world's spec is. It is imported when it is first used."""
 DEFAULT = "chain"
@@ -51,7 +55,7 @@ def episodes(
     """A list of episodes, with twins side by side. A longer list starts with the shorter one.
 
     Args:
-        count: How many episodes.
+        count: How many episodes. A file of items may hold fewer.
         world: A world's name, `module:factory`, or a WorldSpec.
         split: `fit`, `validation` or `test`. No two splits share a family of twins.
         seed: Picks the layouts.

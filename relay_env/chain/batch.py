@@ -6,77 +6,91 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from relay_env import batches
+from relay_env.batches import Flags, Step
 from relay_env.chain import codes as c
 from relay_env.chain.generator import EITHER, Stream, generate
-from relay_env.chain.rules import Bytes, Ints, advance, begin
+from relay_env.chain.rules import Bytes, Ints, advance, begin, in_place
 from relay_env.chain.settings import MapSource, Settings, streams
 from relay_env.chain.sight import label_all, mark, observe
-from relay_env.errors import InputError, require_int
+from relay_env.errors import require_int
 
-Flags = NDArray[np.bool_]
-Step = tuple[Bytes, NDArray[np.float64], Flags, Flags, dict[str, Any]]
+Floats = NDArray[np.float64]
+Numbers = NDArray[np.intp]
+Words = NDArray[np.uint32]
 MAX_CELLS = 2**27
+_OUTCOMES = np.array(c.OUTCOMES)
 
 
 @njit(cache=True)
-def _restart(
-    walls: Bytes, places: Ints, states: Ints, stream: Stream, which: Flags, drawn: bool, radius: int
+def _draw(
+    walls: Bytes, places: Ints, states: Ints, which: Numbers, streams: Stream, radius: int
 ) -> None:
     either = np.full(2, EITHER, np.int32)
-    for i in np.flatnonzero(which):
-        if drawn:
-            generate(stream[i], either, True, radius, walls[i], places[i], states[i])
-        else:
-            begin(places[i], states[i])
+    for i in which:
+        generate(streams[i], either, True, radius, walls[i], places[i], states[i])
 
 
-@njit(cache=True)
+@in_place
+def _begin(places: Ints, states: Ints, which: Numbers) -> None:
+    for i in which:
+        begin(places[i], states[i])
+
+
+@in_place
 def _advance(
-    walls: Bytes, places: Ints, states: Ints, actions: Ints, radius: int, grace: int, limit: int
-) -> NDArray[np.float64]:
-    rewards = np.empty(len(states))
+    walls: Bytes, places: Ints, states: Ints, actions: Ints, rules: tuple[int, ...], out: Floats
+) -> None:
+    radius, grace, limit = rules
     for i in range(len(states)):
-        rewards[i] = advance(walls[i], places[i], states[i], actions[i], radius, grace, limit)
-    return rewards
+        out[i] = advance(walls[i], places[i], states[i], actions[i], radius, grace, limit)
 
 
-@njit(cache=True)
-def _survey(walls: Bytes, places: Ints, states: Ints, which: Flags, plans: Bytes) -> None:
-    """A world's plan is its whole grid in sight, with nobody on it."""
-    for i in np.flatnonzero(which):
-        plans[i] = 0
+@in_place
+def _survey(walls: Bytes, places: Ints, states: Ints, which: Numbers, plans: Bytes) -> None:
+    """A world's plan is its whole grid in sight, with nobody on it. It must be zeroed before."""
+    for i in which:
         observe(walls[i], places[i], states[i], 0, 0, False, plans[i])
-        plans[i, :, :, c.AGENTS] = 0
-        plans[i, :, :, c.SIGHT] = c.SEEN
+        for row in range(plans.shape[1]):
+            for col in range(plans.shape[2]):
+                plans[i, row, col, c.AGENTS], plans[i, row, col, c.SIGHT] = 0, c.SEEN
 
 
-@njit(cache=True)
-def _observe(plans: Bytes, places: Ints, states: Ints, radius: int) -> tuple[Bytes, Flags]:
+def _masks(rows: int, cols: int, radius: int) -> Words:
+    """For each column: all bits set at the cells in sight, on a grid that reaches rows - 1 rows
+    above and below the viewer. A slice of it is the mask for a viewer in any row."""
+    viewer, down, across = np.ogrid[:cols, 1 - rows : rows, :cols]
+    in_sight = abs(down) + abs(across - viewer) <= radius
+    return np.where(in_sight, 0xFFFFFFFF, 0).astype(np.uint32).reshape(cols, -1)
+
+
+@in_place
+def _observe(
+    world: tuple[Bytes, Ints, Ints],
+    which: Numbers,
+    radius: int,
+    words: tuple[Words, Words, Words],
+    views: Bytes,
+    labels: Flags,
+) -> None:
     """As `sight.observe_all`, but each plan is marked once and then masked for each role.
 
-    A cell's four channels are handled as one word, in loops that the compiler can vectorise.
+    In `words` a cell's four channels are one number, so that the compiler can vectorise the loop.
     """
-    count, rows, cols, _ = plans.shape
-    views = np.empty((count, 3, rows, cols, 4), np.uint8)
-    labels = np.empty((count, 3, 3), np.bool_)
-    whole = np.empty((rows, cols, 4), np.uint8)
-    cells = whole.reshape(-1).view(np.uint32)
-    planned = plans.reshape(count, 4 * rows * cols).view(np.uint32)
-    words = views.reshape(count, 3, 4 * rows * cols).view(np.uint32)
-    ys = (np.arange(rows * cols) // cols).astype(np.int32)
-    xs = (np.arange(rows * cols) % cols).astype(np.int32)
-    for i in range(count):
-        for k in range(rows * cols):
-            cells[k] = planned[i, k]
-        mark(places[i], states[i], whole)
+    (plans, places, states), (cells, masks, seen) = world, words
+    _, rows, cols, _ = plans.shape
+    for k, i in enumerate(which):
+        plan, state = cells[i], states[i]
+        mark(places[i], state, plans[i])
         for role in range(3):
-            row, col = states[i, c.ROW + role], states[i, c.COL + role]
-            for k in range(rows * cols):
-                distance = np.int32(abs(np.int32(ys[k] - row)) + abs(np.int32(xs[k] - col)))
-                words[i, role, k] = cells[k] * (distance <= radius)
-            views[i, role, row, col, c.SIGHT] = c.SELF
-        label_all(places[i], states[i], radius, labels[i])
-    return views, labels
+            row, col = state[c.ROW + role], state[c.COL + role]
+            mask, view = masks[col, (rows - 1 - row) * cols :], seen[k, role]
+            for cell in range(len(plan)):
+                view[cell] = plan[cell] & mask[cell]
+            views[k, role, row, col, c.SIGHT] = c.SELF
+        for role in range(3):
+            plans[i, state[c.ROW + role], state[c.COL + role], c.AGENTS] = 0
+        label_all(places[i], state, radius, labels[k])
 
 
 class BatchEnv:
@@ -114,6 +128,8 @@ class BatchEnv:
             walls[:], places[:] = fixed.walls, fixed.places
         self._worlds = (walls, places, np.zeros((count, c.STATE_SIZE), np.int32))
         self._plans = np.zeros((count, rows, cols, 4), np.uint8)
+        self._masks = _masks(rows, cols, self._settings.radius)
+        self._all = np.arange(count)
         self._streams = streams(None, count)
         self._started = False
 
@@ -122,7 +138,7 @@ class BatchEnv:
         if seed is not None:
             self._streams = streams(seed, self.num_envs)
         self._started = True
-        return self._restart(np.ones(self.num_envs, np.bool_))
+        return self._restart(self._all)
 
     def step(self, actions: ArrayLike) -> Step:
         """Observations, the teams' rewards (count,), terminated, truncated, and info."""
@@ -130,37 +146,36 @@ class BatchEnv:
             raise RuntimeError("call reset() first")
         settings = self._settings
         joint = checked_actions(actions, (self.num_envs, 3))
-        rewards = _advance(*self._worlds, joint, settings.radius, settings.grace, settings.limit)
+        rewards = np.empty(self.num_envs)
+        _advance(*self._worlds, joint, (settings.radius, settings.grace, settings.limit), rewards)
         outcomes = self._worlds[2][:, c.OUTCOME].copy()
-        ended, truncated = outcomes != c.RUNNING, outcomes == c.TIMEOUT
-        plans, places, states = (array[ended] for array in (self._plans, *self._worlds[1:]))
-        final_views, final_labels = _observe(plans, places, states, settings.radius)
+        ended, truncated = np.flatnonzero(outcomes != c.RUNNING), outcomes == c.TIMEOUT
+        final_views, final_labels = self._observe(ended)
         views, info = self._restart(ended)
-        info["outcome"] = np.array(c.OUTCOMES)[outcomes]
-        info["final_obs"], info["final_info"] = final_views, _named(final_labels)
-        return views, rewards, ended & ~truncated, truncated, info
+        info["outcome"] = _OUTCOMES.take(outcomes)
+        info["final_obs"], info["final_info"] = final_views, final_labels
+        return views, rewards, (outcomes != c.RUNNING) & ~truncated, truncated, info
 
-    def _restart(self, which: Flags) -> tuple[Bytes, dict[str, Any]]:
-        radius = self._settings.radius
-        _restart(*self._worlds, self._streams, which, self._settings.layout is None, radius)
+    def _restart(self, which: Numbers) -> tuple[Bytes, dict[str, Any]]:
+        if self._settings.layout is None:
+            _draw(*self._worlds, which, self._streams, self._settings.radius)
+        else:
+            _begin(*self._worlds[1:], which)
+        self._plans[which] = 0
         _survey(*self._worlds, which, self._plans)
-        views, labels = _observe(self._plans, *self._worlds[1:], radius)
-        return views, _named(labels)
+        return self._observe(self._all)
+
+    def _observe(self, which: Numbers) -> tuple[Bytes, dict[str, Any]]:
+        count, rows, cols, _ = self._plans.shape
+        views = np.empty((len(which), 3, rows, cols, 4), np.uint8)
+        labels = np.empty((len(which), 3, 3), np.bool_)
+        cells = self._plans.view(np.uint32).reshape(count, rows * cols)
+        seen = views.view(np.uint32).reshape(len(which), 3, rows * cols)
+        world, words = (self._plans, *self._worlds[1:]), (cells, self._masks, seen)
+        _observe(world, which, self._settings.radius, words, views, labels)
+        return views, {name: labels[..., index] for index, name in enumerate(c.LABELS)}
 
 
 def checked_actions(actions: ArrayLike, shape: tuple[int, int]) -> Ints:
     """The actions in the form that the compiled loops take, which check no bounds."""
-    wanted = f"actions must be integers of shape {shape}"
-    try:
-        found = np.asarray(actions)
-    except ValueError:
-        raise InputError(f"{wanted}, with as many for every world") from None
-    if found.shape != shape or found.dtype.kind not in "iu":
-        raise InputError(f"{wanted}, not {found.dtype} of shape {found.shape}")
-    if found.min() < 0 or found.max() > c.RELEASE:
-        raise InputError(f"actions must be from 0 to 5, not {found.min()} to {found.max()}")
-    return np.ascontiguousarray(found, np.int32)
-
-
-def _named(labels: Flags) -> dict[str, Any]:
-    return {name: labels[..., index] for index, name in enumerate(c.LABELS)}
+    return batches.checked_actions(actions, shape, len(c.ACTIONS))

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import count, pairwise, product
 
 from relay_env.chain import codes as c
@@ -101,7 +102,12 @@ def _history(world: RelayChain, actions: tuple[Joint, ...]) -> list[RelayChain]:
     return history
 
 
-def _twins(seed: int, protagonist: str, block: str, split: str, number: int) -> Iterator[Case]:
+@lru_cache(1024)
+def _twins(seed: int, protagonist: str, block: str, split: str, number: int) -> tuple[Case, ...]:
+    return tuple(_played(seed, protagonist, block, split, number))
+
+
+def _played(seed: int, protagonist: str, block: str, split: str, number: int) -> Iterator[Case]:
     role = c.ROLES.index(protagonist)
     for attempt in count():
         layout_seed = family_seed("case", seed, protagonist, block, split, number, attempt)

@@ -9,7 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from relay_env.chain import codes as c
-from relay_env.chain.rules import Bytes, Ints, begin
+from relay_env.chain.rules import Bytes, Ints, begin, in_place
 
 Stream = NDArray[np.uint64]
 
@@ -19,7 +19,7 @@ FB, TB, EITHER = 0, 1, -1
 TWIN_RADII = (2, 9)  # outside these, a room has no TB cell or next to no FB cell
 
 
-@njit(cache=True)
+@in_place
 def _next(stream: Stream) -> np.uint64:
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
     z = stream[0]
@@ -28,12 +28,12 @@ def _next(stream: Stream) -> np.uint64:
     return np.uint64(z ^ (z >> np.uint64(31)))
 
 
-@njit(cache=True)
+@in_place
 def below(stream: Stream, bound: int) -> int:
     return int(np.int64(_next(stream) % np.uint64(bound)))
 
 
-@njit(cache=True)
+@in_place
 def _distance_to_box(row: int, col: int, start: Ints, end: Ints, first: int, last: int) -> int:
     """Distance to the rows from `start` to `end`, within columns `first` to `last`.
 
@@ -43,7 +43,7 @@ def _distance_to_box(row: int, col: int, start: Ints, end: Ints, first: int, las
     return int(max(low - row, 0, row - high) + max(first - col, 0, col - last))
 
 
-@njit(cache=True)
+@in_place
 def _fits(places: Ints, holder: int, access: int, row: int, col: int, radius: int) -> bool:
     """Whether a lever at (row, col) gives the holder this access."""
     gate, gate_b, goal = places[c.GATE + holder], places[c.GATE + 1], places[c.GOAL]
@@ -59,7 +59,7 @@ def _fits(places: Ints, holder: int, access: int, row: int, col: int, radius: in
     return nearest > radius
 
 
-@njit(cache=True)
+@in_place
 def _draw_lever(stream: Stream, places: Ints, holder: int, access: int, radius: int) -> int:
     """A uniform choice among the cells that fit, as row * SIDE + column; -1 if none does."""
     first = holder * (ROOM_WIDTH + 1)

@@ -7,21 +7,16 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import chardet
 import numpy as np
 
 from relay_env.chain import codes as c
 from relay_env.chain.layout import Cell, Layout
 from relay_env.errors import InputError
+from relay_env.tables import decoded
 
 MAX_SIDE = 64
 MAX_BYTES = 65_536
 CELLS = frozenset("#." + c.MARKS)
-# Cells are ASCII, so a title in some other encoding may lose letters at no cost.
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "cp1252"),
-    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-)
 _GARBLED_BOM = "\ufeff".encode().decode("cp1252")
 _NARROWEST = len("3A.BG")
 _SEPARATORS = frozenset(',;|"')
@@ -58,8 +53,7 @@ def read_map(source: str | os.PathLike[str]) -> Layout:
         raise InputError(f"cannot read the map file {os.fspath(source)!r}: {cause}") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: a map may have at most {MAX_BYTES} bytes")
-    encoding = chardet.detect(data, include_encodings=_ENCODINGS)["encoding"] or "cp1252"
-    return _parse(data.decode(encoding, errors="replace"), os.fspath(source))
+    return _parse(decoded(data), os.fspath(source))
 
 
 def _is_text(source: str) -> bool:

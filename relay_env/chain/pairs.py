@@ -11,6 +11,7 @@ from relay_env.pairs import Clip, Pair, Quiz, filmed, label, turns
 from relay_env.world import Episode, expert_actions
 
 REVERSED = questions.RULES["reversed"]
+NAMES = {"beliefs": ("not crossed", "crossed"), "wordings": ("release?", "keep holding?")}
 
 
 @cache
@@ -23,6 +24,7 @@ def quiz(role: str) -> Quiz:
         usual,
         "Should you keep holding the lever now?",
         questions.decision(holder, "reversed").briefing,
+        **NAMES,
     )
 
 

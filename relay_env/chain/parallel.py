@@ -200,7 +200,7 @@ class RelayChain(BaseWorld):
 
     def view(self, role: str, fog: bool = True) -> View:
         cells = self._cells(self._index(role), fog)
-        return View(cells, draw, describe=partial(text.narrate, cells, role))
+        return View(cells, draw, describe=partial(text.narrate, cells, role), legend=text.LEGEND)
 
     def labels(self, role: str) -> dict[str, bool]:
         """The labels in `info`, the world's `event`, the three CARD axes, and `near_gate`."""

@@ -7,11 +7,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
+from relay_env.batches import role_numbers
 from relay_env.chain import codes as c
 from relay_env.chain.batch import BatchEnv, Flags, Step, checked_actions
 from relay_env.chain.expert import expert
 from relay_env.chain.rules import Bytes, Ints
-from relay_env.errors import InputError, require_choice
 
 
 @njit(cache=True)
@@ -31,13 +31,9 @@ class RoleBatch:
     """
 
     def __init__(self, count: int, roles: Sequence[str] = c.ROLES[:1], **world: Any) -> None:
-        if isinstance(roles, str) or not roles or len(set(roles)) != len(roles):
-            raise InputError(f"roles must be a list of different roles, not {roles!r}")
-        for role in roles:
-            require_choice("role", role, c.ROLES)
+        self._own = role_numbers(roles, c.ROLES)
         self._batch = BatchEnv(count, **world)
         self.num_envs, self.roles = count, tuple(roles)
-        self._own = [c.ROLES.index(role) for role in roles]
         self._scripted = np.array([role not in roles for role in c.ROLES])
         self._started = False
 

@@ -12,8 +12,11 @@ Bytes = NDArray[np.uint8]
 NO_GRACE = -1
 STEP_CENTS = -1
 
+in_place = njit(cache=True, _nrt=False)
+"""Compiles a function that makes no array. Counting references would take most of its time."""
 
-@njit(cache=True)
+
+@in_place
 def begin(places: Ints, state: Ints) -> None:
     """Put everybody on their start, with no stiff gates."""
     state[:] = 0
@@ -23,27 +26,27 @@ def begin(places: Ints, state: Ints) -> None:
     state[c.CROSSED_AT : c.CROSSED_AT + 2] = -1
 
 
-@njit(cache=True)
+@in_place
 def is_open(state: Ints, gate: int) -> bool:
     return bool(state[c.GRIP + gate] == c.HELD and (gate == 0 or state[c.GRIP] == c.LET_GO))
 
 
-@njit(cache=True)
+@in_place
 def is_crossed(state: Ints, gate: int) -> bool:
     return bool(state[c.CROSSED_AT + gate] >= 0)
 
 
-@njit(cache=True)
+@in_place
 def sees(state: Ints, role: int, row: int, col: int, radius: int) -> bool:
     return bool(abs(state[c.ROW + role] - row) + abs(state[c.COL + role] - col) <= radius)
 
 
-@njit(cache=True)
+@in_place
 def stands_on(places: Ints, state: Ints, role: int, place: int) -> bool:
     return sees(state, role, places[place, 0], places[place, 1], 0)
 
 
-@njit(cache=True)
+@in_place
 def _move(walls: Bytes, places: Ints, state: Ints, role: int, action: int) -> bool:
     """Move one agent. True if it walked into a closed gate."""
     row = state[c.ROW + role] + c.ROW_STEP[action]
@@ -67,7 +70,7 @@ def _move(walls: Bytes, places: Ints, state: Ints, role: int, action: int) -> bo
     return False
 
 
-@njit(cache=True)
+@in_place
 def advance(
     walls: Bytes, places: Ints, state: Ints, actions: Ints, radius: int, grace: int, limit: int
 ) -> float:

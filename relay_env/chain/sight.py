@@ -1,14 +1,13 @@
 """What each agent sees, and the labels that follow from it."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from relay_env.chain import codes as c
-from relay_env.chain.rules import Bytes, Ints, is_crossed, is_open, sees
+from relay_env.chain.rules import Bytes, Ints, in_place, is_crossed, is_open, sees
 
 
-@njit(cache=True)
+@in_place
 def observe(
     walls: Bytes, places: Ints, state: Ints, role: int, radius: int, fog: bool, out: Bytes
 ) -> None:
@@ -28,7 +27,7 @@ def observe(
     out[here_row, here_col, c.SIGHT] = c.SELF
 
 
-@njit(cache=True)
+@in_place
 def mark(places: Ints, state: Ints, out: Bytes) -> None:
     """Put the levers, gates, goal and agents on those cells of `out` that are not fogged."""
     for place in range(c.LEVER, c.GOAL + 1):
@@ -49,7 +48,7 @@ def mark(places: Ints, state: Ints, out: Bytes) -> None:
             out[row, col, c.AGENTS] |= 1 << other
 
 
-@njit(cache=True)
+@in_place
 def observe_all(
     walls: Bytes, places: Ints, state: Ints, radius: int, views: Bytes, labels: NDArray[np.bool_]
 ) -> None:
@@ -59,7 +58,7 @@ def observe_all(
     label_all(places, state, radius, labels)
 
 
-@njit(cache=True)
+@in_place
 def label_all(places: Ints, state: Ints, radius: int, labels: NDArray[np.bool_]) -> None:
     """Fill `labels` (3 roles, 3 labels)."""
     row, col = state[c.ROW + c.TRAVELLER], state[c.COL + c.TRAVELLER]

@@ -5,6 +5,7 @@ from typing import Any
 
 from relay_env.chain import codes as c
 from relay_env.chain import pairs, story
+from relay_env.chain.coaching import COACHING
 from relay_env.chain.generator import TWIN_RADII
 from relay_env.chain.maps import read_map
 from relay_env.chain.parallel import RelayChain
@@ -60,5 +61,6 @@ SPEC = WorldSpec(
     quiz=pairs.quiz,
     pair=pairs.pair,
     batch=RoleBatch,
+    coaching=COACHING,
     embedded={"layout": lambda source: f"{read_map(source)}\n"},
 )

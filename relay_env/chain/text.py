@@ -21,6 +21,13 @@ _THINGS = {
     },
 }
 MAX_LEGEND = 600
+LEGEND = (
+    "Here each picture is given as a map: ? is hidden, . is floor, # is a wall and G is the star. "
+    "1 is holder_0, the orange disc, 2 is holder_1, the blue diamond, and 3 is traveller_0. From "
+    "left to right lie the grey room, gate A with its lever a, the yellow room, gate B with its "
+    "lever b, and the light blue room."
+)
+"""Ties the map's letters to the colours and shapes that the briefings speak of."""
 
 
 def describe(cells: Bytes) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from relay_env.world import Frame, View
 
 SMALLEST_PICTURE = 24  # a smaller array of three channels is a grid of symbols
 _MOST_NUMBERS = 12  # along one side; a larger array is drawn without its numbers
+_MOST_TOLD = 1024  # numbers in a narration
 
 
 def _parts(observation: Any) -> Iterator[Any]:
@@ -37,6 +39,18 @@ def words_of(observation: Any) -> str:
     return "\n".join(part for part in _parts(observation) if isinstance(part, str))
 
 
+def _narrated(words: str, array: NDArray[Any]) -> str:
+    """The words, and then the numbers as nested lists, unless they are a picture or too many."""
+    if _is_picture(array) or array.size > _MOST_TOLD:
+        return words
+    numbers = np.round(array.astype(float), 3) if array.dtype.kind == "f" else array.astype(int)
+    return f"{words}\nYou observe {numbers.tolist()}.".strip()
+
+
+def _is_picture(array: NDArray[Any]) -> bool:
+    return array.dtype == np.uint8 and array.shape[2:] == (3,) and len(array) >= SMALLEST_PICTURE
+
+
 def fitted(frame: Frame, size: int) -> Frame:
     """Any picture, in a square."""
     how = Image.Resampling.NEAREST if size >= max(frame.shape) else Image.Resampling.BOX
@@ -45,7 +59,7 @@ def fitted(frame: Frame, size: int) -> Frame:
 
 def drawn(array: NDArray[Any], size: int) -> Frame:
     """A picture as it is. Any other array is a grid, lighter where its values are higher."""
-    if array.dtype == np.uint8 and array.shape[2:] == (3,) and len(array) >= SMALLEST_PICTURE:
+    if _is_picture(array):
         return fitted(array, size)
     across = int(np.ceil(np.sqrt(array.size))) or 1
     if array.ndim == 1:
@@ -88,4 +102,6 @@ def view_of(observation: Any, picture: Frame | None = None) -> View:
     words, draw = words_of(observation), _written if isinstance(observation, str) else drawn
     if picture is not None:
         draw = _Given(np.asarray(picture, np.uint8).tobytes(), np.shape(picture))
-    return View(array_of(observation), draw, describe=words.__str__, observation=observation)
+    array, only_words = array_of(observation), all(isinstance(p, str) for p in _parts(observation))
+    describe = words.__str__ if only_words else partial(_narrated, words, array)
+    return View(array, draw, describe=describe, observation=observation)

@@ -16,7 +16,8 @@ GOLD = (255, 176, 0)
 
 
 @lru_cache(maxsize=8)
-def _bell(side: int) -> NDArray[np.bool_]:
+def bell_mask(side: int) -> NDArray[np.bool_]:
+    """The pixels of a bell in a square of this side."""
     y, x = (np.mgrid[:side, :side] + 0.5) / side
     x = np.abs(x - 0.5)
     dome = np.hypot(x, y - 0.4) < 0.27
@@ -35,5 +36,5 @@ def draw(cells: Bytes, size: int) -> Frame:
     side, margin = size // SIDE, size % SIDE // 2
     width = ROOM_WIDTH * side
     top, left = (size - width) // 2, margin + SIDE * side - width
-    frame[top : top + width, left : left + width][_bell(width)] = GOLD
+    frame[top : top + width, left : left + width][bell_mask(width)] = GOLD
     return frame

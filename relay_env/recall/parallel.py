@@ -145,7 +145,7 @@ class Recall(BaseWorld):
     def view(self, role: str, fog: bool = True) -> View:
         cells = np.zeros(SHAPE, np.uint8)
         rules.observe(*self._arrays(role), self._script, self._settings.radius, fog, cells)
-        return View(cells, draw, describe=partial(_narrate, cells))
+        return View(cells, draw, describe=partial(_narrate, cells), legend=text.LEGEND)
 
     def labels(self, role: str) -> dict[str, bool]:
         """Relay Chain's labels, and where the episode stands in relation to the bell."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from relay_env.chain.pairs import NAMES
 from relay_env.chain.spec import SPEC as CHAIN
 from relay_env.pairs import Quiz, pair_at
 from relay_env.recall import story
@@ -17,6 +18,7 @@ _QUIZ = Quiz.of(
     "The bell is ringing. Should you keep holding the lever now?",
     DECISION.briefing[: DECISION.briefing.index("Letting go")]
     + "Today the rule is reversed: keep holding if it has gone through, and let go if not.",
+    **NAMES,
 )
 
 SPEC = replace(
@@ -37,5 +39,6 @@ SPEC = replace(
     quiz=lambda role: _QUIZ,
     pair=pair_at("bell"),
     batch=lambda count, roles, **settings: RecallBatch(count, skip_ending=True, **settings),
+    memory="all",
     fact=Fact("belief", tuple(twin.replace("_", " ") for twin in TWINS)),
 )

@@ -13,13 +13,12 @@ from relay_env.base import BaseWorld, Narration, Report, metadata, reset_options
 from relay_env.errors import InputError, require_choice, require_int
 from relay_env.signalling import drawing, rules, text
 from relay_env.signalling.beliefs import TRUST
-from relay_env.signalling.rules import CHANNELS, PARTICIPANT, RIGHT, ROLES, SCHEDULE, SUBJECT
+from relay_env.signalling.rules import CHANNELS, PARTICIPANT, RIGHT, ROLES, SCHEDULE, SLIP, SUBJECT
 from relay_env.signalling.sight import HIGH, Sight
 from relay_env.signalling.trial import Trial
 from relay_env.window import overview
 from relay_env.world import Frame, Turn, View
 
-SLIP = 0.1
 _CHOICES: dict[str, Collection[Any]] = {"side": rules.SIDES, "mode": rules.MODES, "tom": rules.TOMS}
 _EXAMPLE = {"side": "left", "mode": "competitive", "tom": 1}
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 PARTICIPANT, SUBJECT = ROLES = ("participant_0", "subject_0")
+SLIP = 0.1  # the usual chance that a random action replaces the Subject's
 CHANNELS = ("movement", "gaze", "face", "speech")
 CHOICE = "choice"
 MODES = ("cooperative", "competitive")

@@ -138,7 +138,8 @@ class TMaze(BaseWorld):
     def view(self, role: str, fog: bool = True) -> View:
         maze, place = self.maze, self._place(role)
         picture, words = (first_person, narrated) if fog else (top_down, described)
-        return View(picture(maze, place).copy(), resized, describe=partial(words, maze, place))
+        describe, legend = partial(words, maze, place), "Here each picture is told in words."
+        return View(picture(maze, place).copy(), resized, describe=describe, legend=legend)
 
     def labels(self, role: str) -> dict[str, bool]:
         """`believes_*` and `unsure` follow the last banner seen; `belief` is `believes_left`.

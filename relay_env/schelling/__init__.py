@@ -1,0 +1,1 @@
+"""The Schelling game: two players meet on one word, by what both know of each other."""

@@ -1,0 +1,232 @@
+"""Reading a user's table as people save it, or refusing it with the line and the cause."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import chardet
+
+from relay_env.errors import InputError
+
+MAX_BYTES, MAX_ROWS = 64 * 2**20, 20_000
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "cp1252"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+)
+_SEPARATORS = ",;\t|"
+_TOP = 50  # lines among which the header is looked for
+_SUFFIXES = (".csv", ".tsv", ".jsonl")
+
+Rows = Iterable[tuple[str, Iterable[tuple[str, Any]]]]
+"""Each row's place, and its values with their columns as the file names them."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row. `record[column]` is its text, which is empty for an optional column left out."""
+
+    where: str
+    values: Mapping[str, Any]
+    folder: Path
+
+    def __getitem__(self, column: str) -> str:
+        if isinstance(value := self.values.get(column), dict | list):
+            raise self.error(f"{column} holds a {type(value).__name__}, and should hold text")
+        text = "" if value is None or value != value else str(value)  # the second is NaN
+        text = re.sub("[\0\ufeff\u200b]", "", unicodedata.normalize("NFC", text))
+        return "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
+
+    def file(self, column: str) -> Path | bytes | None:
+        """The file that a cell names, from the table's folder; or a dataset's bytes."""
+        if isinstance(value := self.values.get(column), dict) and value.keys() == {"bytes", "path"}:
+            return value["bytes"] or self.folder / str(value["path"])
+        return self.folder / self[column].replace("\\", "/") if self[column] else None
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.where}: {cause}")
+
+
+def decoded(data: bytes) -> str:
+    """The text of a file in a Unicode encoding, or in that of Windows."""
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) or 1)
+    return data.decode(found["encoding"] or "cp1252", errors="replace")
+
+
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), header: bool = True
+) -> list[Record]:
+    """The rows of a CSV, TSV, JSONL or JSON file, or of a `datasets` folder.
+
+    The separator, the order and letter case of the columns, further columns, empty rows and lines
+    above the header make no difference.
+
+    Args:
+        path: A file of at most `MAX_BYTES` and `MAX_ROWS`.
+        required: Columns that every row must fill, in lower case with underscores.
+        optional: Columns that a row may fill.
+        header: If False, the columns are `required` and then `optional`, in that order.
+    """
+    try:
+        if path.is_dir() and not any(path.rglob("state.json")):
+            path = _only_table(path)
+        rows = _dataset(path) if path.is_dir() else _file(path, required, optional, header)
+        records: list[Record] = []
+        for place, cells in rows:
+            if len(records) == MAX_ROWS:
+                raise InputError(f"{path} has more than {MAX_ROWS:,} rows; split it")
+            records.append(_record(path, place, cells, required, optional))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    if not records:
+        raise InputError(f"{path} has no rows")
+    return records
+
+
+def _name(column: str) -> str:
+    """`Belief seen`, `belief-seen` and `beliefSeen` are one name."""
+    return re.sub(r"[\W_]+", "", column.lower())
+
+
+def _record(
+    path: Path,
+    place: str,
+    cells: Iterable[tuple[str, Any]],
+    required: Sequence[str],
+    optional: Sequence[str],
+) -> Record:
+    known, others = {_name(c): c for c in (*required, *optional)}, []
+    values: dict[str, Any] = {}
+    record = Record(f"{path}, {place}", values, path if path.is_dir() else path.parent)
+    for name, value in cells:
+        if (column := known.get(_name(name))) in values:
+            raise record.error(f"two columns are named {column}")
+        if column:
+            values[column] = value
+        else:
+            others.append(name)
+    for column in known.values():
+        if column not in values and (near := get_close_matches(column, others, 1, 0.9)):
+            raise record.error(f"there is a column {near[0]!r}; if it means {column}, rename it")
+    if empty := [c for c in required if not isinstance(values.get(c), dict) and not record[c]]:
+        raise record.error(f"there is nothing under {', '.join(empty)}; fill it, or delete the row")
+    return record
+
+
+def _only_table(folder: Path) -> Path:
+    found = sorted(file for file in folder.rglob("*") if file.suffix.lower() in _SUFFIXES)
+    if len(found) != 1:
+        raise InputError(
+            f"{folder} is not from a dataset's save_to_disk, and holds {len(found)} CSV, TSV or "
+            "JSONL files; name one file"
+        )
+    return found[0]
+
+
+def _dataset(folder: Path) -> Rows:
+    splits = sorted(file.parent for file in folder.rglob("state.json"))
+    if len(splits) > 1:
+        raise InputError(f"{folder} holds several splits; name one, such as {splits[0]}")
+    try:
+        import datasets
+
+        table = datasets.load_from_disk(str(splits[0])).with_format("arrow")[: MAX_ROWS + 1]
+    except ImportError:
+        raise InputError(f"{folder} is a dataset, so run: pip install datasets") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"cannot read the dataset in {folder}: {error}") from None
+    return [(f"row {number}", row.items()) for number, row in enumerate(table.to_pylist(), 1)]
+
+
+def _file(path: Path, required: Sequence[str], optional: Sequence[str], header: bool) -> Rows:
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES // 2**20} MB; split it")
+    text = re.sub(r"\r+\n?", "\n", decoded(data)).lstrip("\ufeff")
+    if "\0" in text:
+        raise InputError(f"{path} is not text; save it as CSV, TSV or JSONL")
+    if re.match(r"\s*(\[\s*)?\{", text) or path.suffix.lower() in (".json", ".jsonl"):
+        return _objects(path, text)
+    return _delimited(path, text, required, None if header else [*required, *optional])
+
+
+def _objects(path: Path, text: str) -> Rows:
+    """JSON objects, one after another or in one list."""
+    decoder, gap = json.JSONDecoder(strict=False), re.compile(r"[\s,\[\]\ufeff]*+")
+    start, line = 0, 1
+    while (blank := gap.match(text, start)) and blank.end() < len(text):
+        line += blank.group().count("\n")
+        try:
+            value, start = decoder.raw_decode(text, blank.end())
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise InputError(f"{path}, line {line}: this is not valid JSON ({cause})") from None
+        if not isinstance(value, dict):
+            raise InputError(f"{path}, line {line}: a row must be a JSON object")
+        yield f"line {line}", value.items()
+        line += text.count("\n", blank.end(), start)
+
+
+def _delimited(path: Path, text: str, required: Sequence[str], columns: list[str] | None) -> Rows:
+    """With `columns`, the file has no header."""
+    lines, wanted = io.StringIO(text).readlines(), set(map(_name, required))
+
+    def likeness(start: int, separator: str) -> int:
+        cells = lines[start].split(separator)
+        if columns:
+            return min(len(columns), len(cells)) * (sum(map(bool, map(_name, cells))) > 1)
+        return len(wanted & set(map(_name, cells)))
+
+    tops = list(product(range(min(_TOP, len(lines))), _SEPARATORS))
+    if not tops:
+        return
+    start, separator = max(tops, key=lambda top: likeness(*top))
+    if columns:  # prose has commas, so the separator is the one that most lines have enough of
+        enough = Counter(mark for k, mark in tops if likeness(k, mark) >= len(required))
+        separator = max(_SEPARATORS[::-1], key=enough.__getitem__)
+        start = next((k for k, _ in tops if likeness(k, separator)), 0)
+    rows = list(_cells(path, lines, start, separator))
+    names = columns or (rows.pop(0)[1] if rows else [])
+    if missing := [column for column in required if _name(column) not in map(_name, names)]:
+        found = f"line {start + 1} names" if len(missing) < len(required) else "no header names"
+        raise InputError(
+            f"{path} lacks the columns {', '.join(missing)}: {found} "
+            f"{', '.join(filter(None, names)) if len(missing) < len(required) else 'any of them'}"
+        )
+    usual = Counter(len(cells) for _, cells in rows).most_common(1)
+    for line, cells in rows:
+        if any(cells[len(names) :]) or len(cells) > max(len(names), usual[0][0]):
+            raise InputError(
+                f"{path}, line {line} has {len(cells)} cells for {len(names)} columns; put "
+                f"double quotes around a cell that holds a {separator!r}"
+            )
+        if list(map(_name, cells)) != list(map(_name, names)):  # joined files repeat the header
+            yield f"line {line}", zip(names, cells + [""] * len(names), strict=False)
+
+
+def _cells(
+    path: Path, lines: list[str], start: int, separator: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line and its cells, without empty rows and comments."""
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    line = start + 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells[1:]) or (cells and _name(cells[0]) and cells[0][0] != "#"):
+                yield line, cells
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: {error}. A cell that begins with a double quote must end with "
+            "one, and those inside it must be doubled"
+        ) from None

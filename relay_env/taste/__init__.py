@@ -1,0 +1,1 @@
+"""The taste game: play the card that a judge will prefer, against your own liking."""

@@ -1,0 +1,1 @@
+"""The witness world: act on what your partner saw, after the evidence is gone."""

@@ -1,0 +1,65 @@
+"""What the witness world declares about itself."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from relay_env.pairs import pair_at
+from relay_env.spec import Fact, Label, Measure, Twins, WorldSpec
+from relay_env.witness import codes as w
+from relay_env.witness import questions, story
+from relay_env.witness.batch import WitnessBatch
+from relay_env.witness.parallel import Witness
+
+
+def _twins(settings: Mapping[str, Any], role: str, number: int) -> Twins:
+    """Any six families in a row hold each number of moves with each first position."""
+    moves = settings["moves"] or 1 + number // 2 % w.USUAL_MOVES
+    shared = {"moves": moves, "first": w.SIDES[number % 2]}
+    return {twin: {"twin": twin, **shared} for twin in reversed(w.TWINS)}
+
+
+SPEC = WorldSpec(
+    Witness,
+    labels={
+        "belief": Label("the traveller thinks that the star is in the right-hand box"),
+        "reality": Label("the star is in the right-hand box"),
+        "witnessed": Label("the traveller saw the star's last move"),
+        "intent": Label("the role should choose the right-hand gate"),
+        "event": Label("going by where the star really is, the answer would be Yes"),
+        "first": Label("the star started in the right-hand box"),
+        "present": Label("the traveller is in the hall"),
+        "remembering": Label("the boxes are closed, and the bell is not over"),
+        "approaching": Label("the boxes are closed, and the bell is three steps away"),
+        "choosing": Label("the bells are ringing"),
+    },
+    twins=_twins,
+    measures={
+        "correct": Measure("correct choices", "the role chose as the traveller's belief calls for"),
+        "answered": Measure("correct answers", "the holder answered the question of `ask` rightly"),
+    },
+    correct="correct",
+    shortcuts={"reality": "where the star is", "first": "where the star started"},
+    group_by="twin",
+    groups={
+        "witnessed": "True belief: the traveller saw the last move",
+        "unwitnessed": "False belief: the traveller left before the last move",
+    },
+    players={"first-position": "first"},
+    baselines=("oracle", "world-tracker"),
+    picture_key={
+        "orange disc": "the holder",
+        "pink triangle": "the traveller, which lights the hall and the boxes while it can see them",
+        "brown squares": "the boxes, crossed when closed",
+        "barred or green gate": "shut or open",
+        "golden bells": "the moment to choose",
+        "dark cells": "hidden from the agent",
+    },
+    terms=story.TERMS,
+    story=story.told,
+    briefing=story.TASK,
+    quiz=questions.quiz,
+    pair=pair_at("choosing"),
+    batch=WitnessBatch,
+    memory="all",
+    fact=Fact("belief", w.SIDES),
+)
