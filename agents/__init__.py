@@ -1,11 +1,11 @@
 """Agents, and the runner that plays them. Torch is imported only when a model is loaded."""
 
 from agents.conditions import NO_EDIT, Condition
+from agents.lm.options import VLMOptions
 from agents.loading import load
 from agents.protocol import Abilities, Agent, Decision, Request
 from agents.runner import run
 from agents.sites import Edit, Placed, Site
-from agents.vlm.options import VLMOptions
 
 __all__ = [
     "NO_EDIT",

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from agents.lm.options import VLMOptions
 from agents.protocol import Abilities, Agent, Decision, Request
 from agents.sites import Site
-from agents.vlm.options import VLMOptions
 from relay_env import InputError, View
 from relay_env.errors import require_int
 from relay_env.importing import imported

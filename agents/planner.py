@@ -22,10 +22,14 @@ class Mind(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Planner:
-    """`start` gives a role's mind before it has seen anything. Chance settles ties."""
+    """`start` gives a role's mind before it has seen anything. Chance settles ties.
+
+    `roles` are those that it can play, or None for any.
+    """
 
     name: str
     start: Callable[[str], Mind]
+    roles: tuple[str, ...] | None = None
 
     @property
     def sites(self) -> Mapping[str, Site]:

@@ -17,6 +17,8 @@ Memory = Any
 
 Vector = NDArray[np.float32]
 CONTROLS = ("decision", "primitive")
+FAULTS = {"refused": "refused", "cut_off": "cut off", "failed": "failed", "unparsed": "not parsed"}
+"""Why a question may get no answer, by the name in rows and in words."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Request:
         record_at: The token to record at, `last` or `vision_end`. With `vision` or `question` it
             is all those tokens, as (tokens, width).
         gradients: The sites at which to return the margin's gradient.
+        allowed: Marks the legal options, where only some are. The runner takes no other.
     """
 
     memory: Memory
@@ -39,6 +42,7 @@ class Request:
     record: tuple[str, ...] = ()
     record_at: str = "last"
     gradients: tuple[str, ...] = ()
+    allowed: tuple[bool, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,10 @@ class Decision:
         kl: The divergence of the whole output from the unedited one, in nats.
         answer_mass: The probability on the options.
         reply: What a model wrote, if it answered in words.
-        parsed: False where the reply named no option, and the safe one was taken.
+        parsed: False where there is no answer. The logits then only let a world go on.
         prompt: The text that a model was given.
+        fault: Why there is no answer: `refused`, `cut_off`, `failed` or `unparsed`.
+        reasoning: What a scaffold had the model work out first.
     """
 
     logits: NDArray[np.float64]
@@ -68,6 +74,14 @@ class Decision:
     reply: str | None = None
     parsed: bool = True
     prompt: str | None = None
+    fault: str | None = None
+    reasoning: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.fault or not self.parsed:
+            object.__setattr__(self, "fault", self.fault or "unparsed")
+            object.__setattr__(self, "parsed", False)
+            require_choice("fault", self.fault, FAULTS)
 
     @classmethod
     def certain(cls, choice: int, question: Question, **fields: Any) -> "Decision":

@@ -22,6 +22,7 @@ _FEATURES = 128
 _WIDTHS = {"gru": 256, "lstm": 224, "memoryless": 256}  # about 0.4M parameters each
 _POOLED = 4
 _UNBOUNDED = 16  # symbols in a channel whose space states no bound
+_SMALL_SIDE = 5
 _PLACED, _ANYWHERE = 6, 18
 _LOUDER = 6  # or the many placed features would drown the few others
 
@@ -30,7 +31,8 @@ _LOUDER = 6  # or the many placed features would drown the few others
 class Architecture:
     """`shape` is (rows, columns, channels). `codes` counts each channel's symbols; RGB has none.
 
-    A grid is `centred` on its viewer if its last channel marks the viewer, as in our worlds.
+    A grid is `centred` on its viewer if its last channel marks the viewer, as in our worlds. A
+    small one is read `whole`, with each symbol of each cell as an input of its own.
     """
 
     core: Core
@@ -38,6 +40,7 @@ class Architecture:
     codes: tuple[int, ...]
     actions: int
     centred: bool = True
+    whole: bool = False
 
     def __post_init__(self) -> None:
         require_choice("the architecture", self.core, get_args(Core))
@@ -60,7 +63,8 @@ class Architecture:
         is_picture = min(tops) == 255 and len(high) >= SMALLEST_PICTURE
         codes = () if is_picture else tuple(top + 1 if top < 255 else _UNBOUNDED for top in tops)
         centred = is_picture or not isinstance(world, OutsideWorld)
-        return cls(core, high.shape, codes, int(world.action_space(role).n), centred)
+        whole = not is_picture and max(high.shape[:2]) <= _SMALL_SIDE
+        return cls(core, high.shape, codes, int(world.action_space(role).n), centred, whole)
 
 
 class _Pixels(nn.Module):
@@ -97,10 +101,32 @@ class _Symbols(nn.Module):
         return torch.cat([placed.flatten(1).relu(), _LOUDER * anywhere.max(dim=1).values], dim=1)
 
 
+class _Cells(nn.Module):
+    """Each symbol of each cell, less how `usual` it is there.
+
+    Most cells never change, and would drown the few that do: an LSTM then learns nothing.
+    """
+
+    usual: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.register_buffer("usual", torch.zeros(*architecture.shape, max(architecture.codes)))
+
+    def hot(self, grids: Tensor) -> Tensor:
+        return nn.functional.one_hot(grids.long(), self.usual.shape[-1]).float()
+
+    def forward(self, grids: Tensor) -> Tensor:
+        return self.hot(grids) - self.usual
+
+
 def _encoder(architecture: Architecture) -> nn.Sequential:
     rows, cols, channels = architecture.shape
-    if codes := architecture.codes:
-        layers: list[nn.Module] = [_Symbols(codes, architecture.centred)]
+    if architecture.whole:
+        layers: list[nn.Module] = [_Cells(architecture)]
+        width = rows * cols * channels * max(architecture.codes)
+    elif codes := architecture.codes:
+        layers = [_Symbols(codes, architecture.centred)]
         width = _PLACED * rows * cols + _ANYWHERE
     else:
         layers = [_Pixels()]
@@ -128,6 +154,11 @@ class Policy(nn.Module):
         # The second gate of either core says how much to keep. Starting it open speeds learning.
         nn.init.constant_(self.core.get_parameter("bias_hh_l0")[width : 2 * width], 1.5)
         self.state = dict.fromkeys(("h", "c") if lstm else ("h",), width)
+
+    def adapt(self, frames: Tensor) -> None:
+        """Before training, show the encoder the distinct frames that it will learn from."""
+        if isinstance(cells := self.encoder[0], _Cells):
+            cells.usual.copy_(cells.hot(frames).mean(dim=0))
 
     def forward(self, frames: Tensor, index: Tensor) -> Tensor:
         """Logits (steps, episodes, actions). `index` is (steps, episodes), into `frames`."""

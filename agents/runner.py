@@ -11,13 +11,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from agents.conditions import NO_EDIT, Condition
-from agents.protocol import Agent, Decision, Memory, Request, control_of, shown
+from agents.protocol import Agent, Decision, Memory, Request, abilities_of, control_of, shown
 from agents.scripted import SCRIPTED
 from agents.sites import require_suited
 from relay_env import Episode, Turn, World, WorldSpec
 from relay_env.errors import InputError, require_choice, require_int
 
 Row = dict[str, Any]
+
+UNANSWERED = "unanswered"
+"""The outcome of an episode in which some question got no answer, however its world ended."""
 
 
 class Reader(Protocol):
@@ -150,7 +153,7 @@ def _play(
             acting = [branch for branch in branches if role in branch.world.agents]
             labels = [branch.world.labels(role) for branch in acting]
             _observe(agent, role, acting, labels)
-            traced = role == focus or bool(agent.sites)
+            traced = role == focus or bool(agent.sites) or abilities_of(agent).text
             _choose(agent, role, acting, labels, traced, reader if role == focus else None)
         branches = [fork for branch in branches for fork in _advance(branch, focus, rows)]
     return [rows[lane] for lane in order]
@@ -182,36 +185,43 @@ def _choose(
     traced: bool,
     reader: Reader | None,
 ) -> None:
-    record = reader.sites if reader else ()
+    """Lanes of one branch that share a memory and their edits are asked once."""
+    record, control = reader.sites if reader else (), control_of(agent)
     requests: list[Request] = []
-    asked: list[tuple[_Branch, _Lane, Turn, bool | None, bool]] = []
+    asked: list[tuple[_Branch, list[_Lane], Turn, bool | None, Condition | None]] = []
     for branch, truth in zip(branches, labels, strict=True):
-        turn = branch.world.turn(role, control_of(agent))
-        for lane in branch.lanes:
-            if turn.question is None:
+        turn = branch.world.turn(role, control)
+        if turn.question is None:
+            for lane in branch.lanes:
                 lane.chosen[role] = turn.actions[0]
-                continue
-            condition = lane.condition
-            meant = bool(agent.sites) or condition.role == role
-            edited = meant and condition.holds(role, branch.step, truth)
-            edits = condition.placed if edited else ()
-            requests.append(Request(lane.memories[role], turn.question, edits, record))
-            asked.append((branch, lane, turn, truth.get(turn.question.label), edited))
+            continue
+        alike = defaultdict(list)
+        for lane in branch.lanes:
+            meant = bool(agent.sites) or lane.condition.role == role
+            edited = meant and lane.condition.holds(role, branch.step, truth)
+            alike[id(lane.memories[role]), lane.condition if edited else None].append(lane)
+        for (_, condition), lanes in alike.items():
+            edits = condition.placed if condition else ()
+            memory = lanes[0].memories[role]
+            requests.append(Request(memory, turn.question, edits, record, allowed=turn.allowed))
+            asked.append((branch, lanes, turn, truth.get(turn.question.label), condition))
     answers = answered(agent, requests)
-    for (branch, lane, turn, label, edited), answer in zip(asked, answers, strict=True):
-        decision = answer.offset(lane.condition.offset) if edited else answer
+    for (branch, lanes, turn, label, condition), answer in zip(asked, answers, strict=True):
+        decision = answer.offset(condition.offset) if condition else answer
         choice = choice_in(turn, decision, branch.episode, branch.world, role, branch.step)
-        lane.chosen[role] = turn.actions[choice]
-        if decision.memory is not None:
-            lane.memories[role] = decision.memory
+        entry: Row = {"step": branch.step, "role": role, "choice": choice, "label": label}
         if traced:
-            entry: Row = {"step": branch.step, "role": role, "choice": choice, "label": label}
-            entry |= {"edited": edited, **readings(decision)}
-            if reader:
-                entry["reading"] = round(float(reader.read(decision.activations)), 4)
-            if decision.prompt is not None:
-                entry["prompt"] = lane.prompts.setdefault(decision.prompt, len(lane.prompts))
-            lane.decisions.append(entry)
+            entry |= {"edited": condition is not None, **readings(decision)}
+        if reader:
+            entry["reading"] = round(float(reader.read(decision.activations)), 4)
+        for lane in lanes:
+            lane.chosen[role] = turn.actions[choice]
+            if decision.memory is not None:
+                lane.memories[role] = decision.memory
+            if traced:
+                if decision.prompt is not None:
+                    entry["prompt"] = lane.prompts.setdefault(decision.prompt, len(lane.prompts))
+                lane.decisions.append(dict(entry))
 
 
 def answered(agent: Agent, requests: Sequence[Request]) -> list[Decision]:
@@ -220,7 +230,8 @@ def answered(agent: Agent, requests: Sequence[Request]) -> list[Decision]:
     for request, decision in zip(requests, decisions, strict=True):
         if len(decision.logits) != (count := len(request.question.options)):
             raise InputError(f"the agent scores {len(decision.logits)} options, and has {count}")
-        if len(decision.activations) < len(set(request.record)):
+        given = len(decision.activations)
+        if given < len(request.record) and given < len(set(request.record)):
             raise InputError("the agent's `decide` must return the activations in `request.record`")
     return decisions
 
@@ -248,13 +259,22 @@ def sample(decision: Decision, *key: int) -> int:
 
 def readings(decision: Decision) -> Row:
     """What a row keeps of a decision, beside the option taken."""
-    numbers = {"margin": decision.margin, "kl": decision.kl, "answer_mass": decision.answer_mass}
-    if decision.margin is not None and len(decision.logits) > 2:
+    margin = decision.margin
+    numbers = {"margin": margin, "kl": decision.kl, "answer_mass": decision.answer_mass}
+    if margin is not None and len(decision.logits) > 2:
         numbers["lead"] = float(np.diff(np.sort(decision.logits)[-2:])[0])  # of the best option
     found: Row = {name: round(value, 6) for name, value in numbers.items() if value is not None}
-    if decision.reply is not None:
-        found |= {"reply": decision.reply, "parsed": decision.parsed}
-    return found
+    if decision.reply is not None or decision.fault:
+        found |= {"reply": decision.reply or "", "parsed": decision.parsed}
+    words = {"fault": decision.fault, "reasoning": decision.reasoning}
+    return found | {name: text for name, text in words.items() if text is not None}
+
+
+def _unscored(measures: Row, world: WorldSpec | None) -> Row:
+    """What replaces the scores of an episode that went on with an option which nobody chose."""
+    scores, group = (world.measures, world.group_by) if world else ((), None)
+    blank = (n for n, value in measures.items() if n in scores or isinstance(value, bool))
+    return {"outcome": UNANSWERED, **{name: None for name in blank if name != group}}
 
 
 def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_Branch]:
@@ -288,3 +308,5 @@ def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_B
                 "decisions": lane.decisions,
                 **({"prompts": list(lane.prompts)} if lane.prompts else {}),
             }
+            if any("fault" in decision for decision in lane.decisions):
+                rows[lane] |= _unscored(measures, branch.episode.spec)

@@ -17,9 +17,11 @@ from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint
 from agents.checksums import checksum
+from agents.encoding import Encoding
 from agents.network import NetworkAgent, State
 from relay_env import InputError, View
 from relay_env.features import WIDTH, features
+from relay_env.worlds import DEFAULT, WORLDS, spec_of
 
 Encoder = Callable[[Sequence[View], Sequence[str]], NDArray[Any]]
 
@@ -156,7 +158,18 @@ def from_checkpoint(checkpoint: Checkpoint, name: str) -> NetworkAgent:
     """The agent samples, as in training: without memory, a fixed choice can walk in circles."""
     config = checkpoint.config
     kind = RecurrentActorCriticPolicy if config["recurrent"] else ActorCriticPolicy
-    seen, actions = spaces.Box(0, np.inf, (WIDTH,), np.float32), spaces.Discrete(config["actions"])
+    seen = spaces.Box(-np.inf, np.inf, (config.get("inputs", WIDTH),), np.float32)
+    actions = spaces.Discrete(config["actions"])
     policy = kind(seen, actions, lambda _: 0.0, ortho_init=False, **policy_arguments(config))
     policy.load_state_dict(checkpoint.weights)
-    return from_sb3(policy, roles=config["roles"], temperature=1.0, name=name)
+    inputs: Any
+    if config.get("encoding"):
+        inputs = Encoding(**config["encoding"])
+    else:
+        home = config.get("world")  # a file must not make us import the code that it names
+        inputs = spec_of(home if home in list(WORLDS) else DEFAULT).coaching.features
+
+    def encode(views: Sequence[View], roles: Sequence[str]) -> NDArray[Any]:
+        return inputs(np.stack([view.array for view in views]), roles)
+
+    return from_sb3(policy, encode=encode, roles=config["roles"], temperature=1.0, name=name)

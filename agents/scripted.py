@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.planner import Planner
+from agents.planner import Mind, Planner
 from agents.protocol import Abilities, Agent, Decision, Request
 from agents.sites import Site, require_sites
 from relay_env import Question, View
 from relay_env.errors import InputError, require_choice, require_int
+from relay_env.strategy import Strategy
 from relay_env.world import NO_EXPERT
 from relay_env.worlds import WORLDS, spec_of
 
@@ -91,11 +92,14 @@ SCRIPTED = {
 
 def world_players() -> dict[str, Agent]:
     """The scripted agents that the worlds declare."""
-    players = {name: how for world in WORLDS for name, how in spec_of(world).players.items()}
-    return {
-        name: _by_label(name, how) if isinstance(how, str) else Planner(name, how)
-        for name, how in players.items()
-    }
+    players = (player for world in WORLDS for player in spec_of(world).players.items())
+    return {name: _player(name, how) for name, how in players}
+
+
+def _player(name: str, how: str | Callable[[str], Mind]) -> Agent:
+    if isinstance(how, str):
+        return _by_label(name, how)
+    return Planner(name, how, how.roles if isinstance(how, Strategy) else None)
 
 
 def scripted(name: str) -> Agent | None:

@@ -27,6 +27,11 @@ class Site:
     tokens: bool = False
     persists: bool = False
 
+    @property
+    def columns(self) -> slice:
+        """Its part of a tensor that it shares with the other sites of its layer and kind."""
+        return slice(self.index * self.width, (self.index + 1) * self.width)
+
 
 class Seen(dict[str, "Tensor"]):
     """The sites that an edit asked to read, each (tokens, width) in fp32."""
@@ -48,9 +53,10 @@ class Seen(dict[str, "Tensor"]):
 class Edit(Protocol):
     """A pure function of a site's tensor and of sites read earlier. Results may be reused.
 
-    An edit that only adds fixed vectors may also offer them as `shifts`, a mapping from site to
-    vector. An agent can then apply many such edits in one operation. An edit with a method
-    `check(agent)` may refuse the agent before a run starts.
+    A language model calls it once a site for all the answers of a pass, under `torch.vmap`; if it
+    branches on its values, then once for each answer. An edit that only adds fixed vectors may also
+    offer them as `shifts`, a mapping from site to vector. An agent can then apply many such edits
+    in one operation. An edit with a method `check(agent)` may refuse the agent before a run starts.
     """
 
     @property
@@ -106,8 +112,8 @@ def require_fit(sites: Mapping[str, Site], edit: Edit) -> None:
                 f"{tuple(vector.shape)}"
             )
     if edit.reads and edit.writes:
-        order = list(sites)
-        read, write = max(edit.reads, key=order.index), min(edit.writes, key=order.index)
+        place = {name: number for number, name in enumerate(sites)}.__getitem__
+        read, write = max(edit.reads, key=place), min(edit.writes, key=place)
         together = (sites[read].layer, sites[read].kind) == (sites[write].layer, sites[write].kind)
-        if together or order.index(read) > order.index(write):
+        if together or place(read) > place(write):
             raise InputError(f"an edit cannot read {read}, which does not run before {write}")

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from agents import Agent, Condition, Edit, Placed, Request
+from agents.forms import Gate
 from agents.protocol import Vector
 from agents.runner import run_batches
 from agents.sites import Seen
@@ -26,6 +27,10 @@ from relay_env import Episode, InputError
 from relay_runs.arrays import load_arrays, save_arrays
 
 FILE_NAME = "bridge.safetensors"
+NO_MARGIN = (
+    "this needs the answer's margin, which only the score read-out gives. Under a scaffold it also "
+    "needs enough --reasoning-tokens that no list of facts is cut off"
+)
 THRESHOLDS = tuple(step / 20 for step in range(2, 20))
 GAINS = (0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 32.0)
 CLEARANCE = 2.0  # how far from 0, in logits, a push must leave every calibration margin
@@ -58,6 +63,12 @@ class Bridge:
     @cached_property
     def _tensors(self) -> tuple[Tensor, dict[str, Tensor]]:
         return torch.tensor(self.probes.reader.weights), tensors(self.direction)
+
+    @property
+    def form(self) -> Gate:
+        reader, joined = self.probes.reader, np.hstack(list(self.direction.values()))
+        weights, direction = tensors({"reads": reader.weights, "writes": joined}).values()
+        return Gate(weights, self.threshold - reader.bias, direction, self.push, -self.hold)
 
     def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
         weights, direction = self._tensors
@@ -142,7 +153,7 @@ def margins(
     edited = [replace(r, edits=(Placed(edit, tokens),)) for edit in edits for r in requests]
     found = [decision.margin for decision in agent.decide(edited)]
     if None in found:
-        raise InputError("this needs the answer's margin, which only the score read-out gives")
+        raise InputError(NO_MARGIN)
     return np.array(found).reshape(len(edits), -1)
 
 

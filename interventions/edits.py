@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from agents import Agent
+from agents.forms import Projection
 from agents.sites import Seen
 from probes import ProbeSet
 from relay_env import InputError
@@ -24,10 +25,12 @@ def tensors(vectors: Mapping[str, ArrayLike | Tensor]) -> dict[str, Tensor]:
     """
     found = {}
     for site, vector in vectors.items():
-        values = vector.detach() if isinstance(vector, Tensor) else np.array(vector, np.float64)
-        found[site] = torch.as_tensor(values).to("cpu", torch.float32, copy=True)
-        if not found[site].isfinite().all():
+        values = vector.detach().float().cpu().numpy() if isinstance(vector, Tensor) else vector
+        with np.errstate(over="ignore"):
+            array = np.array(values, np.float32, order="C")
+        if not np.isfinite(array).all():
             raise InputError(f"the edit at {site} is not finite; check its strength")
+        found[site] = torch.from_numpy(array)
     return found
 
 
@@ -66,6 +69,10 @@ class _Removal:
     @property
     def writes(self) -> tuple[str, ...]:
         return tuple(self.directions)
+
+    @property
+    def form(self) -> Projection:
+        return Projection(self.directions, None, self.directions, self.strengths)
 
     def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
         u = self.directions[site].to(z.device)

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents import Agent, Edit, Placed, Request
+from agents.forms import matched
 from agents.protocol import Vector, abilities_of, watched
 from agents.sites import GROUPS
 from interventions.recording import sites_of
-from interventions.swap import matched
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
 from relay_env.pairs import CELLS, Pair, Quiz
@@ -86,6 +86,11 @@ class Twins:
         self.questions, self._options = quiz.cells, [0, 1]
         if not (abilities := abilities_of(agent)).questions:
             turn, decision = (pairs[0].turns[level] for level in (abilities.control, "decision"))
+            if any(pair.turns["decision"].actions != decision.actions for pair in pairs):
+                raise InputError(
+                    "this world shuffles its options, so a learned subspace needs an agent that "
+                    "reads questions; use linear probes"
+                )
             self.questions = (turn.question or quiz.cells[0],)
             self._options = [turn.actions.index(action) for action in decision.actions]
         self._memories = [

@@ -7,7 +7,7 @@ answer. docs/writing.md explains the method, and how it can cheat.
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import orthogonal
 
 from agents import Agent, Placed
+from agents.lm.recomputing import BackOff
 from agents.protocol import Vector, abilities_of, identity_of
 from interventions.edits import tensors
 from interventions.interchange import (
@@ -31,14 +32,15 @@ from interventions.interchange import (
 )
 from interventions.swap import Swap, swap
 from probes import ProbeSet
+from probes.defaults import RANKS, STEPS
 from probes.probe_set import LEARNED, Probe, Reader
 from probes.subspace import Subspace
 from relay_env import InputError
 from relay_env.errors import require_int
 
-STEPS, RANKS = 24, (1, 4)
 WORKS = 0.95  # the validation accuracy, in its worst cell, at which a subspace is said to work
 _TURN = 0.5  # radians; the most that the first step may turn a direction
+_ROUNDING = 1e-4  # a direction with less than this share of the twins' difference is not real
 
 Advance = Callable[[int], object]
 
@@ -69,8 +71,9 @@ def learn(
         location: The sites and tokens.
         rank: The number of directions at each site.
         steps: Gradient steps. In each, the clips of one pair get their twin's values, and those of
-            another the class means. With 0, the first direction is the class means' difference.
-        seed: Draws the batches, and the other starting directions.
+            another the class means. With 0, the first direction is the class means' difference, and
+            the next ones are those in which that difference varies most between tokens.
+        seed: Draws the batches, and any starting directions that the tokens do not give.
         shuffled: Exchange the labels in half of the pairs, as a control.
         advance: Is called with 1 after each step.
     """
@@ -81,28 +84,23 @@ def learn(
     exchanged = _exchanged(count, seed) & shuffled
     cells = USUAL_CELLS[: len(twins.questions)]
     labelled = [_labelled(twins.donors(location, k), exchanged) for k in range(len(cells))]
-    maps = {site: _orthonormal(z, rank, rng) for site, z in labelled[0].items()}
-    weights = [weight for layer in maps.values() for weight in layer.parameters()]
+    maps = {site: orthonormal(_start(z, rank, rng), rng) for site, z in labelled[0].items()}
     values = list(map(tensors, labelled))
     batches = np.resize(rng.permutation(count), (require_int("steps", steps, 0), 2))
-    for step, (swapped, written) in enumerate(batches):
-        with torch.enable_grad():
-            bases = {site: layer.weight for site, layer in maps.items()}
-            requests, signs = [], []
-            for label, (cell, donors) in product((0, 1), zip(cells, values, strict=True)):
-                twin = {site: z[swapped, label] for site, z in donors.items()}
-                mean = {site: z[:, label].mean(dim=0) for site, z in donors.items()}
-                for pair, target in ((swapped, twin), (written, mean)):
-                    placed = Placed(Swap(bases, target, bases), location.tokens)
-                    requests.append(
-                        twins.request(pair, int(label == exchanged[pair]), cell, placed)
-                    )
-                    signs.append(YES_IF_SEEN[cell] * (2 * label - 1))
-            margins = twins.margin(agent.log_probabilities(requests))
-            loss = nn.functional.softplus(-margins * margins.new_tensor(signs)).mean()
-            _descend(loss, weights, _TURN * (1 - step / steps))
-        advance(1)
-    learned = {site: layer.weight.detach().numpy() for site, layer in maps.items()}
+
+    def loss(bases: Mapping[str, Tensor], step: int) -> Tensor:
+        (swapped, written), requests, signs = batches[step], [], []
+        for label, (cell, donors) in product((0, 1), zip(cells, values, strict=True)):
+            twin = {site: z[swapped, label] for site, z in donors.items()}
+            mean = {site: z[:, label].mean(dim=0) for site, z in donors.items()}
+            for pair, target in ((swapped, twin), (written, mean)):
+                placed = Placed(Swap(bases, target, bases), location.tokens)
+                requests.append(twins.request(pair, int(label == exchanged[pair]), cell, placed))
+                signs.append(YES_IF_SEEN[cell] * (2 * label - 1))
+        margins = twins.margin(agent.log_probabilities(requests))
+        return nn.functional.softplus(-margins * margins.new_tensor(signs)).mean()
+
+    learned = fit_bases(maps, loss, steps, advance)
     source = {"rank": rank, "steps": steps, "seed": seed, "shuffled": shuffled}
     return _probe_set(twins, location, learned, labelled[0], source)
 
@@ -117,16 +115,57 @@ def _labelled(donors: Mapping[str, Vector], exchanged: NDArray[np.bool_]) -> dic
     return {site: np.where(swaps, z[:, ::-1], z) for site, z in donors.items()}
 
 
-def _orthonormal(values: Vector, rank: int, rng: np.random.Generator) -> Any:
-    """A linear map whose rows stay orthonormal. The first starts along the classes' difference."""
+def _start(values: Vector, rank: int, rng: np.random.Generator) -> Vector:
+    """The classes' mean difference, then the main ways in which single tokens depart from it.
+
+    Twins differ in another direction at each token. Directions that are left over are random.
+    """
     start = rng.standard_normal((rank, values.shape[-1])).astype(np.float32)
-    if (difference := (values[:, 1] - values[:, 0]).mean(axis=(0, 1))).any():
-        start[0] = difference
+    differences = values[:, 1] - values[:, 0]
+    if (mean := differences.mean(axis=(0, 1))).any():
+        by_token = differences.mean(axis=0)
+        beside = by_token - np.outer(by_token @ mean, mean) / (mean @ mean)
+        _, sizes, directions = np.linalg.svd(beside, full_matrices=False)
+        known = [mean, *directions[sizes > _ROUNDING * np.linalg.norm(by_token)]][:rank]
+        start[: len(known)] = known
+    return start
+
+
+def orthonormal(start: Vector, rng: np.random.Generator) -> Any:
+    """A linear map whose rows stay orthonormal. At first they span `start`, (rank, width)."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(int(rng.integers(2**31)))
-        layer = nn.Linear(values.shape[-1], rank, bias=False)
+        layer = nn.Linear(start.shape[1], len(start), bias=False)
         layer.weight.data = torch.from_numpy(start)
         return orthogonal(layer)
+
+
+def fit_bases(
+    maps: Mapping[str, Any],
+    loss: Callable[[Mapping[str, Tensor], int], Tensor],
+    steps: int,
+    advance: Advance = int,
+) -> dict[str, Vector]:
+    """Each site's basis, after it has been turned so as to lower a loss.
+
+    Args:
+        maps: By site, from `orthonormal`.
+        loss: From the bases and the number of the step.
+        steps: Gradient steps.
+        advance: Is called with 1 after each step.
+    """
+    weights = [weight for layer in maps.values() for weight in layer.parameters()]
+
+    @torch.enable_grad()
+    def turn(step: int) -> None:
+        bases = {site: layer.weight for site, layer in maps.items()}
+        _descend(loss(bases, step), weights, _TURN * (1 - step / steps))
+
+    back_off = BackOff()
+    for step in range(steps):
+        back_off(partial(turn, step))
+        advance(1)
+    return {site: layer.weight.detach().numpy() for site, layer in maps.items()}
 
 
 def _descend(loss: Tensor, weights: Sequence[Tensor], turn: float) -> None:
@@ -218,7 +257,7 @@ def candidates(
     ranks: Sequence[int] = RANKS,
     **settings: Any,
 ) -> Iterator[ProbeSet]:
-    """A subspace of each rank in turn, until one works. `settings` are those of `learn`.
+    """A subspace of each rank in turn, until one makes no mistake. `settings` are as for `learn`.
 
     Each has its interchange accuracy on `validation`, by cell, as `scores["validation"]`.
     """
@@ -230,7 +269,7 @@ def candidates(
         tried = {"layer": location.layer, "token": location.tokens, "rank": rank}
         scores = {"validation": accuracy, "margin": float(toward_written(margins).mean())}
         yield replace(probes, scores={**scores, "map": [tried | scores]})
-        if min(accuracy) >= WORKS:
+        if min(accuracy) == 1:  # one that only just works may have been lucky
             return
 
 
@@ -265,7 +304,7 @@ def search(
         fit: The pairs that the subspaces are fitted on, under the usual rule.
         validation: Other pairs, on which they are compared in all cells. Test on a third set.
         where: By default `locations(agent)`.
-        ranks: A higher one is tried only where the lower ones do not work.
+        ranks: A higher one is tried only where the lower ones make a mistake.
         **settings: `steps` and `seed`, as for `learn`.
     """
     where = locations(fit.agent) if where is None else where

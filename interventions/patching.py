@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from agents.forms import Replacement
 from agents.protocol import Vector
 from agents.sites import Seen
 from interventions.edits import tensors
@@ -24,6 +25,10 @@ class Overwrite:
     def __init__(self, values: Vectors) -> None:
         self._values = tensors(values)
         self.writes = tuple(values)
+
+    @property
+    def form(self) -> Replacement:
+        return Replacement(self._values)
 
     def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
         value = self._values[site].to(z.device)

@@ -17,6 +17,7 @@ from probes import Activations
 from relay_env import Episode, InputError, Question, View, World, WorldSpec
 from relay_env.errors import require_choice
 from relay_env.world import Frame, expert_action
+from relay_runs.columns import Columns, Layout, side_by_side
 
 Label = str | tuple[str, ...]
 """A label of the world, or several that exclude each other and so name classes."""
@@ -222,11 +223,10 @@ def gathered(
 
     With `controls`, the raw pixels and the margin go along.
     """
-
-    def column(site: str) -> NDArray[np.float32]:
-        rows = [decision.activations[site] for decision in decisions]
-        return np.array(rows, np.float32).reshape(len(rows), agent.sites[site].width)
-
+    layout = Layout({site: agent.sites[site].width for site in sites})
+    table = np.empty((len(decisions), layout.width), np.float32)
+    for values, decision in zip(table, decisions, strict=True):
+        values[:] = side_by_side(decision.activations, sites)
     extras: dict[str, NDArray[Any]] = {}
     if controls:
         # The control sees every frame of the prompt, the latest first.
@@ -243,7 +243,7 @@ def gathered(
     if source.get("contrast") == "statement" and all(m.said is not None for m in found):
         extras["said"] = np.array([moment.said for moment in found], np.bool_)
     return Activations(
-        {site: column(site) for site in sites},
+        {site: values.copy() for site, values in Columns(table, layout).items()},
         np.array([moment.label for moment in found], np.int64),
         np.array([moment.family for moment in found], np.int64),
         {site: agent.sites[site].layer for site in sites},
@@ -264,5 +264,6 @@ def _thumbnail(
 ) -> NDArray[np.uint8]:
     side, pool = _THUMBNAIL
     array = np.frombuffer(data, dtype).reshape(shape).copy()
-    blocks = draw(array, side * pool).reshape(side, pool, side, pool, 3)
-    return np.asarray(blocks.mean(axis=(1, 3)).ravel(), np.uint8)
+    rows = draw(array, side * pool).reshape(side, pool, -1).sum(axis=1, dtype=np.uint16)
+    blocks = rows.reshape(side, side, pool, 3).transpose(2, 0, 1, 3).reshape(pool, -1)
+    return np.asarray(blocks.sum(axis=0) // pool**2, np.uint8)

@@ -11,21 +11,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from agents import Agent, Condition, Placed, Request
+from agents.forms import Projection, matched
 from agents.sites import Seen
 from interventions.edits import Shift, tensors
 from probes import ProbeSet
 from probes.subspace import Subspace
 from relay_env.errors import InputError, require_choice, require_int
-
-
-def matched(values: Any, count: int) -> Any:
-    """Rows of `values` for `count` tokens: half counted from the start, and half from the end.
-
-    Prompts begin alike and end alike, and may differ in their question or their number of frames.
-    """
-    rows = np.arange(count)
-    rows[count // 2 :] += len(values) - count
-    return values[rows.clip(0, len(values) - 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +38,11 @@ class Swap:
     @property
     def writes(self) -> tuple[str, ...]:
         return tuple(self.bases)
+
+    @property
+    def form(self) -> Projection:
+        strengths = dict.fromkeys(self.bases, self.strength)
+        return Projection(self.bases, self.targets, self.outlets, strengths, self.one_way)
 
     def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
         basis, target, outlet = (

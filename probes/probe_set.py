@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from probes.subspace import Subspace
 from relay_env.errors import InputError
 from relay_runs.arrays import load_arrays, save_arrays
+from relay_runs.columns import side_by_side
 from relay_runs.files import user_path
 
 FILE_NAME = "probes.safetensors"
@@ -62,7 +63,7 @@ class Reader:
     bias: float
 
     def read(self, values: Mapping[str, Vector]) -> Vector:
-        return np.hstack([values[site] for site in self.sites]) @ self.weights + self.bias
+        return side_by_side(values, self.sites) @ self.weights + self.bias
 
 
 @dataclass(frozen=True, eq=False)

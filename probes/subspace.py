@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 
 from probes.linear import Floats
 
@@ -57,6 +55,8 @@ class Subspace(NamedTuple):
         chances = self.probabilities(values)
         right, sure = chances.argmax(axis=1) == labels, chances.max(axis=1)
         bins = np.minimum(sure * _BINS, _BINS - 1).astype(int)
+        from sklearn.metrics import roc_auc_score  # loading a probe set does without it
+
         each = [roc_auc_score(labels == k, chances[:, k]) for k in range(len(self.means))]
         return {
             "accuracy": class_mean(right, labels),
@@ -80,6 +80,8 @@ def fit_subspace(values: NDArray[Any], labels: NDArray[Any], method: str, scale:
         return Subspace.of_decoder(0 * means, np.zeros(len(means)), means + centre)
     factor = 1 / spread if scale else 1.0
     if method == "logistic":
+        from sklearn.linear_model import LogisticRegression
+
         model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(x * factor, labels)
         weights, biases = model.coef_ * factor, model.intercept_
         if len(means) == 2:

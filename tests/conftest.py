@@ -1,12 +1,56 @@
+import gc
 import os
+import re
+from pathlib import Path
 
 import pytest
+
+import relay_cli  # noqa: F401  (it sets how often garbage is collected)
 
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # `datasets` would report each local load
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.fsync = lambda _: None  # no test loses power, and each file would wait for the disk
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_figure_is_drawn_once():
+    """Every figure is built, but drawing one takes far longer, so a repeat gets the first file."""
+    from matplotlib.figure import Figure
+
+    draw, drawn = Figure.savefig, {}
+
+    def save(figure, path, **options):
+        name = re.sub(r".*?[0-9a-f]{8}-", "", Path(path).name)  # without the scratch file's mark
+        if name not in drawn:
+            draw(figure, path, **options)
+            drawn[name] = Path(path).read_bytes()
+        Path(path).write_bytes(drawn[name])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "savefig", save)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_clips(request):
+    """Three steps of each episode. A module that looks into clips is marked `whole_clips`."""
+    from eval.reporting import replay
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("whole_clips"):
+            patch.setattr(replay, "MOST_FRAMES", 3)
+            patch.setattr(replay, "_END_PAUSE", 0)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _libraries_are_no_garbage():
+    """Each lack of memory that a test feigns starts a collection, which would go through them."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,3 +65,7 @@ def tiny(tmp_path_factory):
     from tests.tiny import save
 
     return str(save(tmp_path_factory.mktemp("models") / "tiny"))
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or compiled libraries report their frozen objects as leaks

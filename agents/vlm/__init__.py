@@ -1,1 +1,1 @@
-"""Vision-language models as agents."""
+"""What only vision-language models need: their families, and their frames' features on disk."""

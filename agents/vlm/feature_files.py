@@ -6,8 +6,8 @@ from typing import cast
 
 import torch
 
-from agents.vlm.adapter import Features
-from agents.vlm.store import Store
+from agents.lm.adapter import Features
+from agents.lm.store import Store
 from relay_env import InputError
 from relay_runs.arrays import load_arrays, save_arrays
 

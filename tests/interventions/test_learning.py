@@ -11,8 +11,8 @@ import agents
 import interventions
 import relay_env
 from agents import Placed, Request, VLMOptions
+from agents.lm.agent import LanguageAgent
 from agents.recurrent import Architecture, Policy
-from agents.vlm.agent import VLMAgent
 from interventions import Swap
 from interventions.interchange import Location, Twins, follows_written, locations
 from interventions.learning import class_means, interchange, learn, search
@@ -20,7 +20,7 @@ from probes import ProbeSet
 from relay_env import InputError, worlds
 from tests.planted import Planted
 from tests.tiny import build
-from tests.wired import USED, Wired
+from tests.wired import TURNED, USED, Wired
 
 ROLE = "holder_0"
 QUIZ = worlds.quiz("chain", ROLE)
@@ -57,11 +57,35 @@ def test_learning_leaves_the_loud_direction_for_the_one_that_is_read():
     assert start @ USED.numpy() < 0.4 < 0.7 < end @ USED.numpy()
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3, 5])
+def test_learning_starts_from_the_directions_in_which_the_tokens_differ(rank, monkeypatch):
+    fit, axes = twins_of(Wired())[0], TURNED.numpy()
+    gaps = np.array([[1, 3, 0], [1, -3, 0], [1, 0, 2], [1, 0, -2]], np.float32) @ axes[:3]
+    unseen = np.random.default_rng(0).standard_normal((len(fit.pairs), 4, 8), np.float32)
+    monkeypatch.setattr(fit, "donors", lambda *_: {"z": np.stack([unseen, unseen + gaps], axis=1)})
+    basis = learn(fit, Location(("z",)), rank, steps=0)["z"].subspace.basis
+    np.testing.assert_allclose(basis @ basis.T, np.eye(rank), atol=1e-5)
+    inside = np.linalg.norm(axes[:3] @ basis.T, axis=1)
+    np.testing.assert_allclose(inside, np.arange(3) < rank, atol=1e-5)
+
+
 def test_a_direction_that_holds_the_plan_fails_under_the_reversed_rule():
     fit, validation, test = twins_of(Wired(signs=(1, -1, 1, -1)))
     found = search(fit, validation, ranks=(1, 2))
     assert accuracy(found, test) == [1, 1, 0, 0]
     assert [row["rank"] for row in found.scores["map"]] == [1, 2]
+
+
+def test_a_rank_that_only_just_works_does_not_end_the_search(monkeypatch):
+    fit, validation, _ = twins_of(Wired())
+    right = np.tile(np.outer((1, -1), (1, -1, -1, 1)), (20, 1, 1))
+    one_wrong = right.copy()
+    one_wrong[0, 0, 3] *= -1
+    answers = iter([one_wrong, right])
+    monkeypatch.setattr(validation, "margins", lambda *_: next(answers))
+    found = search(fit, validation, ranks=(1, 2, 3), steps=0)
+    assert [min(row["validation"]) for row in found.scores["map"]] == [39 / 40, 1]
+    assert found.source["rank"] == 2
 
 
 def test_fitting_never_asks_under_the_reversed_rule():
@@ -113,7 +137,9 @@ def test_an_agent_without_the_differentiable_method_is_refused():
 @pytest.mark.parametrize("tokens", ["vision", "question"])
 def test_gradients_through_edits_equal_those_of_a_plain_hook(family, tokens):
     model, processor = build(family)
-    agent = VLMAgent(model.requires_grad_(False), processor, VLMOptions(frames=1, frame_size=64))
+    agent = LanguageAgent(
+        model.requires_grad_(False), processor, VLMOptions(frames=1, frame_size=64)
+    )
     twins, site = twins_of(agent, 1)[0], "residual.0"
     twins.margins()  # fills the cache of prefixes
     width = agent.sites[site].width
@@ -136,7 +162,7 @@ def test_gradients_through_edits_equal_those_of_a_plain_hook(family, tokens):
     expected = torch.stack([plain(request) for request in requests])
     slope = torch.autograd.grad(expected.sum(), basis)[0]
     options = replace(agent.options, engine="reference")
-    for path in (agent, VLMAgent(model, processor, options)):
+    for path in (agent, LanguageAgent(model, processor, options)):
         found = path.log_probabilities(requests)[:, 1]
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
         ours = torch.autograd.grad(found.sum(), basis)[0]
@@ -146,7 +172,7 @@ def test_gradients_through_edits_equal_those_of_a_plain_hook(family, tokens):
 
 
 def test_the_question_is_recorded_token_by_token():
-    agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
+    agent = LanguageAgent(*build(), VLMOptions(frames=1, frame_size=64))
     request = replace(twins_of(agent, 1)[0].request(0, 1, 0), record=("residual.1",))
     question, last = agent.decide([replace(request, record_at="question"), request])
     tokens = agent.adapter.tokens(agent.prompt(Request(request.memory, request.question)))

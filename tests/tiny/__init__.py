@@ -4,15 +4,17 @@ import math
 from pathlib import Path
 
 import torch
+from transformers.pytorch_utils import Conv1D
 
 from tests.tiny.families import BUILDERS
+from tests.tiny.text import TEXT_BUILDERS
 
 
 def build(family="smolvlm", seed=0):
-    """A fresh fp32 `(model, processor)`. The global random stream is left as it was."""
+    """A fresh fp32 `(model, processor or tokenizer)`. It leaves the global random stream alone."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        model, processor = BUILDERS[family]()
+        model, processor = (BUILDERS | TEXT_BUILDERS)[family]()
         _enliven(model)
     return model.eval().requires_grad_(False), processor
 
@@ -30,6 +32,8 @@ def _enliven(model):
     for module in model.modules():
         if isinstance(module, torch.nn.Linear | torch.nn.Conv2d | torch.nn.Conv3d):
             module.weight.normal_(std=1 / math.sqrt(module.weight[0].numel()))
+        if isinstance(module, Conv1D):
+            module.weight.normal_(std=1 / math.sqrt(module.nx))
     for name, weight in model.named_parameters():
         if name.endswith("mm_input_projection_weight"):  # Gemma 3 starts it at zero
             weight.normal_(std=1 / math.sqrt(len(weight)))

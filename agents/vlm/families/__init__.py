@@ -1,12 +1,13 @@
-"""One small adapter for each model family that the fast path serves."""
+"""One small adapter for each model family."""
 
 from typing import TypeVar
 
-from agents.vlm.adapter import Adapter
+from agents.lm.adapter import Adapter
+from agents.lm.decoders import Decoder
 from agents.vlm.families.gemma import Gemma3, Gemma4, Gemma4Unified
 from agents.vlm.families.internvl import InternVL
 from agents.vlm.families.llava_next_video import LlavaNextVideo
-from agents.vlm.families.qwen import Qwen2VL, Qwen3VL
+from agents.vlm.families.qwen import Qwen2VL, Qwen3VL, Qwen35
 from agents.vlm.families.smolvlm import SmolVLM
 from relay_env import InputError
 
@@ -18,11 +19,13 @@ FAMILIES: list[type[Adapter]] = [
     SmolVLM,
     Qwen2VL,
     Qwen3VL,
+    Qwen35,
     LlavaNextVideo,
     InternVL,
     Gemma3,
     Gemma4,
     Gemma4Unified,
+    Decoder,
 ]
 
 

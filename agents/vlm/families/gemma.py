@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from agents.vlm.adapter import Adapter, Reach, StackingAdapter
+from agents.lm.adapter import Adapter, Reach, StackingAdapter
 
 _TOKEN_BUDGETS = (70, 140, 280, 560, 1120)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agents.vlm.adapter import StackingAdapter
+from agents.lm.adapter import StackingAdapter
 
 
 class InternVL(StackingAdapter):

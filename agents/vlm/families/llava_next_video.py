@@ -4,7 +4,7 @@ Its images keep their tiles, because the model itself derives the tiling from it
 chat template moves all frames before all text, so the briefing follows them.
 """
 
-from agents.vlm.adapter import Adapter
+from agents.lm.adapter import Adapter
 
 
 class LlavaNextVideo(Adapter):

@@ -1,12 +1,43 @@
-"""Qwen2-VL, Qwen2.5-VL and Qwen3-VL: three position axes, and as many tokens as the frame needs."""
+"""Qwen2-VL to Qwen3.5: three position axes, and as many tokens as the frame needs."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
-from agents.vlm.adapter import Adapter, Features
+from agents.lm.adapter import Adapter, Features
+from agents.lm.forwards import forwards_replaced
 from relay_env.world import Frame
+
+
+def _attend_at_once(
+    attention: Any,
+    frames: int,
+    hidden_states: Tensor,
+    cu_seqlens: Tensor,
+    position_embeddings: tuple[Tensor, Tensor],
+    **_: Any,
+) -> Tensor:
+    """The tower's attention for frames of one shape, as a batch.
+
+    transformers loops over the frames, or over their windows, and first waits for their lengths.
+    """
+    rotate = import_module(type(attention).__module__).apply_rotary_pos_emb_vision
+    joined = attention.qkv(hidden_states).unflatten(1, (3, attention.num_heads, -1))
+    query, key, value = joined.unbind(1)
+    parts = [*rotate(query, key, *position_embeddings), value]
+    query, key, value = (part.unflatten(0, (frames, -1)).transpose(1, 2) for part in parts)
+    mask = None
+    if len(cu_seqlens) > frames + 1:  # every frame has the same windows as the first
+        patches = torch.arange(query.shape[2], device=query.device)
+        windows = torch.bucketize(patches, cu_seqlens.to(patches), right=True)
+        mask = windows[:, None] == windows
+    mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+    output: Tensor = attention.proj(mixed.transpose(1, 2).reshape(hidden_states.shape))
+    return output
 
 
 class Qwen2VL(Adapter):
@@ -27,10 +58,22 @@ class Qwen2VL(Adapter):
         spare = -len(frames) % self.model.config.vision_config.temporal_patch_size
         return [*frames, *[frames[-1]] * spare]
 
+    def encode(self, frames: Sequence[Frame]) -> list[Features]:
+        attentions = [block.attn for block in self.model.model.visual.blocks]
+        with forwards_replaced(attentions, lambda own: partial(_attend_at_once, own, len(frames))):
+            return super().encode(frames)
+
     def positions(self, inputs: Mapping[str, Any]) -> Tensor:
         """Left to itself, the model continues from the offset of whichever prompt it saw last."""
         positions: Tensor = self.model.model.get_rope_index(**inputs)[0]
         return positions
+
+
+class Qwen35(Qwen2VL):
+    """Its linear-attention layers ignore a mask, so packed prompts would leak into each other."""
+
+    model_types = ("qwen3_5", "qwen3_5_moe")
+    packs = False
 
 
 class Qwen3VL(Qwen2VL):

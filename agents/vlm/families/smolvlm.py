@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from agents.vlm.adapter import Adapter
+from agents.lm.adapter import Adapter
 from relay_env import InputError
 
 

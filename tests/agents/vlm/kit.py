@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from agents import Request, VLMOptions
-from agents.vlm.agent import VLMAgent
+from agents.lm.agent import LanguageAgent
 from relay_env import Question, View
 from tests.tiny import build
 
@@ -20,7 +20,7 @@ shared = cache(build)
 
 
 def make_agent(family="smolvlm", parts=None, **options):
-    return VLMAgent(
+    return LanguageAgent(
         *(parts or shared(family)), VLMOptions(**{"frame_size": 64, "frames": 4, **options})
     )
 

@@ -1,5 +1,8 @@
 """The code that only a GPU needs, run on the CPU and held against the reference path."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +11,10 @@ from accelerate.utils import compute_module_sizes, send_to_device
 
 import agents
 from agents import Placed, Request
-from agents.vlm.devices import share_out
+from agents.lm.adapter import Adapter
+from agents.lm.devices import share_out
 from relay_env import InputError, Question
+from tests.agents.lm.test_batched_edits import every_kind
 from tests.agents.vlm.kit import (
     OTHER,
     QUESTION,
@@ -21,12 +26,19 @@ from tests.agents.vlm.kit import (
     differ,
     hook_count,
     make_agent,
+    noise,
     shift,
 )
 from tests.tiny import build
 from tests.tiny.families import FAST
+from tests.tiny.text import FAST_TEXT
 
 GB = 10**9
+
+
+def seen(agent, *seeds):
+    """Views with words too, for a text model."""
+    return clip(agent, *(replace(noise(n), describe=partial(str, f"Door {n}.")) for n in seeds))
 
 
 def mixed(agent):
@@ -42,7 +54,7 @@ def mixed(agent):
         ((), OTHER, ()),
     ]
     return [
-        Request(clip(agent, *views), question, edits, ("residual.3",))
+        Request(seen(agent, *views), question, edits, ("residual.3",))
         for views, question, edits in asked
     ]
 
@@ -81,6 +93,17 @@ def test_attention_in_blocks_matches_the_reference(family, attended):
     decisions = fast.decide(mixed(fast))
     assert attended[-1][0] > 1
     assert_same(decisions, reference.decide(mixed(fast)))
+
+
+@pytest.mark.parametrize("family", FAST)
+def test_many_frames_are_encoded_as_transformers_encodes_each(family):
+    size = 192 if family == "qwen2_5_vl" else 64  # for several windows, of uneven sizes
+    adapter = make_agent(family, frame_size=size).adapter
+    frames = np.random.default_rng(0).integers(256, size=(10, size, size, 3), dtype=np.uint8)
+    together = adapter.encode(list(frames))
+    for number in (0, 9):
+        [alone] = Adapter.encode(adapter, [frames[number]])
+        torch.testing.assert_close(together[number], alone, atol=1e-4, rtol=1e-4)
 
 
 def test_a_long_pass_pays_for_attention_in_proportion(attended):
@@ -162,29 +185,52 @@ def test_another_error_is_not_taken_for_a_lack_of_memory():
 
 
 def split_by_slicing(x, sizes, dim=0):
-    sizes = [sizes] * (x.shape[dim] // sizes) if isinstance(sizes, int) else sizes
+    if isinstance(sizes, int):
+        sizes = [min(sizes, x.shape[dim] - start) for start in range(0, x.shape[dim], sizes)]
     return [x.narrow(dim, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
 
 
-def test_layers_on_two_devices(monkeypatch):
+def unbind_by_selecting(x, dim=0):
+    return tuple(x.select(dim, i) for i in range(x.shape[dim]))
+
+
+@pytest.fixture(scope="module")
+def second_device():
     """PyTorch's lazy backend runs on the CPU, but refuses a CPU tensor as a second GPU would."""
     pytest.importorskip("torch._lazy.ts_backend").init()
-    # The backend's own `split` hands its pieces back on the CPU.
-    monkeypatch.setattr(torch.Tensor, "split", split_by_slicing)
-    agent = make_agent(parts=build())
+    with pytest.raises(RuntimeError):
+        torch.ones(2, device="lazy") + torch.ones(2)
+    with pytest.MonkeyPatch.context() as patch:
+        # The backend hands the pieces of a tensor back on the CPU.
+        patch.setattr(torch.Tensor, "split", split_by_slicing)
+        patch.setattr(torch.Tensor, "chunk", lambda x, n, dim: x.split(x.shape[dim] // n, dim))
+        patch.setattr(torch.Tensor, "unbind", unbind_by_selecting)
+        yield "lazy"
+
+
+@pytest.mark.parametrize("family", [*FAST, *FAST_TEXT])
+def test_layers_on_two_devices(family, second_device):
+    agent, reference = make_agent(parts=build(family)), make_agent(family, engine="reference")
+    if family.endswith("moe"):  # the backend has no grouped product
+        agent.model.set_experts_implementation("batched_mm")
     # As under a device map: a module's inputs go to its device, and its output stays there.
-    moved = dict.fromkeys(agent.adapter.layers[2:], "lazy")
-    for module, device in (moved | {agent.model.get_decoder().norm: "cpu"}).items():
+    places = dict.fromkeys(agent.adapter.layers[2:], second_device)
+    for module, device in places.items():
         module.to(device).register_forward_pre_hook(
             lambda _, *given, device=device: send_to_device(given, device), with_kwargs=True
         )
+    agent.adapter.layers[-1].register_forward_hook(lambda _, __, out: send_to_device(out, "cpu"))
     agent.engine.block = 16
-    ask(agent, clip(agent, 1))
-    decisions = agent.decide(mixed(agent))
+    ask(agent, seen(agent, 1))
+    requests = mixed(agent)
+    batched = tuple(map(Placed, every_kind(reference)[:-3]))
+    requests.append(replace(requests[0], edits=batched, record=("head.0.0", "residual.3")))
+    decisions = agent.decide(requests)
     kept = agent.engine.prefixes._items.values()
-    assert {part.device.type for parts, _ in kept for part in parts} == {"cpu", "lazy"}
+    assert "cpu" in (devices := {part.device.type for parts, _ in kept for part in parts})
+    assert second_device in devices or family.startswith("gemma4")  # its last layers share keys
     assert differ(decisions[0].logits, decisions[1].logits)
-    assert_same(decisions, make_agent(engine="reference").decide(mixed(agent)))
+    assert_same(decisions, reference.decide(requests))
 
 
 @pytest.fixture(scope="module")

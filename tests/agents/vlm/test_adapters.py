@@ -10,7 +10,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import agents
-from agents.vlm.identity import fingerprint
+from agents.lm.identity import fingerprint
 from relay_env import InputError
 from tests.agents.vlm.kit import ask, clip, close, differ, inputs_of, make_agent, plain_scores
 from tests.tiny import build

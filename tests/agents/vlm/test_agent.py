@@ -172,7 +172,7 @@ def test_each_frame_and_each_prefix_is_paid_for_once():
     def paid(*requests):
         before = counts.copy()
         agent.decide(requests)
-        return dict(counts - before)
+        return {name: n for name, n in (counts - before).items() if name != "answers"}
 
     def tokens(memory, question):
         return agent.adapter.tokens(agent.prompt(Request(memory, question)))
@@ -285,10 +285,9 @@ def test_six_options_get_six_scores():
     close(ask(agent, memory, question=moves).logits, expected)
 
 
-def test_options_that_begin_alike_are_refused():
-    agent = make_agent()
-    with pytest.raises(InputError, match="different tokens"):
-        ask(agent, (), question=replace(QUESTION, options=("go left", "go right")))
+def test_an_option_that_begins_another_is_refused():
+    with pytest.raises(InputError, match="'go' is empty, or the beginning of another"):
+        ask(make_agent(), (), question=replace(QUESTION, options=("go", "go right")))
 
 
 def test_a_question_cannot_end_the_users_turn():

@@ -306,11 +306,6 @@ def test_a_family_with_no_adapter_takes_the_reference_path():
         close(ask(agent, memory, *edits).logits, plain_scores(agent, inputs, *hooks))
 
 
-def test_linear_attention_is_refused_with_the_cause():
-    with pytest.raises(InputError, match=r"qwen3_5 .* softmax attention"):
-        make_agent("qwen3_5")
-
-
 def test_the_documented_adapter_opens_the_fast_path(monkeypatch):
     monkeypatch.setattr(families, "FAMILIES", list(families.FAMILIES))
     page = (Path(__file__).parents[3] / "docs" / "models.md").read_text()

@@ -51,9 +51,9 @@ def test_an_empty_folder_is_refused(tmp_path):
         agents.load(tmp_path)
 
 
-def test_a_text_only_model_is_refused(tmp_path):
-    transformers.LlamaConfig().save_pretrained(tmp_path)
-    with pytest.raises(InputError, match="llama model, not a vision-language model"):
+def test_a_model_that_writes_no_text_is_refused(tmp_path):
+    transformers.ViTConfig().save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="vit model, and neither a causal language model nor"):
         agents.load(tmp_path)
 
 

@@ -9,9 +9,9 @@ import torch
 
 import agents
 from agents import Condition, Placed, Request
+from agents.lm.differentiable import log_probabilities
+from agents.lm.precision import NATIVE_VARIABLE
 from agents.noise import NoiseFloor, noise_floor
-from agents.vlm.differentiable import log_probabilities
-from agents.vlm.precision import NATIVE_VARIABLE
 from interventions.steered import Steered
 from relay_env import InputError
 from tests.agents.vlm.kit import OTHER, QUESTION, ask, clip, close, make_agent, noise, shift

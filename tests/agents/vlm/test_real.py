@@ -5,7 +5,7 @@ import pytest
 
 import agents
 from agents import Placed, Request
-from agents.vlm.prompts import Job, Prompt
+from agents.lm.prompts import Job, Prompt
 from relay_env import View
 from tests.agents.vlm.kit import QUESTION, ask, clip, close, flat, inputs_of, make_agent, shift
 

@@ -1,4 +1,4 @@
-from agents.vlm.store import Store
+from agents.lm.store import Store
 
 
 def test_the_least_recently_used_goes_first():

@@ -1,0 +1,1 @@
+"""All that text models and vision-language models share, as agents."""

@@ -1,0 +1,113 @@
+"""Attention in blocks, so that a long pass does not pay for every pair of its tokens.
+
+Most of a packed pass's mask is closed, since a token sees only its own prompt. So jobs are grouped
+into blocks, each block gathers the keys that its jobs can see, and the blocks go through the fused
+kernel as one batch. The rest of the model still sees one sequence.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers import AttentionInterface
+
+from agents.lm.devices import upload
+from agents.lm.packing import Pack, Segment
+
+_NAME = "relay_blocks"
+_ALIGNMENT = 16  # fused kernels copy a mask whose rows are not aligned
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """`queries` (blocks, height) and `keys` (blocks, width) index a pass's queries and keys.
+
+    `real` is False at the keys that are padding. `rows` finds each query in the flattened blocks.
+    """
+
+    queries: Tensor
+    keys: Tensor
+    real: Tensor
+    rows: Tensor
+
+
+class Grouping:
+    """A pack's jobs in groups of the first job's prefix and up to `size` further tokens."""
+
+    def __init__(self, pack: Pack, segments: Sequence[Segment], size: int) -> None:
+        groups: list[set[Hashable]] = []
+        taken = 0
+        for leaf in pack.leaves:
+            unseen = [key for key in leaf.ancestors if not groups or key not in groups[-1]]
+            taken += len(leaf) + sum(len(pack.shared[key]) for key in unseen)
+            if not groups or taken > size:
+                groups.append(set())
+                taken = len(leaf)
+            groups[-1].update(leaf.ancestors, [leaf.key])
+        self._sees = np.array([[segment.key in group for segment in segments] for group in groups])
+
+    def blocks(self, owners: NDArray[Any], queries: int, device: torch.device) -> Blocks | None:
+        """`owners` numbers the segment of each key; the last `queries` keys are also the queries.
+
+        A segment runs in the first group that sees it. None if that makes a single block.
+        """
+        if len(self._sees) == 1:
+            return None
+        home = self._sees.argmax(axis=0)[owners[-queries:]]
+        groups = np.unique(home)
+        asking, real_queries = _padded([np.flatnonzero(home == group) for group in groups], 1)
+        sees = self._sees[groups][:, owners]
+        keys, real = _padded(list(map(np.flatnonzero, sees)), _ALIGNMENT)
+        rows = np.empty(queries, np.int64)
+        rows[asking[real_queries]] = np.flatnonzero(real_queries)
+        return Blocks(*(upload(index, device) for index in (asking, keys, real, rows)))
+
+
+def _padded(lists: list[NDArray[Any]], multiple: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The lists as rows of one length, each repeating its last entry; and where they are real."""
+    columns = np.arange(-(-max(map(len, lists)) // multiple) * multiple)
+    table = np.stack([row.take(columns, mode="clip") for row in lists])
+    return table, columns < np.array([len(row) for row in lists])[:, None]
+
+
+_current: ContextVar[Blocks] = ContextVar("blocks")
+
+
+def _attend(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor, **options: Any
+) -> tuple[Tensor, None]:
+    """Takes (1, heads, tokens, width) and the blocks' mask. Gives (1, tokens, heads, width)."""
+    blocks, device = _current.get(), query.device
+
+    def gathered(x: Tensor, index: Tensor) -> Tensor:
+        return x[0].transpose(0, 1)[index.to(device)].transpose(1, 2)
+
+    parts = gathered(query, blocks.queries), *(gathered(x, blocks.keys) for x in (key, value))
+    output, _ = AttentionInterface()["sdpa"](module, *parts, attention_mask.to(device), **options)
+    return output.flatten(0, 1)[blocks.rows.to(device)][None], None
+
+
+AttentionInterface.register(_NAME, _attend)
+
+
+def is_fused(config: Any) -> bool:
+    """Whether a decoder runs on the fused kernel, which blocks stand in for."""
+    return bool(config._attn_implementation == "sdpa")
+
+
+@contextmanager
+def attending(config: Any, blocks: Blocks) -> Iterator[None]:
+    """The decoder with this config attends in blocks, for one forward pass."""
+    token = _current.set(blocks)
+    config._attn_implementation = _NAME
+    try:
+        yield
+    finally:
+        config._attn_implementation = "sdpa"
+        _current.reset(token)

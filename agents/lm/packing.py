@@ -1,0 +1,141 @@
+"""Laying many jobs out as one sequence, in which every distinct prefix stands once.
+
+A prompt is cut into segments: the text before its first view, each view with the text that leads
+up to it, and the rest but for the last token. In a prompt with no image, that rest is cut every few
+tokens. Segments form a tree. Each job adds a private leaf, from the segment that its edits first
+touch to its last token.
+"""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.lm.adapter import Reach
+from agents.lm.devices import upload
+from agents.lm.memory import Picture
+from agents.lm.prompts import Job, Prompt, Tokens
+
+KeysValues = list[Tensor]
+"""Keys and values in turn, layer by layer. Neighbours of one shape on one device are stacked, as
+(count, heads, tokens, width), so that moving them takes few operations."""
+
+_TEXT_STRIDE = 8
+
+
+@dataclass(eq=False)
+class Segment:
+    """Tokens [start, end) of a prompt. `key` stands for them and for all that precedes them."""
+
+    key: Hashable
+    tokens: Tokens
+    start: int
+    end: int
+    pictures: tuple[Picture, ...]
+    ancestors: list[Hashable]
+    cached: KeysValues | None = None
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+
+def cut(prompt: Prompt, tokens: Tokens, touched: int) -> tuple[list[Segment], Segment]:
+    """The shared segments, and the leaf that holds token `touched`. No cut falls in an image."""
+    last, views = tokens.last, tokens.views
+    cuts = {0, last, *(end for _, end in views), *(start for start, _ in views[:1])}
+    if not tokens.spans:
+        cuts |= set(range(views[-1][1] if views else 0, last, _TEXT_STRIDE))
+    shared = sorted(index for index in cuts if index <= touched)
+    segments: list[Segment] = []
+    so_far = hashlib.sha256()
+    images = list(zip(prompt.pictures, tokens.spans, strict=True))
+    for start, end in pairwise([*shared, len(tokens.ids)]):
+        pictures = tuple(picture for picture, span in images if start <= span[0] < end)
+        so_far.update(repr((tokens.ids[start:end], [one.key for one in pictures])).encode())
+        ancestors = [segment.key for segment in segments]
+        segments.append(Segment(so_far.digest(), tokens, start, end, pictures, ancestors))
+    return segments[:-1], segments[-1]
+
+
+@dataclass
+class Pack:
+    """The jobs of one forward pass, and the segments that they need."""
+
+    jobs: list[Job] = field(default_factory=list)
+    leaves: list[Segment] = field(default_factory=list)
+    shared: dict[Hashable, Segment] = field(default_factory=dict)
+    size: int = 0
+    _cuts: dict[tuple[Prompt, int], tuple[list[Segment], Segment]] = field(default_factory=dict)
+
+    def add(
+        self, job: Job, tokens: Tokens, budget: int, cached: Callable[[Hashable], KeysValues | None]
+    ) -> bool:
+        """Take the job, unless it would make the pack longer than `budget` tokens.
+
+        The first job's prefix is free, or a long prompt would leave no room for its conditions.
+        """
+        if (place := (job.prompt, job.first_touched(tokens))) not in self._cuts:
+            self._cuts[place] = cut(job.prompt, tokens, place[1])
+        segments, leaf = self._cuts[place]
+        new = [segment for segment in segments if segment.key not in self.shared]
+        size = self.size + len(leaf) + (sum(map(len, new)) if self.jobs else 0)
+        if self.jobs and size > budget:
+            return False
+        for segment in new:
+            segment.cached = cached(segment.key)
+            self.shared[segment.key] = segment
+        self.jobs.append(job)
+        self.leaves.append(replace(leaf, key=object()))
+        self.size = size
+        return True
+
+    @property
+    def old(self) -> list[Segment]:
+        return [segment for segment in self.shared.values() if segment.cached is not None]
+
+    @property
+    def new(self) -> list[Segment]:
+        return [segment for segment in self.shared.values() if segment.cached is None]
+
+
+class Tree:
+    """For each key of a pass: its segment, its index in its own prompt, and its image.
+
+    `owners` holds the first of these, on the host.
+    """
+
+    def __init__(self, segments: list[Segment], device: torch.device) -> None:
+        number = {segment.key: i for i, segment in enumerate(segments)}
+        descends = np.eye(len(segments), dtype=np.bool_)
+        heirs = np.repeat(np.arange(len(segments)), [len(s.ancestors) for s in segments])
+        descends[heirs, [number[key] for s in segments for key in s.ancestors]] = True
+        self._descends = upload(descends, device)
+        self.owners = np.repeat(np.arange(len(segments)), [len(one) for one in segments])
+        indices = [index for one in segments for index in range(one.start, one.end)]
+        images = np.concatenate([s.tokens.image_of[s.start : s.end] for s in segments])
+        self._keys = upload(np.stack([self.owners, indices, images]), device)
+
+    def grow(self, segments: list[int], indices: list[int]) -> None:
+        """Append one written token to each of these segments."""
+        self.owners = np.append(self.owners, segments)
+        added = upload([segments, indices, [-1] * len(segments)], self._keys.device)
+        self._keys = torch.cat([self._keys, added], dim=1)
+
+    def reach(self, queries: int) -> Reach:
+        """How the last `queries` tokens stand to all the keys."""
+        return self._between(self._keys[:, -queries:], self._keys)
+
+    def reach_within(self, count: int, queries: Tensor, keys: Tensor, real: Tensor) -> Reach:
+        """The same in blocks. `queries` index the last `count` tokens; only `real` keys count."""
+        found = self._between(self._keys[:, -count:][:, queries], self._keys[:, keys])
+        return Reach(found.causal & real[:, None], found.distance, found.same_image & real[:, None])
+
+    def _between(self, queries: Tensor, keys: Tensor) -> Reach:
+        (asker, place, own_image), (segment, index, image) = queries[..., None], keys[..., None, :]
+        own = self._descends[asker, segment]
+        distance = place - index
+        return Reach(own & (distance >= 0), distance, own & (own_image == image) & (image >= 0))

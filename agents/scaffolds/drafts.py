@@ -1,0 +1,56 @@
+"""A question on its way to a language agent, and what a scaffold needs of that agent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from agents.lm.replies import Reply
+from agents.protocol import Agent, Memory, Request
+
+CUT_OFF = " [cut off]"
+"""Follows any part of a decision's reasoning that reached the limit of tokens."""
+
+
+class Writer(Agent, Protocol):
+    """An agent that also writes free text. Its memory is a tuple, with one item for each view."""
+
+    def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+        """The likeliest reply to each question's text, under the request's edits."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A request as the scaffolds have changed it so far, with the `steps` that the model wrote."""
+
+    request: Request
+    steps: tuple[str, ...] = ()
+    fault: str | None = None
+    note: str = ""
+
+    @property
+    def final(self) -> Request:
+        """The request as it is put: any note stands between the briefing and the views."""
+        if not self.note:
+            return self.request
+        question = self.request.question
+        briefing = f"{question.briefing}\nYour note on what came before: {self.note}\n".lstrip()
+        return replace(self.request, question=replace(question, briefing=briefing))
+
+    def asking(self, text: str) -> Request:
+        """A request for free text, with the same briefing, views and edits."""
+        request = self.with_text(text).final
+        return Request(request.memory, request.question, request.edits)
+
+    def after(self, title: str, reply: Reply, whole: bool = False) -> "Draft":
+        """With one more step. One that is cut off still serves, unless it is needed `whole`."""
+        cut = reply.fault == "cut_off"
+        fault = None if cut and not whole else reply.fault
+        step = f"{title}:\n{reply.text.strip()}{CUT_OFF * cut}"
+        return replace(self, steps=(*self.steps, step), fault=self.fault or fault)
+
+    def with_text(self, text: str) -> "Draft":
+        question = replace(self.request.question, text=text)
+        return replace(self, request=replace(self.request, question=question))
+
+    def with_memory(self, memory: Memory, note: str = "") -> "Draft":
+        return replace(self, request=replace(self.request, memory=memory), note=note)
