@@ -1,6 +1,5 @@
 """Imitation: a policy learns to take the actions of a world's expert."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,38 +16,13 @@ from agents.checkpoint import (
     save_checkpoint,
 )
 from agents.recurrent import Policy, unpacked
-from relay_env import Episode, InputError
-from relay_env.errors import require_int
+from relay_env import Episode
 from relay_env.world import expert_actions
-
-DEMONSTRATIONS = 3000
+from train.recipes import Schedule
 
 _PAST_THE_END = -1
-_WARM_UP = 10
 _ASKED_WEIGHT = 0.3
 _LOG_EVERY, _SAVE_EVERY = 10, 100
-
-
-@dataclass(frozen=True)
-class Schedule:
-    updates: int = 400
-    """Steps of the optimiser."""
-    episodes_per_update: int = 32
-    """Demonstrations in each batch."""
-    learning_rate: float = 3e-3
-    """Adam's peak rate; it falls to zero along a cosine."""
-
-    def __post_init__(self) -> None:
-        require_int("updates", self.updates, 1)
-        require_int("episodes_per_update", self.episodes_per_update, 1)
-        if not 0 < self.learning_rate <= 1:
-            raise InputError(
-                f"learning_rate must be above 0 and at most 1, not {self.learning_rate}"
-            )
-
-    def rate(self, step: int) -> float:
-        fall = (1 + math.cos(math.pi * step / self.updates)) / 2
-        return self.learning_rate * min(1, (step + 1) / _WARM_UP) * fall
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +78,7 @@ def imitate(
     unfinished = file.with_name(f"unfinished-{file.name}")
     optimiser = torch.optim.Adam(policy.parameters(), betas=(0.9, 0.98), fused=True)
     done, recent = 0, []
+    policy.adapt(shown.frames)
     if unfinished.exists():
         stored = load_checkpoint(unfinished)
         policy.load_state_dict(stored.weights)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 import peft
 import torch
 from torch import Tensor
+from transformers.pytorch_utils import Conv1D
 
 from agents import Request
 from agents.checkpoint import (
@@ -19,9 +22,10 @@ from agents.checkpoint import (
     restore_optimiser,
     save_checkpoint,
 )
-from agents.vlm.agent import VLMAgent
-from agents.vlm.differentiable import fast_engine
-from agents.vlm.tuned import save_adapter
+from agents.lm.agent import LanguageAgent
+from agents.lm.differentiable import fast_engine
+from agents.lm.recomputing import BackOff
+from agents.lm.tuned import save_adapter
 from relay_env import InputError
 
 TRAINER_FILE = "trainer.safetensors"
@@ -55,25 +59,37 @@ class Tuner:
     """Puts LoRA on every linear map of the agent's decoder layers, in place.
 
     The rate falls to 0 over `steps`, and once more, from lower down, over `polish` further steps.
+    Keys and values learn at that rate, and the other maps at `slow_share` of it.
     """
 
     def __init__(
-        self, agent: VLMAgent, steps: int, rank: int, rate: float, seed: int, polish: int = 0
+        self,
+        agent: LanguageAgent,
+        steps: int,
+        rank: int,
+        rate: float,
+        seed: int,
+        polish: int = 0,
+        slow_share: float = _SLOW_SHARE,
     ) -> None:
         fast_engine(agent)
         self.agent, self.step = agent, 0
         self._steps, self._rate, self._seed = steps, rate, seed
         self._polish = polish
         self._notes: dict[str, Any] = {}
+        self._back_off = BackOff()
         self._base = agent.identity
         tuned = {
             module
             for layer in agent.adapter.layers
             for module in layer.modules()
-            if isinstance(module, torch.nn.Linear)
+            if isinstance(module, torch.nn.Linear | Conv1D)
         }
         names = [name for name, module in agent.model.named_modules() if module in tuned]
-        self._config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names)
+        transposed = any(isinstance(module, Conv1D) for module in tuned)  # as in GPT-2
+        self._config = peft.LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules=names, fan_in_fan_out=transposed
+        )
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self._model = peft.get_peft_model(agent.model, self._config).eval()
@@ -83,27 +99,31 @@ class Tuner:
             if weight.requires_grad:
                 (fast if any(part in name for part in _FAST) else slow).append(weight)
         self._weights = [*fast, *slow]
-        groups = [{"params": fast, "share": 1.0}, {"params": slow, "share": _SLOW_SHARE}]
+        groups = [{"params": fast, "share": 1.0}, {"params": slow, "share": slow_share}]
         self._optimiser = torch.optim.Adam(groups, rate, (0.9, 0.98))
 
     def run(self, objective: Objective, until: int) -> Iterator[dict[str, float]]:
         """Each step's figures."""
-        score = self.agent.log_probabilities
         while self.step < until:
-            done = min(1.0, self.step / self._steps)
-            rng = np.random.default_rng([self._seed, self.step])
-            loss, figures = objective(Batch(score, rng, done, self._notes))
-            if not loss.isfinite():
-                raise InputError(f"the loss is not finite at step {self.step}; lower --rate")
-            self._optimiser.zero_grad()
-            loss.backward()
+            figures, self._notes = self._back_off(partial(self._gradients, objective))
             torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
             for group in self._optimiser.param_groups:
                 group["lr"] = self._rate * self._schedule() * group["share"]
             self._optimiser.step()
             self.step += 1
             self.agent.forget(keep_frames=True)
-            yield {"step": self.step, "loss": loss.item(), **figures}
+            yield {"step": self.step, **figures}
+
+    def _gradients(self, objective: Objective) -> tuple[dict[str, float], dict[str, Any]]:
+        """The step's figures, and its notes. These are a copy, so the step can be tried again."""
+        done, notes = min(1.0, self.step / self._steps), deepcopy(self._notes)
+        rng = np.random.default_rng([self._seed, self.step])
+        loss, figures = objective(Batch(self.agent.log_probabilities, rng, done, notes))
+        if not loss.isfinite():
+            raise InputError(f"the loss is not finite at step {self.step}; lower --rate")
+        self._optimiser.zero_grad()
+        loss.backward()
+        return {"loss": loss.item(), **figures}, notes
 
     def _schedule(self) -> float:
         step, steps, height = self.step, self._steps, 1.0

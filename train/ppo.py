@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import flatdim
 from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3 import PPO
@@ -16,48 +17,17 @@ from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint, optimiser_tensors, restore_optimiser
 from agents.sb3 import policy_arguments
-from relay_env.errors import InputError, require_int
+from relay_env import WorldSpec
+from relay_env.batches import Batch
 from relay_env.world import family_seed
+from train.recipes import Recipe
 from train.shaping import Shaped
-from train.vector import Batch, BatchVecEnv
+from train.vector import BatchVecEnv
 
 WORLDS = 128
 ROLLOUT = 32  # steps of every world between two updates
 UPDATES = 10  # in a round
-# A larger refund teaches a team to fail at once, and a holder without memory to release at every
-# bell. But where memory can be learnt, blind releases must stay worth trying until it is.
-_REFUND, _MEMORY_REFUND = 0.6, 1.3
-_CURVES = ("success", "early_release", "closed_gate", "timeout")
 _EPOCHS, _MINIBATCHES, _GAMMA, _LAMBDA = 3, 4, 0.97, 0.9
-
-
-@dataclass(frozen=True)
-class Recipe:
-    steps: int | None = None
-    """Steps to train for, summed over the worlds, and rounded up to whole updates. By default
-    600,000 for one role and 1,200,000 for a team."""
-    recurrent: bool = False
-    """RecurrentPPO, whose LSTM can remember, in place of PPO."""
-    shaping: bool = True
-    """Pay for progress and soften failures at first. The last third is always the true reward."""
-    width: int = 64
-    """Units in each layer."""
-    rate: float = 3e-3
-    """The first learning rate. It falls to 0."""
-    entropy: float = 0.02
-    """The first weight of the entropy bonus. It falls to 0."""
-
-    def __post_init__(self) -> None:
-        if self.steps is not None:
-            require_int("steps", self.steps, 1)
-        require_int("width", self.width, 1, 4096)
-        if not 0 < self.rate <= 1:
-            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")
-        if not 0 <= self.entropy <= 1:
-            raise InputError(f"entropy must be from 0 to 1, not {self.entropy}")
-
-    def steps_for(self, batch: Batch) -> int:
-        return self.steps or (600_000 if len(batch.roles) == 1 else 1_200_000)
 
 
 class _WholeSequences(RecurrentActorCriticPolicy):
@@ -80,17 +50,26 @@ class _WholeSequences(RecurrentActorCriticPolicy):
 
 
 def train(
-    batch: Batch, recipe: Recipe, seed: int = 0, resumed: Checkpoint | None = None
+    batch: Batch,
+    recipe: Recipe,
+    seed: int = 0,
+    resumed: Checkpoint | None = None,
+    world: WorldSpec | None = None,
 ) -> Iterator[tuple[dict[str, Any], Checkpoint]]:
     """One policy for all of the batch's roles. Yields each round's true results and a checkpoint.
 
-    A round starts new episodes from a seed of its own, so resuming changes no weight.
+    A round starts new episodes from a seed of its own, so resuming changes no weight. `world`
+    describes the batch, if that does not name its own.
     """
     learns_memory = recipe.recurrent and getattr(batch, "needs_memory", False)
-    worlds = BatchVecEnv(batch)
-    env = Shaped(worlds, _MEMORY_REFUND if learns_memory else _REFUND)
+    worlds = BatchVecEnv(batch, world=world)
+    coaching = worlds.world.coaching
+    env = Shaped(worlds, coaching.memory_refund if learns_memory else coaching.refund, coaching)
     config = {"roles": list(batch.roles), "actions": worlds.action_count}
     config |= {"recurrent": recipe.recurrent, "width": recipe.width}
+    config |= {"world": worlds.world.name, "inputs": flatdim(worlds.observation_space)}
+    config |= {"encoding": worlds.encoding and asdict(worlds.encoding)}
+    outcomes = getattr(worlds.world.prototype, "outcomes", ())
     algorithm: Any = RecurrentPPO if recipe.recurrent else PPO
     model = algorithm(
         _WholeSequences if recipe.recurrent else "MlpPolicy",
@@ -117,7 +96,7 @@ def train(
         env.strength = float(np.clip(3 * left - 1, 0, 1)) if recipe.shaping else 0.0
         model.set_random_seed(family_seed("ppo", seed, step) % 2**32)
         steps = update * min(UPDATES, math.ceil((total - step) / update))
-        results = _round(model, steps * len(batch.roles))
+        results = _round(model, steps * len(batch.roles), outcomes)
         step += steps
         weights, trainer = (
             {name: z.clone() for name, z in tensors.items()}
@@ -127,7 +106,8 @@ def train(
         yield {"step": step, **results}, Checkpoint("sb3", config, weights, trainer, progress)
 
 
-def _round(model: Any, samples: int) -> dict[str, float]:
+def _round(model: Any, samples: int, outcomes: Sequence[str]) -> dict[str, float]:
+    """`outcomes` are those that get a rate even if no episode has them."""
     endings: list[dict[str, Any]] = []
 
     def note(names: dict[str, Any], _: object) -> bool:
@@ -137,8 +117,9 @@ def _round(model: Any, samples: int) -> dict[str, float]:
     model.learn(samples, callback=note)
     results = {}
     if endings:
-        outcomes = Counter(ending["outcome"] for ending in endings)
+        counts = Counter(ending["outcome"] for ending in endings)
         results["return"] = np.mean([ending["episode"]["r"] for ending in endings])
-        results |= {name: outcomes[name] / len(endings) for name in _CURVES}
+        names = sorted(filter(None, [*outcomes, *counts]), key=lambda name: name != "success")
+        results |= {name: counts[name] / len(endings) for name in names}
     results["entropy"] = -model.logger.name_to_value["train/entropy_loss"]
     return {name: round(float(value), 5) for name, value in results.items()}

@@ -25,16 +25,20 @@ class Stops:
 
 def stops(agent: Agent, episode: Episode, role: str) -> Stops:
     world, memory, total = episode.start(), agent.start(role), 0.0
-    requests, returns = [], []
+    requests: list[Request] = []
+    returns = []
     while world.agents:
         [memory] = agent.observe([memory], [world.view(role)])
         actions, turn = expert_actions(world), world.turn(role, "decision")
-        if turn.question:
+        # A question on another matter is no chance to stop, so the expert answers it.
+        first = requests[0].question if requests else turn.question
+        if turn.question and first and turn.question.label == first.label:
             requests.append(Request(memory, turn.question))
             returns.append(
                 total + _finished(world.clone(), {**actions, role: turn.actions[1]}, role)
             )
-        total += world.step({**actions, role: turn.actions[0]})[1][role]
+            actions[role] = turn.actions[0]
+        total += world.step(actions)[1][role]
     return Stops(requests, [*returns, total])
 
 
@@ -60,6 +64,9 @@ def reinforced(agent: Agent, episodes: Sequence[Episode], role: str, batch: int)
     sampled. That is what REINFORCE would give with endless rollouts of each layout.
     """
 
+    # Where twins call for opposite decisions, there is one, and neither answer is the safe one.
+    usual = 0.0 if episodes[0].spec and episodes[0].spec.correct else LEAN
+
     def objective(step: Batch) -> tuple[Tensor, dict[str, float]]:
         drawn: list[Stops] = []
         distinct: dict[Request, int] = {}
@@ -84,7 +91,7 @@ def reinforced(agent: Agent, episodes: Sequence[Episode], role: str, batch: int)
 
         # Left free, the margins all fall within a few steps to where no gradient is left. So the
         # return moves only their differences, and their mean is held where the policy explores.
-        lean = margins.mean() - LEAN
+        lean = margins.mean() - usual
         loss = ANCHOR * lean**2 - value(margins - lean)
         return loss, {"return": value(margins.detach()).item()}
 

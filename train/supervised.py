@@ -1,7 +1,7 @@
 """Tuning a VLM on the expert's answers: to the belief question, or to its decision."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import cycle, islice
 
 import numpy as np
@@ -26,7 +26,7 @@ CAUTION = 2.0  # logits; acting on a crossing that never was costs far more than
 WIDER, SCREENED = 3, 3  # in polishing: times the layouts, and times the batch looked through
 TWIN_SHARE = 0.5  # in `Steady`: of the clips without the belief, those from their partner's episode
 RAMP = (0.06, 0.2)  # in `Steady`: the part of the steps over which crossings enter the other cells
-_TRIES = 200
+_TRIES, _LOOKED_AT = 200, 40
 
 Place = tuple[int, int]
 """An episode's number, and that of a moment in it."""
@@ -51,6 +51,14 @@ class Supervised:
         self._count, self._role, self._quiz = len(episodes), role, quiz
         self._pairs, self._action = -(-size // 2), action
         self._moments = cache(lambda k: list(moments(agent, episodes[k], role, "belief")))
+        # Where twins call for opposite decisions, neither answer is the safe one.
+        self._caution = 0.0 if episodes[0].spec and episodes[0].spec.correct else CAUTION
+
+    @cached_property
+    def _dawns(self) -> bool:
+        """Whether the belief ever changes between two decisions of one episode."""
+        episodes = map(self._moments, range(min(self._count, _LOOKED_AT)))
+        return any(len({moment.label for moment in own}) > 1 for own in episodes)
 
     def _moment(self, place: Sequence[int]) -> Moment:
         return self._moments(place[0])[place[1]]
@@ -66,7 +74,7 @@ class Supervised:
 
     def _fresh(self, step: Batch, label: bool) -> Place:
         rng, count = step.rng, self._count if step.done == 1 else self._count // WIDER
-        near = not label and rng.random() < NEAR_SHARE
+        near = not label and rng.random() < NEAR_SHARE and self._dawns
         for episode in rng.integers(count, size=_TRIES).tolist():
             labels = [one.label for one in self._moments(episode)]
             fitting = [k for k, one in enumerate(labels) if one == label]
@@ -78,9 +86,10 @@ class Supervised:
     def _screen(self, step: Batch) -> None:
         """Look for hard clips. By now few are, and asking costs far less than learning."""
         places = [self._fresh(step, k % 3 == 0) for k in range(2 * SCREENED * self._pairs)]
-        scores = step.score([self._moment(place).request for place in places])
+        memories = [self._moment(place).request.memory for place in places]
+        scores = step.score([Request(memory, self._quiz.cells[0]) for memory in memories])
         beliefs = scores.new_tensor([2 * self._moment(place).label - 1 for place in places])
-        self._note(step, places, (scores[:, 1] - scores[:, 0] + CAUTION) * beliefs)
+        self._note(step, places, (scores[:, 1] - scores[:, 0] + self._caution) * beliefs)
 
     def _note(self, step: Batch, places: Sequence[Place], clear: Tensor) -> None:
         shown = dict(zip(places, clear.tolist(), strict=True))
@@ -112,7 +121,7 @@ class Supervised:
         beliefs = scores.new_tensor([2 * self._moment(place).label - 1 for place, _ in drawn])
         yes = signs * beliefs > 0
         # The model is marked as if it leaned to the crossing, and so learns to lean away from it.
-        margins = scores[:, 1] - scores[:, 0] + signs * CAUTION * step.done * self._action
+        margins = scores[:, 1] - scores[:, 0] + signs * self._caution * step.done * self._action
         clear = margins * signs * beliefs
         # The gradient of cross-entropy is mostly that of a lean to one answer, which drowns what
         # the frames contribute. Ranking every Yes above every No ignores a lean, so it leads.
@@ -136,7 +145,7 @@ class Steady(Supervised):
     def _partner(self, step: Batch, place: Place) -> Place:
         """A clip without the belief, to stand beside `place`."""
         (episode, number), rng = place, step.rng
-        if not (number and self._moment(place).label and rng.random() < TWIN_SHARE):
+        if not (self._dawns and number and self._moment(place).label and rng.random() < TWIN_SHARE):
             return self._draw(step, False)
         before = number - 1 if rng.random() < NEAR_SHARE else int(rng.integers(number))
         return episode, before

@@ -1,64 +1,75 @@
 """A batch of worlds as a Stable-Baselines3 VecEnv."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from relay_env.chain import codes as c
-from relay_env.chain.batch import Step
-from relay_env.chain.rules import Bytes
+from agents.encoding import Encoding
+from relay_env import View, WorldSpec
+from relay_env.batches import Batch
 from relay_env.errors import require_choice
-from relay_env.features import WIDTH, features
-from relay_env.recall.rules import CHANNEL_MAX
+from relay_env.worlds import DEFAULT, spec_of
 
 _FIRST_STREAM = 2**62  # every split's families lie below 2**50
-
-
-class Batch(Protocol):
-    """Many worlds in step, such as `BatchEnv`. It may also declare its `actions` by name, where
-    they are not the chain's, and `needs_memory`."""
-
-    num_envs: int
-
-    @property
-    def roles(self) -> Sequence[str]: ...
-
-    def reset(self, seed: int | None = None) -> tuple[Bytes, dict[str, Any]]: ...
-
-    def step(self, actions: ArrayLike) -> Step: ...
+_SAMPLE = 8192  # steps of random play, in which the world's symbols are to show
 
 
 class BatchVecEnv(VecEnv):
     """Each role of each world is one env, so one policy learns all of the batch's roles.
 
-    Env `i * len(roles) + r` is role r in world i. `obs` is `features` or `symbolic`. An env's info
-    is empty until its episode ends; then it has `outcome` and the keys that SB3 reads. Whatever
-    the seed, no world starts from the seed of a test, fit or validation episode.
+    Env `i * len(roles) + r` is role r in world i. An env's info is empty until its episode ends;
+    then it has `outcome` and the keys that SB3 reads. Whatever the seed, no world starts from the
+    seed of a test or validation episode.
+
+    Args:
+        batch: The worlds.
+        obs: `symbolic` for their arrays. `features` for those that the world declares, or else
+            an `Encoding` of the symbols that show in random play.
+        world: Describes them; by default the batch's own `world`.
     """
 
     render_mode = None
 
-    def __init__(self, batch: Batch, obs: str = "features") -> None:
+    def __init__(self, batch: Batch, obs: str = "features", world: WorldSpec | None = None) -> None:
         require_choice("obs", obs, ("features", "symbolic"))
-        self.batch, self._obs = batch, obs
-        self.action_count = len(getattr(batch, "actions", c.ACTIONS))
-        self._roles = np.tile(batch.roles, batch.num_envs)
-        self._returns = np.zeros(batch.num_envs)
+        self.batch, self.world = batch, spec_of(world or getattr(batch, "world", DEFAULT))
+        self._roles: Any = np.tile(batch.roles, batch.num_envs)
+        self._returns = np.zeros((batch.num_envs, len(batch.roles)))
         self._lengths = np.zeros(batch.num_envs, np.int64)
-        space: spaces.Space[Any] = spaces.Box(0, np.inf, (WIDTH,), np.float32)
+        game: Any = self.world.prototype
+        coaching, role = self.world.coaching, batch.roles[0]
+        self.action_count = len(getattr(batch, "actions", ())) or int(game.action_space(role).n)
+        self.encoding = self._sampled() if obs == "features" and not coaching.features else None
+        self._features = (self.encoding or coaching.features) if obs == "features" else None
+        shape = self._encoded(batch.reset()[0]).shape[1:]
+        space: spaces.Box[Any]
         if obs == "symbolic":
-            high = np.full(batch.reset()[0].shape[2:], CHANNEL_MAX, np.uint8)
+            high = np.full(shape, coaching.symbols or game.observation_space(role).high, np.uint8)
             space = spaces.Box(np.zeros_like(high), high, dtype=np.uint8)
+        else:
+            space = spaces.Box(-np.inf if self.encoding else 0, np.inf, shape, np.float32)
         super().__init__(len(self._roles), space, spaces.Discrete(self.action_count))
 
-    def _encoded(self, views: Bytes) -> NDArray[Any]:
+    def _sampled(self) -> Encoding:
+        batch, rng = self.batch, np.random.default_rng(0)
+        shape = max(1, _SAMPLE // batch.num_envs), *self._returns.shape
+        first = batch.reset(_FIRST_STREAM)[0]
+        later = [batch.step(joint)[0] for joint in rng.integers(self.action_count, size=shape)]
+        return Encoding.of(np.reshape([first, *later], (-1, *first.shape[2:])), batch.roles)
+
+    def _encoded(self, views: NDArray[Any]) -> NDArray[Any]:
         views = views.reshape(-1, *views.shape[2:])
-        return features(views, self._roles[: len(views)]) if self._obs == "features" else views
+        return self._features(views, self._roles[: len(views)]) if self._features else views
+
+    def encode(self, views: Sequence[View], roles: Sequence[str]) -> NDArray[Any]:
+        """Observations as this env gives them: the `encode` of `agents.sb3.from_sb3`."""
+        arrays = np.stack([view.array for view in views])
+        return self._features(arrays, roles) if self._features else arrays
 
     def reset(self) -> NDArray[Any]:
         # World i takes this seed + i, so neighbouring seeds must first be spread apart.
@@ -72,6 +83,7 @@ class BatchVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         views, rewards, terminated, truncated, info = self.batch.step(self._actions)
+        rewards = np.broadcast_to(rewards.reshape(len(rewards), -1), self._returns.shape)
         self._returns += rewards
         self._lengths += 1
         ended, team = terminated | truncated, len(self.batch.roles)
@@ -80,17 +92,16 @@ class BatchVecEnv(VecEnv):
         for world in np.flatnonzero(ended).tolist():
             ending = {
                 "outcome": str(info["outcome"][world]),
-                "episode": {"r": float(self._returns[world]), "l": int(self._lengths[world])},
                 "TimeLimit.truncated": bool(truncated[world]),
             }
-            for env in range(world * team, (world + 1) * team):
-                infos[env] = {**ending, "terminal_observation": next(finals)}
+            for env, total in enumerate(self._returns[world].tolist(), world * team):
+                episode = {"r": total, "l": int(self._lengths[world])}
+                infos[env] = {**ending, "episode": episode, "terminal_observation": next(finals)}
         self._returns[ended], self._lengths[ended] = 0, 0
-        shared = rewards.astype(np.float32).repeat(team)
-        return self._encoded(views), shared, ended.repeat(team), infos
+        return self._encoded(views), rewards.astype(np.float32).ravel(), ended.repeat(team), infos
 
     def close(self) -> None:
-        """A batch holds nothing but arrays."""
+        """A batch holds nothing that needs closing."""
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]

@@ -7,7 +7,8 @@ import train.imitation
 from agents.checkpoint import load_checkpoint
 from agents.recurrent import Architecture, Policy
 from relay_env import InputError
-from train.imitation import Schedule, demonstrate, imitate
+from train.imitation import demonstrate, imitate
+from train.recipes import Schedule
 
 EPISODES = relay_env.episodes(12, world="tmaze3", split="fit")
 

@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 import agents
 import relay_env
 from agents import Request, VLMOptions
-from agents.vlm.agent import VLMAgent
-from agents.vlm.differentiable import after_frames, log_probabilities
+from agents.lm.agent import LanguageAgent
+from agents.lm.differentiable import after_frames, log_probabilities
 from interventions.recording import moments
 from relay_cli.main import main
 from relay_env import InputError, worlds
@@ -39,7 +39,7 @@ def margins(agent):
 
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma3"])
 def test_packed_gradients_equal_those_of_plain_forward_passes(family):
-    agent = VLMAgent(*build(family), VLMOptions(frame_size=64))
+    agent = LanguageAgent(*build(family), VLMOptions(frame_size=64))
     weight = agent.adapter.layers[0].self_attn.v_proj.weight.requires_grad_()
     requests = requests_for(agent)
     packed = log_probabilities(agent, requests)
@@ -60,7 +60,7 @@ def test_packed_gradients_equal_those_of_plain_forward_passes(family):
 
 @pytest.mark.parametrize("kind", [Supervised, Steady])
 def test_the_action_objective_teaches_the_right_answer_in_each_cell(kind):
-    agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
+    agent = LanguageAgent(*build(), VLMOptions(frames=1, frame_size=64))
     truth = {
         one.request.memory: one.label
         for episode in EPISODES
@@ -85,7 +85,7 @@ def test_the_action_objective_teaches_the_right_answer_in_each_cell(kind):
 
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma3"])
 def test_a_shortened_pass_gives_the_state_of_a_whole_one(family):
-    agent = VLMAgent(*build(family), VLMOptions(frame_size=64))
+    agent = LanguageAgent(*build(family), VLMOptions(frame_size=64))
     requests = requests_for(agent)
     whole = agent.decide(
         [replace(r, record=("residual.0",), record_at="question") for r in requests]
@@ -96,25 +96,26 @@ def test_a_shortened_pass_gives_the_state_of_a_whole_one(family):
 
 def test_seeing_turns_the_two_beliefs_apart(monkeypatch):
     monkeypatch.setattr("train.seeing.DRAWN", {False: 1, True: 1})
-    agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
+    agent = LanguageAgent(*build(), VLMOptions(frames=1, frame_size=64))
     Tuner(agent, 1, 4, 0.01, 0)
     found = list(moments(agent, EPISODES[0], ROLE, "belief"))
     for moment in found:  # a random tower gives all frames nearly the same features
-        [picture] = moment.request.memory
+        [picture] = [shown.picture for shown in moment.request.memory]
         [[features]] = agent.engine.encoded([picture])
         agent.engine.features.put(picture.key, (torch.ones_like(features) * (moment.label - 0.5),))
 
-    def likeness():
-        states = after_frames(agent, [moment.request for moment in found[-2:]], 1).detach()
-        return float(torch.cosine_similarity(*states, dim=0))
+    def states():
+        return after_frames(agent, [moment.request for moment in found[-2:]], 1).detach()
 
-    before = likeness()
+    before = states()
     teach_seeing(agent, EPISODES[:1], ROLE, QUIZ, 150, 0, int)
-    assert likeness() < before - 0.1
+    after, size = states(), before.mean(dim=0).norm()
+    assert torch.dist(*after) > torch.dist(*before) + 0.1 * size
+    assert (after - before).norm(dim=1).max() < size  # the belief does not drown the state
 
 
 def test_the_summed_return_is_what_the_runner_gives():
-    agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
+    agent = LanguageAgent(*build(), VLMOptions(frames=1, frame_size=64))
     found = reward.stops(agent, EPISODES[0], ROLE)
     played = [
         agents.run({ROLE: agents.load(f"timer:{wait}")}, EPISODES[:1])[0]["return"]
@@ -127,7 +128,7 @@ def test_the_summed_return_is_what_the_runner_gives():
 
 
 def test_the_reward_alone_raises_the_return():
-    agent = VLMAgent(*build(), VLMOptions(frames=1, frame_size=64))
+    agent = LanguageAgent(*build(), VLMOptions(frames=1, frame_size=64))
     objective = reward.reinforced(agent, EPISODES[:1], ROLE, 1)
     first, *_, last = Tuner(agent, 12, 4, 0.03, 0).run(objective, 12)
     assert last["return"] > first["return"] + 0.5

@@ -10,7 +10,8 @@ from agents.sb3 import from_checkpoint
 from relay_env.chain.partners import RoleBatch
 from relay_env.recall.batch import RecallBatch
 from train import ppo
-from train.ppo import Recipe, train
+from train.ppo import train
+from train.recipes import Recipe
 
 
 def test_a_holder_learns_to_find_its_lever_and_let_go_in_time():
