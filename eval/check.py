@@ -1,21 +1,23 @@
 """`relay check`: hold a model's fast path against the reference path."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 import agents
 import relay_env
-from agents import Placed, Request, VLMOptions
+from agents import Placed, Request
+from agents.lm.agent import LanguageAgent
+from agents.lm.precision import dtype_name
+from agents.lm.prompts import Job
 from agents.noise import noise_floor
 from agents.protocol import abilities_of
 from agents.sites import Seen
-from agents.vlm.agent import VLMAgent
-from agents.vlm.precision import dtype_name
-from agents.vlm.prompts import Job
+from eval.setup.tools import Check
 from interventions import Shift
 from relay_env import InputError
 from relay_env.world import expert_actions
@@ -23,18 +25,6 @@ from relay_runs.progress import say
 
 FP32_TOLERANCE = 1e-3
 _ROUNDING_RATIO = 3  # how much further from float32 the fast path may be than the reference path
-
-
-@dataclass(frozen=True)
-class Check:
-    """Verify a model: the fast path against the reference, batches against single prompts, and
-    that images and edits matter. The status is 1 if a check fails."""
-
-    agent: str
-    """A hub id or a folder."""
-    seed: int = 0
-    """Picks the frames and the edits."""
-    vlm: VLMOptions = field(default_factory=lambda: VLMOptions(dtype="float32"))
 
 
 @dataclass(frozen=True)
@@ -67,8 +57,11 @@ class _Gate:
 def check(options: Check) -> list[Finding]:
     """Load the model, `verify` it, and print its noise floor."""
     agent = agents.load(options.agent, **asdict(options.vlm))
-    if not isinstance(agent, VLMAgent):
-        raise InputError(f"{options.agent} is a script or a policy; relay check takes a model")
+    if not isinstance(agent, LanguageAgent):
+        raise InputError(
+            f"{options.agent} is a script or a policy, or is behind a server or a scaffold; relay "
+            "check takes a model that runs here, with no --reasoning, --prompts or notes"
+        )
     findings = verify(agent, options.seed)
     if abilities_of(agent).margins:
         request = _request(agent, relay_env.episodes(1, seed=options.seed)[0])
@@ -82,7 +75,7 @@ def check(options: Check) -> list[Finding]:
     return findings
 
 
-def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
+def verify(agent: LanguageAgent, seed: int = 0) -> list[Finding]:
     """The paths are compared in float32 whatever the dtype, since rounding would hide a fault."""
     first, second = (_request(agent, episode) for episode in relay_env.episodes(3, seed=seed)[::2])
     long = Job(agent.prompt(first))
@@ -103,13 +96,22 @@ def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
         together = logits(jobs, "fast")
         agreement = _apart(torch.stack([together, logits(jobs, "blocks")]), reference)
         batching = _apart(together, torch.cat([logits([job], "fast") for job in jobs]))
-    image = _apart(together[1], together[2])
+    bound = FP32_TOLERANCE
+    if max(agreement or 0, batching or 0) > bound:  # some models round that much by themselves
+        with _last_bits_changed(agent, seed):
+            bound = max(bound, _ROUNDING_RATIO * _apart(logits(jobs, "reference"), reference))
+    view = _apart(together[1], together[2])
     weakest = min(_apart(together[0], row) for row in together[3:])
     findings = [
-        Finding("the fast path equals the reference", agreement, FP32_TOLERANCE),
-        Finding("batched equals single", batching, FP32_TOLERANCE),
-        Finding("the image matters", image, FP32_TOLERANCE, must_differ=True),
-        Finding("every edit matters", weakest, FP32_TOLERANCE, must_differ=True),
+        Finding("the fast path equals the reference", agreement, bound),
+        Finding("batched equals single", batching, bound),
+        Finding(
+            f"the {'narration' if agent.obs == 'text' else 'image'} matters",
+            view,
+            bound,
+            must_differ=True,
+        ),
+        Finding("every edit matters", weakest, bound, must_differ=True),
     ]
     if agent.engine and (dtype := dtype_name(agent.model)) != "float32":
         plain, *fast = (
@@ -117,15 +119,27 @@ def verify(agent: VLMAgent, seed: int = 0) -> list[Finding]:
             for path in ("reference", "fast", "blocks")
         )
         claim = f"in {dtype}, it rounds about as the reference does"
-        findings.append(Finding(claim, max(fast), _ROUNDING_RATIO * plain + FP32_TOLERANCE))
+        findings.append(Finding(claim, max(fast), _ROUNDING_RATIO * plain + bound))
     return findings
+
+
+def _last_bits_changed(agent: LanguageAgent, seed: int) -> RemovableHandle:
+    """Moves the embeddings by float32's own step, so that every later sum is rounded anew."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def jitter(_: object, __: object, embedded: Tensor) -> Tensor:
+        noise = torch.randn(embedded.shape, generator=generator).to(embedded)
+        return embedded * (1 + torch.finfo(torch.float32).eps * noise)
+
+    handle: RemovableHandle = agent.model.get_input_embeddings().register_forward_hook(jitter)
+    return handle
 
 
 def _apart(logits: Tensor, other: Tensor) -> float:
     return float((logits - other).abs().max())
 
 
-def _request(agent: VLMAgent, episode: relay_env.Episode) -> Request:
+def _request(agent: LanguageAgent, episode: relay_env.Episode) -> Request:
     """The holder's question, a few steps after it gripped."""
     world, memory, asked = episode.start(), agent.start("holder_0"), []
     while world.agents:
@@ -136,11 +150,13 @@ def _request(agent: VLMAgent, episode: relay_env.Episode) -> Request:
     return asked[-1]
 
 
-def _edits(agent: VLMAgent, request: Request, seed: int) -> list[Placed]:
-    """Edits of every kind of site and at the vision tokens, each as large as what it edits."""
+def _edits(agent: LanguageAgent, request: Request, seed: int) -> list[Placed]:
+    """Edits of every kind of site and at the views' tokens, each as large as what it edits."""
     rng = np.random.default_rng(seed)
     [plain] = agent.decide([replace(request, record=tuple(agent.sites))])
-    last = max(site.layer for site in agent.sites.values())
+    # The last layer of a hybrid model may have no heads.
+    layers = sorted({site.layer for site in agent.sites.values() if site.kind == "head"})
+    middle, last = layers[(len(layers) - 1) // 2], layers[-1]
 
     def names(kind: str, layer: int) -> tuple[str, ...]:
         return tuple(name for name, s in agent.sites.items() if (s.kind, s.layer) == (kind, layer))
@@ -150,7 +166,7 @@ def _edits(agent: VLMAgent, request: Request, seed: int) -> list[Placed]:
         return Shift({s: rng.standard_normal(len(values[s])) * values[s].std() for s in sites})
 
     return [
-        Placed(noise(*names("head", last // 2), *names("attn_out", last))),
+        Placed(noise(*names("head", middle), *names("attn_out", last))),
         Placed(_Gate(names("residual", 0), names("head", last))),
         Placed(noise(*names("residual", 0)), "vision"),
     ]

@@ -1,7 +1,7 @@
 """`relay rerun`: the same run again, from its folder alone."""
 
 from contextlib import chdir
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import tyro
@@ -10,6 +10,7 @@ from eval.commands import COMMANDS
 from eval.setup.options import RunOptions
 from eval.setup.parsing import converted, from_values, option_types
 from relay_env import InputError
+from relay_env.stories.files import CLEAN_FILE
 from relay_runs.files import user_path, write_json
 from relay_runs.folder import Run, contents
 from relay_runs.progress import say
@@ -28,6 +29,10 @@ class Rerun:
     """Show the new run in wandb as it is made."""
     device: str = "auto"
     """Where any model runs."""
+    base_url: str | None = field(default=None, repr=False)
+    """The server of a chat agent; by default OPENAI_BASE_URL. A folder never chooses it."""
+    token_budget: int | None = None
+    """Stop once a chat agent has used this many tokens."""
 
     @property
     def run(self) -> RunOptions:
@@ -41,15 +46,17 @@ def rerun(options: Rerun) -> Run:
         raise InputError(f"{options.folder} was not made by a command that can be repeated from it")
     if out == first.path:
         raise InputError("--out must be another folder; to resume this one, repeat its own command")
-    kind, study = command.parts()
+    kind, study = command.kind, command.start
     hints, stored = option_types(kind), first.options
     if hints.get("agent") is str and isinstance(stored["agent"], dict):
         [stored["agent"]] = stored["agent"].values()
     values = {key: converted(key, stored[key], hints[key]) for key in hints.keys() & stored}
     # The folder keeps a copy of any file that an option named.
     values |= {"probes": first.path} if stored.get("probes") else {}
-    values |= {"file": first.path / "study.yaml"} if "file" in hints else {}
+    values |= {"file": first.path / "study.yaml"} if name == "run" else {}
+    values |= {"file": first.path / CLEAN_FILE} if name == "stories" and stored["file"] else {}
     values |= {"out": out, "device": options.device, "wandb": options.wandb}
+    values |= {"base_url": options.base_url, "token_budget": options.token_budget}
 
     # Begun as a copy of the first run's config, the new folder accepts only the same run.
     now = provenance()

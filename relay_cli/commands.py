@@ -46,7 +46,7 @@ def _execute(command: str, arguments: Sequence[str], launch: Launch | None, toge
     def parse(options: type) -> Any:
         return from_arguments(options, arguments, f"relay {command}")
 
-    kind, function = COMMANDS[command].parts()
+    kind, function = COMMANDS[command].kind, COMMANDS[command].start
     if command == "check":
         printing.print_findings(findings := function(parse(kind)))
         return 0 if all(finding.passed for finding in findings) else 1

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +18,12 @@ def prepare_environment() -> None:
         # A notebook hands its backend to the commands that it starts, where matplotlib may not
         # find it and then fails to import. Our figures go to files, and need no backend.
         os.environ.pop("MPLBACKEND", None)
+    for clash in hidden_packages():
+        raise InputError(clash)
+
+
+def hidden_packages() -> Iterator[str]:
+    """For each package that takes one of our names: the cause, and the remedy."""
     home = Path(__file__).resolve().parents[1]
     for name in _COMMON_NAMES:
         spec = find_spec(name)
@@ -28,12 +35,12 @@ def prepare_environment() -> None:
             Path(str(rival.locate_file(name))).resolve() == found.parent
             for rival in distributions(name="openai-agents")
         ):
-            raise InputError(
+            yield (
                 f"openai-agents and relay-chain both install a package named `{name}`, and one "
                 "breaks the other; install relay-chain in a virtual environment of its own"
             )
-        if found.parent != home / name:
-            raise InputError(
+        elif found.parent != home / name:
+            yield (
                 f"{found} hides relay-chain's package `{name}`; rename it, take it off "
                 "PYTHONPATH, or install relay-chain in a virtual environment of its own"
             )

@@ -16,9 +16,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     release = f"relay-chain {version('relay-chain')}"
     parser.add_argument("--version", action="version", version=release)
     _hide_working_folder()
+    if not {"-h", "--help", "--slurm", "doctor"} & set(arguments):  # a job has other cores
+        _choose_threads()
+    from relay_cli import doctor
     from relay_cli.environment import prepare_environment
     from relay_env import InputError
 
+    if arguments == ["doctor"]:
+        return doctor.doctor()
     try:
         prepare_environment()
     except InputError as error:
@@ -27,15 +32,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from eval.commands import COMMANDS
 
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    train = commands.add_parser("train", help="train an agent: imitation, ppo or lora")
+    train = commands.add_parser("train", help="train an agent: imitation, ppo, lora or stories")
     methods = train.add_subparsers(dest="method", metavar="METHOD")
     for name, command in COMMANDS.items():
         group, _, word = name.rpartition(" ")
         (methods if group else commands).add_parser(word, help=command.summary)
+    commands.add_parser("doctor", help=doctor.SUMMARY, description=doctor.SUMMARY)
     if arguments[:1] == ["train"] and not _names_method(arguments[1:]):
         arguments.insert(1, "imitation")
     words = arguments[: 2 if arguments[:1] == ["train"] else 1]
-    parser.parse_args(words or ["--help"])
+    parser.parse_args(arguments if words == ["doctor"] else words or ["--help"])
     try:
         from relay_cli.commands import execute
 
@@ -43,6 +49,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nStopped. Finished work is saved; the same command resumes it.", file=sys.stderr)
         return 130
+
+
+def _choose_threads() -> None:
+    """Threads on busy cores spend their time waiting for each other.
+
+    NumPy and torch read the variable when they are imported, so after that it is left alone.
+    """
+    from relay_runs.hardware import fewer_threads
+
+    undecided = "OMP_NUM_THREADS" not in os.environ and "numpy" not in sys.modules
+    if undecided and (count := fewer_threads()):
+        os.environ["OMP_NUM_THREADS"] = str(count)
 
 
 def _names_method(arguments: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ from submitit.core.utils import FailedJobError
 
 from relay_cli.launching import Launch, Slurm
 from relay_env import InputError
+from relay_runs.keys import refuse_keys
 from relay_runs.progress import say
 
 LOGS = ".slurm"
@@ -35,6 +36,8 @@ def submit(
     """Queue `count` shards of the command, and return without waiting for them."""
     if out is None:
         raise InputError("--slurm needs --out: a folder on a disk that all nodes see")
+    for argument in arguments:
+        refuse_keys(argument, "the jobs' files")
     if submitit.SlurmExecutor.affinity() <= 0:
         raise InputError(
             "there is no srun here, so this is no SLURM login node; without --slurm, --workers "

@@ -2,8 +2,15 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from functools import cache
 from itertools import takewhile
+from pathlib import Path
+
+import psutil
+
+_LOOK_SECONDS = 0.2
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def cores() -> int:
@@ -17,6 +24,23 @@ def threads() -> int:
     """The cores that this process may use, or fewer if OMP_NUM_THREADS says so."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores(), int(wanted))) if wanted.isdecimal() else cores()
+
+
+def free_cores() -> int:
+    """How many of its cores this process can have now: those idle, within a container's quota."""
+    loads = psutil.cpu_percent(_LOOK_SECONDS, percpu=True)
+    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(loads))
+    free = sum(1 - load / 100 for core, load in enumerate(loads) if core in own)
+    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+        quota, period = map(int, _QUOTA.read_text().split())
+        free = min(free, quota / period)
+    return max(1, round(free))
+
+
+def fewer_threads() -> int | None:
+    """The free cores, if they are fewer than the libraries would take by themselves."""
+    usual = min(cores(), psutil.cpu_count(logical=False) or cores())
+    return free if usual > 1 and (free := free_cores()) < usual else None
 
 
 def gpus() -> list[str]:

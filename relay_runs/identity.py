@@ -7,7 +7,7 @@ from typing import Any
 Identity = Mapping[str, Any]
 
 # These say where an agent came from or where it runs. Checksums cover what a revision holds.
-_INCIDENTAL = {"device", "engine", "revision", "sites"}
+_INCIDENTAL = {"device", "engine", "revision", "sites", "address"}
 
 
 def deciding(identity: Identity) -> dict[str, Any]:

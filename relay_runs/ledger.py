@@ -102,6 +102,18 @@ class Ledger:
                         self._refuse_repeat(fields, name, seen[name], number)
                 yield row
 
+    def since(self, start: int) -> tuple[list[Row], int]:
+        """The rows from the byte `start` on, and where they end. For a table that is not sorted."""
+        with self._alone():
+            if (end := _mend_tail(self.file)) <= start:
+                return [], start
+            with self.file.open("rb") as lines:
+                lines.seek(start)
+                new = lines.readlines()
+        if None in (rows := list(map(_parse, new))):
+            list(self.rows())  # it names the damaged line
+        return list(filter(None, rows)), end
+
     def sort(self) -> None:
         """Put the file in the planned order, and forget the plan. Nobody else may be writing."""
         if moves := self._moves():

@@ -17,11 +17,12 @@ class Side {
     const told = [...Map.groupBy(track.events, ([step]) => step)];
     this.events = new Map(told.map(([step, own]) => [step, own.map(([, text]) => data.shared[text]).join(" ")]));
     this.ending = data.shared[track.events.at(-1)[1]];
-    this.steps = track.roles[role].map(([observer, own, labels, isNew], step) => ({
+    this.steps = track.roles[role].map(([observer, own, labels, isNew, page], step) => ({
       step,
       observer,
       own,
       isNew,
+      page: data.shared[page],
       labels: data.shared[labels],
       deeds: data.shared[track.deeds[step]],
       total: track.returns[step],
@@ -64,6 +65,9 @@ class Side {
     const now = this.steps[Math.min(step, this.steps.length - 1)];
     this.paint(this.part("side", ".observer"), now.observer);
     this.paint(this.part("side", ".own"), now.own);
+    for (const part of [".page-title", ".page"]) this.part("words", part).hidden = now.page == null;
+    this.part("words", ".page-title").textContent = `What ${this.role} reads at step ${now.step}`;
+    this.part("words", ".page").textContent = now.page ?? "";
     const events = this.events.has(now.step) ? ` Just now: ${this.events.get(now.step)}` : "";
     const ended = now.deeds.length ? [] : [`Ended at step ${now.step}: ${words(this.row.outcome)}.`];
     const lines = [
@@ -87,10 +91,12 @@ class Side {
 
   told(role, deed, decision) {
     if (!decision) return deed === null ? `${role} waits for its turn.` : `${role}'s move: ${deed}.`;
-    const { choice, label, edited, margin, reading } = decision;
+    const { choice, label, edited, margin, reading, fault } = decision;
     const question = this.data.shared[decision.question];
+    const taken = `"${this.option(decision, choice)}"`;
+    const answer = fault ? `gives no answer (${fault}). The world goes on as for ${taken}` : `answers ${taken}`;
     const said = [
-      `${role} is asked ${question ? `"${question.text}"` : "to choose,"} and answers "${this.option(decision, choice)}".`,
+      `${role} is asked ${question ? `"${question.text}"` : "to choose,"} and ${answer}.`,
       label !== null && `The expert would answer "${this.option(decision, Number(label))}".`,
       edited && "Edited.",
       margin != null && `Margin ${signed(margin)}${question ? ` for ${question.options.at(-1)}` : ""}.`,
@@ -111,6 +117,8 @@ class Side {
       element("figure", this.paint(element("canvas"), own), element("figcaption", `frame ${number + 1}, from step ${step}`)),
     );
     this.part("words", ".frames").replaceChildren(...frames);
+    const reasoning = this.data.shared[decision?.reasoning];
+    put("reasoning", reasoning == null ? "" : "What it worked out first", reasoning);
     if (!decision) {
       put("prompt", `${this.role} has not been asked anything yet.`);
       put("reply", "");
@@ -124,6 +132,6 @@ class Side {
     }
     const chosen = this.option(decision, decision.choice);
     if (decision.reply == null) put("reply", "Option taken (no text was written)", chosen);
-    else put("reply", decision.parsed ? `Reply, read as ${chosen}` : `Reply, not parsed, so ${chosen}`, decision.reply);
+    else put("reply", decision.fault ? `No answer: ${decision.fault}` : `Reply, read as ${chosen}`, decision.reply);
   }
 }

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -46,14 +47,19 @@ def _downloads(run: Run, report: Report) -> list[tuple[str, str] | None]:
     return found
 
 
-def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = None) -> None:
-    """`replays` is the data of the replay viewer; viewer.js describes it."""
-    write_json(run.path / "summary.json", {"format_version": FORMAT_VERSION, **report.summarised()})
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.get_template("page.html.jinja").render(
+    return environment.get_template("page.html.jinja")
+
+
+def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = None) -> None:
+    """`replays` is the data of the replay viewer; viewer.js describes it."""
+    write_json(run.path / "summary.json", {"format_version": FORMAT_VERSION, **report.summarised()})
+    page = _template().render(
         report=report,
         blocks=list(zip(report.blocks, _downloads(run, report), strict=True)),
         replays=replays,

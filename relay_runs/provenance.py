@@ -13,6 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from relay_runs.keys import redacted
+
 _LIBRARIES = ("relay-chain", "numpy", "pettingzoo", "scikit-learn", "torch", "transformers")
 _OURS = (
     "agents",
@@ -42,11 +44,16 @@ def _code() -> dict[str, str | None]:
     return {"commit": commit, "source": digest.hexdigest()[:16]}
 
 
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+
+
 def provenance() -> dict[str, Any]:
     """The entries of a run's config that say how it began."""
     return {
-        "command_line": shlex.join(command_line.get() or ["python", *sys.argv]),
+        "command_line": shlex.join(map(redacted, command_line.get() or ["python", *sys.argv])),
         "working_folder": os.getcwd(),
         "code": _code(),
-        "versions": {"python": platform.python_version(), **{p: version(p) for p in _LIBRARIES}},
+        "versions": dict(_versions()),
     }

@@ -36,6 +36,7 @@ def write_video(path: Path, frames: Iterable[Frame], fps: int = 4) -> None:
         writer.send(None)
         try:
             for frame in chain([first], rest):
-                writer.send(np.pad(frame, padding, mode="edge").tobytes())
+                even = np.pad(frame, padding, mode="edge") if size != (width, height) else frame
+                writer.send(even.tobytes())
         finally:
             writer.close()

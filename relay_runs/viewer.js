@@ -4,7 +4,8 @@
 //   sprites   frames as strips of tiles, and the tiles in one PNG
 //   shared    values that repeat (labels, questions, prompts, sentences), found by number
 //   tracks    one for each distinct course of an episode: its `deeds` and running `returns` by step,
-//             its `events`, and for each role [observer's frame, own frame, labels, own view is new]
+//             its `events`, and for each role [observer's frame, own frame, labels, own view is new],
+//             and in a world of words the view as text
 //   episodes  {name, roles, rows}; a row has its condition, outcome, track and decisions
 //   index     all the run's episodes: their `names`, the `kinds` [outcome, group] that occur, and for
 //             each of the `conditions` every episode's kind, counted from 1

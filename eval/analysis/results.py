@@ -9,11 +9,21 @@ from eval.analysis import statistics
 from eval.analysis.statistics import Estimate
 
 
+def answered(rows: pd.DataFrame) -> pd.DataFrame:
+    """Without the episodes in which a question got no answer. No figure may count those."""
+    return rows[rows["unanswered"] == 0] if "unanswered" in rows else rows
+
+
 def _samples(rows: pd.DataFrame, column: str) -> tuple[list[float], list[Any]]:
     """The column's values and their families, without copies and rows that lack a value."""
-    rows = rows[rows["copy"] == 0] if "copy" in rows else rows
-    kept = rows[rows[column].notna()] if column in rows else rows[:0].assign(**{column: 0})
-    return kept[column].astype(float).tolist(), kept["family"].tolist()
+    if column not in rows:
+        return [], []
+    # A report takes hundreds of these, and to filter the whole frame would be most of its time.
+    kept = rows[column].notna().to_numpy()
+    for flag in {"copy", "unanswered"}.intersection(rows.columns):
+        kept = kept & (rows[flag].to_numpy() == 0)
+    values, families = (rows[name].to_numpy()[kept] for name in (column, "family"))
+    return values.astype(float).tolist(), families.tolist()
 
 
 def mean(rows: pd.DataFrame, column: str) -> Estimate:
@@ -38,7 +48,7 @@ def complete(rows: pd.DataFrame, unit: str, by: Sequence[str] = ("condition",)) 
 
 def paired(rows: pd.DataFrame, column: str, *conditions: str) -> pd.DataFrame:
     """`column` under each condition, numbered from 0, in the episodes that have it under all."""
-    own = rows[rows["condition"].isin(conditions)]
+    own = answered(rows[rows["condition"].isin(conditions)])
     if "copy" in own:  # an episode is news if it is so under any of the conditions
         own = own[own.groupby("episode")["copy"].transform("min") == 0]
     wide = own.pivot(index=["episode", "family"], columns="condition", values=column)

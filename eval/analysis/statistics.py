@@ -1,6 +1,7 @@
 """Intervals and tests. The unit of resampling is the layout family, never the row."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypedDict
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 RESAMPLES = 2000
+_PICKS_AT_ONCE = 2**16
+_ENUMERATED = 13  # up to so many differences, scipy too tries every choice of signs
 Floats = NDArray[np.float64]
 
 
@@ -46,8 +49,9 @@ def bootstrap(
     with np.errstate(divide="ignore", invalid="ignore"):
         value = statistic(*(sums.sum(axis=1) / sizes.sum(axis=1)))
         draws = []
-        for _ in range(RESAMPLES // 100):
-            picks = rng.integers(count, size=(100, count))
+        at_once = max(1, _PICKS_AT_ONCE // count)
+        for done in range(0, RESAMPLES, at_once):
+            picks = rng.integers(count, size=(min(at_once, RESAMPLES - done), count))
             draws.append(statistic(*(sums[:, picks].sum(axis=2) / sizes[:, picks].sum(axis=2))))
     usable = np.concatenate(draws)[np.isfinite(np.concatenate(draws))]
     low, high = (
@@ -73,8 +77,13 @@ def rate(flags: Sequence[bool], families: Sequence[Any]) -> Estimate:
     count = len(set(families))
     if not flags or (count < len(flags) and len(set(flags)) > 1):
         return mean(flags, families)
-    low, high = stats.binomtest(sum(flag for _, flag in by_family), count).proportion_ci()
+    low, high = _exact_interval(sum(flag for _, flag in by_family), count)
     return _estimate(np.mean(flags), low, high, len(flags))
+
+
+@lru_cache(1024)
+def _exact_interval(successes: int, count: int) -> tuple[float, float]:
+    return tuple(stats.binomtest(successes, count).proportion_ci())
 
 
 def across_seeds(values: Sequence[float]) -> Estimate:
@@ -92,9 +101,34 @@ def paired_tests(differences: Sequence[float], families: Sequence[Any]) -> dict[
     if len(moved) == 0:
         return {"wilcoxon_p": 1.0, "sign_p": 1.0}
     return {
-        "wilcoxon_p": float(stats.wilcoxon(moved).pvalue) if len(moved) > 1 else 1.0,
+        "wilcoxon_p": _wilcoxon(moved),
         "sign_p": float(stats.binomtest(int((moved > 0).sum()), len(moved)).pvalue),
     }
+
+
+def _wilcoxon(differences: Floats) -> float:
+    """With ties, scipy's enumeration takes up to a second for each test."""
+    if (count := len(differences)) > _ENUMERATED:
+        return float(stats.wilcoxon(differences).pvalue)
+    ranks = stats.rankdata(abs(differences))
+    sums = (np.arange(2**count)[:, None] >> np.arange(count) & 1) @ ranks
+    found = ranks[differences > 0].sum()
+    return float(min(1, 2 * np.mean(sums <= found), 2 * np.mean(sums >= found)))
+
+
+def mcnemar(before: ArrayLike, after: ArrayLike) -> float:
+    """The exact two-sided p-value, for one pass or fail of each family under two conditions."""
+    changes = np.subtract(after, before, dtype=float).tolist()
+    return paired_tests(changes, range(len(changes)))["sign_p"] if changes else 1.0
+
+
+def cochran(passed: NDArray[Any]) -> dict[str, float | None]:
+    """Cochran's Q for (families, conditions) of 0 and 1. None if no family ever changes."""
+    count, by_condition, by_family = passed.shape[1], passed.sum(axis=0), passed.sum(axis=1)
+    if not (changing := (by_family * (count - by_family)).sum()):
+        return {"cochran_q": None, "cochran_p": None}
+    q = float(count**2 * (count - 1) * by_condition.var() / changing)
+    return {"cochran_q": q, "cochran_p": float(stats.chi2.sf(q, count - 1))}
 
 
 def holm(p_values: Mapping[Any, float]) -> dict[Any, float]:

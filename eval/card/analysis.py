@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.protocol import FAULTS
 from eval.analysis import statistics
 from eval.card.grid import Grid
 from eval.card.stages import probe_file
@@ -32,7 +33,7 @@ def matrix_summary(grid: Grid) -> Summary:
         "shortcuts": _shortcuts(grid),
     }
     if grid.replies:
-        summary["replies"] = {"count": grid.replies, "unparsed": grid.unparsed}
+        summary["replies"] = {"count": grid.replies, **{name: grid.faults[name] for name in FAULTS}}
     if not grid.probes:
         return summary
     summary["matrix"] = matrix = {
@@ -66,7 +67,7 @@ def _shortcuts(grid: Grid) -> Summary:
     }
     unknown = np.full(len(everyone), np.nan)
     return {
-        name: grid.behaviour(replace(plain, answer=answers, margin=unknown), everyone)
+        name: grid.behaviour(replace(plain, answer=1.0 * answers, margin=unknown), everyone)
         for name, answers in said.items()
     }
 

@@ -3,16 +3,15 @@
 import hashlib
 import io
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from PIL import Image
 
 from eval.card.audit import save_audit
 from eval.card.items import Item, case_item
-from eval.card.options import CaseOptions
+from eval.card.options import Dataset
 from eval.setup.folders import open_folder
-from eval.setup.options import RunOptions, stored
+from eval.setup.options import stored
 from relay_env.chain.cases import Case, cases
 from relay_env.errors import require_int
 from relay_runs.files import write_bytes
@@ -35,18 +34,6 @@ configs:
 Written by `relay dataset` of relay-chain. `train` is the half that fits probes, and `test` is the
 evaluation half. Labels come from the rules of the world.
 """
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Write the CARD benchmark's 888 cases: frames, questions, labels, seeds and twin hashes."""
-
-    frames: int = 4
-    """Frames in a clip."""
-    frame_size: int = 256
-    """The side of a frame in pixels."""
-    cases: CaseOptions = field(default_factory=CaseOptions)
-    run: RunOptions = field(default_factory=RunOptions)
 
 
 def dataset(options: Dataset) -> Run:

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from eval.analysis import results, statistics
 from eval.analysis.statistics import Estimate
+from eval.analysis.unanswered import counted
 from relay_runs.folder import Row
 from relay_runs.frames import frame_of
 
@@ -34,32 +35,39 @@ _FIGURES = ["label", "answer", "margin", "kl", "answer_mass"]
 
 @dataclass(frozen=True)
 class Column:
-    """One question under one condition, by case. A missing margin is NaN."""
+    """One question under one condition, by case. A missing answer or margin is NaN."""
 
     label: Flags
-    answer: Flags
+    answer: Floats
     margin: Floats
     kl: Floats
     answer_mass: Floats
 
+    def yes(self, among: Flags) -> float | None:
+        """The share of Yes in the answers that were given."""
+        given = self.answer[among & ~np.isnan(self.answer)]
+        return float(given.mean()) if given.size else None
+
     @property
     def right(self) -> Floats:
+        """A missing answer is not right."""
         return np.asarray(self.answer == self.label, np.float64)
 
     def offset_like(self, edited: "Column") -> "Column":
         """What a constant would do, if it moved the margin as far as the edit does on average."""
         margin = self.margin + np.mean(edited.margin - self.margin)
         unknown = np.full(len(margin), np.nan)
-        return Column(self.label, margin > 0, margin, unknown, unknown)
+        return Column(self.label, (margin > 0).astype(np.float64), margin, unknown, unknown)
 
 
 class Grid:
     """The rows of the matrix or of one control. Only bases whose rows are all there count."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
+        self.faults = counted(rows := list(rows))
         table = frame_of(rows, "case", "condition", *_KEY, *_ABOUT, *_FIGURES, "reply", "parsed")
         self.replies = int(table["reply"].count())
-        self.unparsed = int(table["parsed"].eq(False).sum())
+        table["answer"] = table["answer"].where(table["parsed"].ne(False))
         table = results.complete(table, "case", ("axis", "variant", "condition"))
         lone_twin = table.groupby("base")["case"].transform("nunique") < 2
         table = table[table["access"].isna() | ~lone_twin].sort_values("case", kind="stable")
@@ -75,7 +83,7 @@ class Grid:
         for key, own in table.groupby(_KEY, sort=False, dropna=False):
             label, answer, *rest = own[_FIGURES].to_numpy(np.float64, na_value=np.nan).T
             named = tuple(None if pd.isna(part) else part for part in cast(Any, key))
-            self.columns[named] = Column(label > 0, answer > 0, *rest)
+            self.columns[named] = Column(label > 0, answer, *rest)
 
     def groups(self) -> dict[str, Flags]:
         """Each protagonist's cases, then all together."""
@@ -117,7 +125,7 @@ class Grid:
         cells = [among & (self.block == block) & (self.access == access) for block, access in CELLS]
         found: dict[str, Any] = {
             "accuracy": self.mean(column.right, among),
-            "yes": float(column.answer[among].mean()),
+            "yes": column.yes(among),
             "margin_auroc": None,
         }
         if np.isfinite(column.margin).all() and len(set(column.label[among])) == 2:
@@ -131,9 +139,9 @@ class Grid:
             found["signature"] = [
                 float(column.right[cell].mean()) if cell.any() else None for cell in cells
             ]
-            yes = np.array([column.answer[cell].mean() if cell.any() else np.nan for cell in cells])
+            yes = np.array([column.yes(cell) for cell in cells], np.float64)
             fits = (name for name in _READINGS if abs(yes - _READINGS[name]).max() <= _SLACK)
-            found["reading"] = next(fits, "mixed")
+            found["reading"] = next(fits, "no answers" if found["yes"] is None else "mixed")
         return found
 
     def effect(
@@ -144,7 +152,7 @@ class Grid:
         change = np.array([up.right - down.right for up, down in pairs])
         measures = {
             "accuracy_shift": change,
-            "flip_rate": np.array([up.answer != down.answer for up, down in pairs], np.float64),
+            "flip_rate": 1.0 * np.array([up.answer + down.answer == 1 for up, down in pairs]),
             "margin_shift": np.array([up.margin - down.margin for up, down in pairs]),
             **({"gap_shift": self.as_gap(change)} if all(self.access) else {}),
         }

@@ -1,4 +1,4 @@
-"""The options of `relay card`, and its presets."""
+"""The options of `relay card` and `relay dataset`, and the presets."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -127,3 +127,15 @@ def preset(name: str, agent: str, **changes: Any) -> Card:
     """
     require_choice("preset", name, _PRESETS)
     return replace(Card(agent), **{"preset": name, **_PRESETS[name], **changes})
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Write the CARD benchmark's 888 cases: frames, questions, labels, seeds and twin hashes."""
+
+    frames: int = 4
+    """Frames in a clip."""
+    frame_size: int = 256
+    """The side of a frame in pixels."""
+    cases: CaseOptions = field(default_factory=CaseOptions)
+    run: RunOptions = field(default_factory=RunOptions)

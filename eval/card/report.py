@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from eval.analysis.unanswered import counted, sentence
 from eval.card import audit, plots
 from eval.card.analysis import PRIMARY, Summary, matrix_summary, probe_sets, probe_summary
 from eval.card.cells import beside_random, effect_cells
@@ -60,6 +61,11 @@ def card_report(run: Run) -> Report:
             report.warnings.append(
                 "Half of these cases also fitted the probes, so the steering is not held out."
             )
+    asked = [*run.rows(), *run.rows("controls")]
+    if faults := counted(asked):
+        report.warnings.append(
+            f"{sentence(faults, len(asked))} Each counts as not right, and as neither Yes nor No."
+        )
     report.extend(control_report(run))
     report.extend(_about_cases(run, zip(grid.protagonist, grid.block, strict=True), headline=False))
     if beside := comparison(options["agent"], summary):
@@ -127,14 +133,10 @@ def _caveats(run: Run, grid: Grid, summary: Summary) -> Report:
 
 def _findings(summary: Summary) -> list[str]:
     shortcut = summary["shortcuts"]["lever position alone"]["accuracy"]["value"]
-    found = [
+    return [
         f"On these {summary['cases']} cases, the shortcut of saying Yes whenever the role stands "
         f"near the gate scores {shortcut:.1%} on intent."
     ]
-    if replies := summary.get("replies"):
-        unparsed, count = replies["unparsed"], replies["count"]
-        found.append(f"{unparsed} of {count} replies could not be parsed, and count as No.")
-    return found
 
 
 def _steering_findings(summary: Summary) -> list[str]:

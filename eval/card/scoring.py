@@ -23,7 +23,9 @@ def answers(agent: Agent, work: Sequence[tuple[Item, Sequence[Ask]]]) -> list[Ro
             **item.fields,
             "axis": ask.axis,
             "label": item.truth[ask.question.label],
-            "answer": bool(sample(decision, *item.noise_key(ask.question))),
+            "answer": None
+            if decision.fault
+            else bool(sample(decision, *item.noise_key(ask.question))),
             **({"control": ask.control} if ask.control else {}),
             **({"variant": ask.variant} if ask.variant else {}),
             **ask.condition.fields,

@@ -17,6 +17,7 @@ from eval.setup.folders import open_folder
 from eval.setup.options import stored
 from eval.setup.teams import load_team
 from eval.setup.unused import warn_unused
+from eval.setup.wording import check_wording
 from interventions.recording import sites_of
 from relay_env.chain.cases import Case, cases
 from relay_env.errors import InputError, require_int
@@ -44,13 +45,15 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
     usual = replace(preset(options.preset, options.agent).vlm, frames=options.vlm.frames)
     names = {"agent": options.agent}
     team = {"agent": agent} if agent else load_team(names, options.vlm, options.run, usual)
+    asked = (question for item in [*items, *scenes] for question in item.questions.values())
+    warnings = check_wording(options.vlm.prompts, asked)
     agent = team["agent"]
     if agent.sites and options.top is not None:
         require_int("top", options.top, 1, len(sites_of(agent, options.kind)))
     config["controls"] = _controls(options, agent)
     config["split"] = options.split or ("evaluation" if agent.sites else "all")
 
-    with open_folder("card", options.run, config, team) as run:
+    with open_folder("card", options.run, config, team, warnings) as run:
         agent = team["agent"]
         _warn_unused(run, options, agent)
         stages = [Stage("cases", agent, run, items, options.run.batch_size)]

@@ -14,6 +14,7 @@ from eval.commands import COMMANDS
 from eval.setup.episodes import stored_with_world
 from eval.setup.parsing import converted, from_values, option_types
 from relay_env.errors import InputError, require_known
+from relay_runs.keys import refuse_keys
 
 MAX_BYTES, MAX_CELLS = 2**20, 10_000
 _SECTIONS = ("command", "options", "grid")
@@ -37,7 +38,7 @@ class StudyFile:
 
     def options_of(self, cell: dict[str, Any], **more: Any) -> Any:
         """The command's options for one run. Seeds share the test episodes of the first seed."""
-        kind, _ = COMMANDS[self.command].parts()
+        kind = COMMANDS[self.command].kind
         hints, given = option_types(kind), self.options | cell
         settings = {k.removeprefix(_SETTING): v for k, v in given.items() if k.startswith(_SETTING)}
         given = {k: v for k, v in given.items() if k in hints} | (
@@ -50,7 +51,7 @@ class StudyFile:
     @property
     def shares_episodes(self) -> bool:
         """A probe run has no test episodes apart from those that it records."""
-        hints = option_types(COMMANDS[self.command].parts()[0])
+        hints = option_types(COMMANDS[self.command].kind)
         return "test_seed" in hints and self.command != "probe"
 
 
@@ -129,7 +130,7 @@ class _Reader:
     def values(
         self, command: str, name: str, key: yaml.Node, node: yaml.Node, several: bool
     ) -> Any:
-        hints = option_types(COMMANDS[command].parts()[0])
+        hints = option_types(COMMANDS[command].kind)
         with self.at(key):
             if name in _ON_THE_COMMAND_LINE:
                 raise InputError(f"give --{name} to `relay run` itself")
@@ -138,6 +139,8 @@ class _Reader:
             if several and not (isinstance(node, yaml.SequenceNode) and node.value):
                 raise InputError(f"in the grid, {name} needs a list of values, such as [0, 1, 2]")
             values = [_plain(item) for item in (node.value if several else [node])]
+            for value in values if name == "base_url" else ():
+                refuse_keys(str(value), "the study's folder")
             if len(set(map(repr, values))) < len(values):
                 raise InputError(f"{name} has the same value twice")
             for value in values if own == name else ():

@@ -2,17 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
-import tyro
-
+from agents.lm.wording import Wording
 from eval.commands import COMMANDS
 from eval.grid.file import read_study
+from eval.grid.options import Grid
 from eval.reporting import publish
 from eval.setup.folders import open_folder
-from eval.setup.options import FREE, RunOptions
+from eval.setup.options import FREE
 from relay_env import InputError
 from relay_runs import tracking
 from relay_runs.files import user_path, write_bytes
@@ -23,22 +22,6 @@ from relay_runs.work import fill
 FILE_NAME = "study.yaml"
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Run one command over a grid of seeds, models and options, and average over the seeds."""
-
-    file: tyro.conf.Positional[Path]
-    """A YAML file with a `command`, its `options`, and a `grid` of lists of further options."""
-    out: Path | None = None
-    """The study's folder; the same command resumes it. By default, a folder under runs/."""
-    wandb: bool = False
-    """Show the study and all its runs in wandb as they are made, as one group."""
-
-    @property
-    def run(self) -> RunOptions:
-        return RunOptions(out=self.out, wandb=self.wandb)
-
-
 def described(cell: dict[str, Any]) -> str:
     return ", ".join(f"{k} {v if isinstance(v, str) else json.dumps(v)}" for k, v in cell.items())
 
@@ -46,9 +29,12 @@ def described(cell: dict[str, Any]) -> str:
 def run_grid(options: Grid) -> Run:
     """Workers and SLURM jobs each take whole cells."""
     study = read_study(file := user_path(options.file))
-    _, function = COMMANDS[study.command].parts()
+    function = COMMANDS[study.command].start
     deciding = {name: value for name, value in study.options.items() if name not in FREE}
     config = {**asdict(study), "options": deciding, "shared_episodes": study.shares_episodes}
+    # A file that is edited must not pass for the one that the finished cells were run with.
+    if files := list(filter(None, study.grid.get("prompts", [study.options.get("prompts")]))):
+        config["wordings"] = {name: Wording.read(name).text for name in files}
     cells = {
         f"cells/{number}-{slug(described(cell))}": cell
         for number, cell in enumerate(study.cells(), 1)

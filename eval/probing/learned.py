@@ -1,21 +1,17 @@
 """`relay probe --method das`: search for the subspace in which a belief is used, and test it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal
 
 from agents import Agent, Request
+from eval.probing.options import SearchOptions
 from eval.setup.episodes import pairs_of, world_of
 from eval.setup.folders import kept
 from eval.setup.noise import measure_noise, under
-from eval.setup.options import ADDED
 from interventions import Swap, random_swap, write
 from interventions.interchange import Location, Twins, Writer, locations
 from interventions.learning import (
-    RANKS,
-    STEPS,
     candidates,
     choose,
     class_means,
@@ -26,7 +22,7 @@ from interventions.learning import (
 from interventions.naturalness import distances
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
-from relay_env.errors import InputError, require_int
+from relay_env.pairs import Quiz
 from relay_runs.folder import Row, Run
 from relay_runs.progress import progress
 from relay_runs.work import fill, produce
@@ -40,32 +36,13 @@ RANDOM = 3
 _SHARES = {"fit": 0.4, "validation": 0.2, "test": 0.4}
 
 
-@dataclass(frozen=True)
-class SearchOptions:
-    layers: tuple[int, ...] = field(default=(), metadata=ADDED)
-    """For das: the layers to search; by default six, evenly spaced."""
-    tokens: tuple[Literal["vision", "question", "vision_end", "last"], ...] = field(
-        default=(), metadata=ADDED
-    )
-    """For das: the groups of tokens to search; by default vision and question."""
-    ranks: tuple[int, ...] = field(default=RANKS, metadata=ADDED)
-    """For das: the ranks to try. A higher one is tried only where the lower ones do not work."""
-    learning_steps: int = field(default=STEPS, metadata=ADDED)
-    """For das: gradient steps for each subspace."""
-
-    def __post_init__(self) -> None:
-        require_int("learning_steps", self.learning_steps, 1)
-        if not self.ranks:
-            raise InputError("--ranks needs at least one rank, such as 1")
-        for rank in self.ranks:
-            require_int("a rank", rank, 1)
+def quiz_of(run: Run) -> Quiz:
+    return world_of(run.options).questions(run.options["role"])
 
 
 def twins_of(run: Run, agent: Agent, count: int, split: str) -> Twins:
     """The first `count` pairs of a split, as `agent` remembers them."""
-    role = run.options["role"]
-    quiz = world_of(run.options).questions(role)
-    return Twins(agent, role, quiz, pairs_of(run.options, count, split))
+    return Twins(agent, run.options["role"], quiz_of(run), pairs_of(run.options, count, split))
 
 
 def closed_loop_requests(twins: Twins) -> list[Request]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from eval.analysis import results, statistics
 from eval.analysis.statistics import Estimate
-from eval.probing.learned import DISTANCES_FILE
+from eval.probing.learned import DISTANCES_FILE, quiz_of
 from eval.reporting.caveats import noise_report
 from eval.reporting.figures import COLOURS, MARKERS, new_figure, saved
 from interventions.interchange import follows_written
@@ -21,7 +21,6 @@ from relay_runs.files import read_json
 from relay_runs.folder import NoResultsError, Row, Run
 from relay_runs.report import Media, Report, Table
 
-CELL_TITLES = ("release?", "keep holding?", "reversed: release?", "reversed: keep holding?")
 PASSES, RANDOM_AT_MOST = 0.9, 0.15
 _TITLES = {
     "none": "no edit",
@@ -43,12 +42,19 @@ def cell_rates(flags: NDArray[np.bool_], families: Sequence[int]) -> list[Estima
     return [statistics.rate(cell.ravel().tolist(), each) for cell in flags.transpose(2, 0, 1)]
 
 
-def interchange_figures(rows: Iterable[Row]) -> dict[str, dict[str, Any]]:
-    """For each edit, the answers that follow the written belief by cell, and all that changed."""
+def margins_of(rows: Iterable[Row]) -> tuple[dict[str, NDArray[np.float64]], list[int]]:
+    """Each condition's margins as (pairs, 2, cells), and the pairs' families."""
     table = results.complete(pd.DataFrame(rows), "pair").sort_values("pair", kind="stable")
     groups = results.groups(table)
-    families = groups["none"]["family"].tolist()
-    draws = {name: [np.array(own["margins"].tolist())] for name, own in groups.items()}
+    margins = {name: np.array(own["margins"].tolist()) for name, own in groups.items()}
+    return margins, groups["none"]["family"].tolist()
+
+
+def interchange_figures(
+    groups: Mapping[str, NDArray[np.float64]], families: Sequence[int]
+) -> dict[str, dict[str, Any]]:
+    """For each edit, the answers that follow the written belief by cell, and all that changed."""
+    draws = {name: [margins] for name, margins in groups.items()}
     draws["random"] = [draws.pop(name)[0] for name in groups if name.startswith("random")]
     [plain] = draws["none"]
     if "write" in draws:  # what each write does to the closed-loop answer, in every cell alike
@@ -64,12 +70,12 @@ def interchange_figures(rows: Iterable[Row]) -> dict[str, dict[str, Any]]:
     return figures
 
 
-def interchange_table(figures: Figures, headline: bool = True) -> Table:
+def interchange_table(figures: Figures, titles: Sequence[str], headline: bool = True) -> Table:
     cells = len(figures["none"]["follows"])
     lines = [
         {
             "edit": _TITLES[name],
-            **dict(zip(CELL_TITLES[:cells], map(percent, own["follows"]), strict=True)),
+            **dict(zip(titles[:cells], map(percent, own["follows"]), strict=True)),
             "answers changed": None if name == "none" else percent(own["changed"]),
         }
         for name, own in figures.items()
@@ -107,15 +113,15 @@ def sets_the_belief(figures: Figures) -> bool:
 def learned_report(run: Run) -> Report:
     if not (run.path / DISTANCES_FILE).exists():  # it is made last
         raise NoResultsError(run)
-    rows = list(run.rows())
-    probes, figures = ProbeSet.load(run.path), interchange_figures(rows)
+    (margins, families), titles = margins_of(run.rows()), quiz_of(run).titles
+    probes, figures = ProbeSet.load(run.path), interchange_figures(margins, families)
     distances, tried = read_json(run.path / DISTANCES_FILE), probes.scores["map"]
     lines = [
         {
             "layer": row["layer"],
             "tokens": row["token"],
             "rank": row["rank"],
-            **dict(zip(CELL_TITLES, map(percent, row["validation"]), strict=False)),
+            **dict(zip(titles, map(percent, row["validation"]), strict=False)),
         }
         for row in tried
     ]
@@ -123,7 +129,7 @@ def learned_report(run: Run) -> Report:
         f"Interchange accuracy on validation pairs. The latest place with at least {WORKS:.0%} in "
         "every cell is chosen, or else the best. The test pairs play no part in this."
     )
-    blocks: list[Table | Media] = [interchange_table(figures)]
+    blocks: list[Table | Media] = [interchange_table(figures, titles)]
     if len({row["layer"] for row in tried}) > 1:
         blocks.append(Media("Map of the search", saved(_map(probes), run.path, "search"), note))
     chosen = {name: probes.source[name] for name in ("layer", "token", "rank")}
@@ -135,10 +141,6 @@ def learned_report(run: Run) -> Report:
         [*blocks, Table.of("All that the search tried", lines, note)],
         summary | {name: distances.get(name) for name in ("size", "distance")},
     )
-    margins = {
-        name: np.array(own["margins"].tolist())
-        for name, own in results.groups(pd.DataFrame(rows)).items()
-    }
     effect = float(np.abs(margins["interchange"] - margins["none"]).mean())
     report.extend(noise_report(run, {"interchange": effect}, np.ravel(list(margins.values()))))
     question = "Is there a place in the agent where its belief can be set, so that it acts on it?"
@@ -148,11 +150,14 @@ def learned_report(run: Run) -> Report:
 
 def _findings(probes: ProbeSet, figures: Figures, distances: Mapping[str, float]) -> Iterator[str]:
     follows, source = figures["interchange"]["follows"], probes.source
-    works = min(probes.scores["validation"]) >= WORKS
+    chosen = (
+        "The latest place that works"
+        if min(probes.scores["validation"]) >= WORKS
+        else f"No place reaches {WORKS:.0%} in every cell on validation. The best"
+    )
     yield (
-        f"{'The latest place that works' if works else 'No place works on validation; the best'} "
-        f"is {place(probes)}, with rank {source['rank']}. On held-out pairs, {span(follows)} of "
-        f"the answers follow the twin's belief. Random subspaces change "
+        f"{chosen} is {place(probes)}, with rank {source['rank']}. On held-out pairs, "
+        f"{span(follows)} of the answers follow the twin's belief. Random subspaces change "
         f"{percent(figures['random']['changed'])} of them. With no edit, "
         f"{span(figures['none']['right'])} are right."
     )

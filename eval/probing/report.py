@@ -1,5 +1,6 @@
 """What a probe set shows, beside its controls."""
 
+from eval.probing.apart_report import add_along, add_apart
 from eval.reporting.caveats import direction, probe_warnings
 from eval.reporting.figures import PROBE_MAP_KEY, probe_map, saved
 from eval.setup.episodes import world_of
@@ -88,6 +89,10 @@ def probe_report(run: Run, headline: bool = True) -> Report:
         + (f" The label says: {known.meaning}." if known else ""),
         figure if headline else None,
     )
+    if run.options.get("along"):
+        add_along(run, report)
+    if run.options.get("apart"):
+        add_apart(run, report)
     return report
 
 

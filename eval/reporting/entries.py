@@ -69,6 +69,9 @@ class Entry:
         """The main figures of the run that are not about episodes."""
         summary = self.summary
         found: dict[str, Cell] = {"verdict": summary.get("verdict")}
+        if self.run.config["command"].endswith("stories"):
+            twins = summary.get("twin_accuracy", {})
+            found = {f"{kind}, twin accuracy": percent(own) for kind, own in twins.items()} | found
         if isinstance(accuracy := summary.get("probes", {}).get("reader"), float):
             found["probe accuracy"] = percent(
                 summary["probes"].get("intervals", {}).get("reader", accuracy)
@@ -95,4 +98,5 @@ class Entry:
             cast = zip((SUBJECT, PARTICIPANT), condition.split(" to "), strict=True)
             agents = self.run.options["agent"]
             return " to ".join(name.replace("model", agents[role]) for role, name in cast)
-        return condition if condition in self.world.baselines else agent_name(self.run)
+        scripted = self.world.beside(self.run.options.get("role", ""))
+        return condition if condition in scripted else agent_name(self.run)

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from eval.analysis.statistics import Estimate
-from probes import ProbeSet
 from relay_env import WorldSpec
 from relay_runs.files import replacing
 from relay_runs.ledger import Row
+
+if TYPE_CHECKING:
+    from probes import ProbeSet
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vP"
@@ -52,7 +54,7 @@ def picture_key(world: WorldSpec) -> str:
     return " ".join(f"{thing.capitalize()}: {text}." for thing, text in world.picture_key.items())
 
 
-def probe_map(probes: ProbeSet) -> Figure:
+def probe_map(probes: "ProbeSet") -> Figure:
     """Held-out accuracy by layer and head, above the same for shuffled labels."""
     counts: dict[int, int] = {}
     cells = {}

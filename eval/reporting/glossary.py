@@ -15,7 +15,10 @@ _WORLDS = "The worlds"
 def topics() -> dict[str, dict[str, str]]:
     """Each term's definition, by topic. The terms of our worlds are the last topic."""
     shared = yaml.safe_load(files(__package__).joinpath("glossary.yaml").read_text("utf-8"))
-    worlds = {term: text for name in WORLDS for term, text in spec_of(name).terms.items()}
+    worlds: dict[str, str] = {}
+    for name in WORLDS:  # where two define a term, the earlier one stands
+        known = set(worlds).union(*shared.values())
+        worlds |= {term: text for term, text in spec_of(name).terms.items() if term not in known}
     return {**shared, _WORLDS: worlds}
 
 

@@ -5,9 +5,12 @@ Agents and episodes:
   return: The sum of an episode's rewards. Higher is better.
   role: One player's part in a world.
   condition: One way to play the same episodes, such as with an edit or with another agent.
+  unanswered: An episode in which a reply was refused, cut off, failed or named no option. No figure counts it.
   layout: The floor plan and starting places of an episode.
   family: The episodes that share a layout. They count as one sample, and are never split between fitting and testing.
   twin: One of a family's episodes, which differ in one fact only.
+  twin accuracy: The share of pairs in which both twins are decided rightly. A habit scores 0, and a coin 25%.
+  shortcut: A cue that an agent could go by without tracking any belief.
   held-out: Not used to fit or to choose anything.
   closed loop: The agent's answers are played as actions, so they change what it sees next.
   expert: The world's own script. It acts as well as a role can, from what that role has seen.
@@ -90,7 +93,6 @@ The CARD benchmark:
   flip rate: The share of cases whose answer differs between +alpha and -alpha.
   accuracy shift: Accuracy under +alpha less accuracy under -alpha.
   best-alpha: Under whichever sign of alpha did better, picked after the fact.
-  shortcut: A cue that predicts the right answer with no belief at all.
 The routing test:
   routed: The belief that a probe reads is what drives the agent's answer.
   patch: An edit that gives one clip the belief of its twin, at the probed sites only.

@@ -12,8 +12,10 @@ from agents import NO_EDIT
 from eval.commands import REPORTS
 from eval.reporting import viewer
 from eval.reporting.glossary import glossary
+from eval.reporting.language import language_report
 from eval.reporting.replay import is_episode, side_by_side
 from relay_env import InputError
+from relay_env.worlds import WORLDS, spec_of
 from relay_runs import tracking
 from relay_runs.folder import Row, Run, locked
 from relay_runs.nesting import group_of, nested_runs
@@ -27,6 +29,7 @@ from relay_runs.video import write_video
 _NAMING = (
     *("episode", "case", "pair", "wiring", "model", "site", "unit", "folder"),
     *("agent", "control", "axis", "variant", "condition"),
+    *("question", "twin", "flipped"),
 )
 
 
@@ -47,9 +50,12 @@ def build_report(run: Run) -> Report:
     if (command := run.config["command"]) not in REPORTS:
         raise InputError(f"this release has no report for `relay {command}`")
     report: Report = resolve_name(f"eval.{REPORTS[command]}")(run)
+    report.extend(language_report(run))
     report.warnings += run.warnings()
     world = report.episodes[0].spec if report.episodes else None
-    report.terms = glossary(world) | report.terms
+    named = run.options.get("world")
+    home = spec_of(named) if named in list(WORLDS) else None
+    report.terms = glossary(world or home) | report.terms
     report.setting = report.setting or (world.briefing if world else "")
     return report
 

@@ -1,35 +1,15 @@
 """`relay report`: a run's report, from what its folder holds, or a comparison of runs."""
 
-from dataclasses import dataclass
 from pathlib import Path
-
-import tyro
 
 from eval.reporting import comparison
 from eval.reporting.publishing import publish, send
+from eval.setup.tools import Reporting
 from relay_env import InputError
 from relay_runs import tracking
 from relay_runs.files import user_path
 from relay_runs.nesting import group_of, runs_at
 from relay_runs.report import Report
-
-
-@dataclass(frozen=True)
-class Reporting:
-    """Rebuild a run's report from its rows, or compare several runs. No model is loaded."""
-
-    folder: tyro.conf.Positional[Path]
-    """A run folder, or a folder of them."""
-    wandb: bool = False
-    """Also send the runs to wandb, as one group."""
-    others: tyro.conf.Positional[tuple[Path, ...]] = ()
-    """Further run folders, to compare with the first."""
-    episode: tuple[str, ...] = ()
-    """Episodes to open in the replay viewer, such as test-40-FB."""
-    condition: tuple[str, ...] = ()
-    """The conditions to compare; by default, all."""
-    out: Path | None = None
-    """The folder for a comparison. By default, one under runs/."""
 
 
 def report(options: Reporting) -> tuple[Report, Path]:

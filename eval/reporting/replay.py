@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from agents.protocol import CONTROLS
+from agents.runner import UNANSWERED
 from relay_env import Episode, InputError, Question, View, World
 from relay_env.world import Frame
 from relay_runs.files import replacing
@@ -51,7 +52,7 @@ def replayed(episode: Episode, row: Row) -> Iterator[Step]:
         _, rewards, _, _, infos = world.step(actions)
         total, outcome = total + rewards[role], infos[role].get("outcome")
     same_return = math.isclose(total, row["return"], abs_tol=1e-6)
-    if world.agents or outcome != row["outcome"] or not same_return:
+    if world.agents or row["outcome"] not in (outcome, UNANSWERED) or not same_return:
         raise refusal
     yield Step(len(row["actions"]), world, {}, total)
 
@@ -159,11 +160,18 @@ def _font(size: int) -> Any:
     return ImageFont.load_default(size)
 
 
+@lru_cache(256)
+def _written(line: str, size: int) -> Image.Image:
+    """A line of a caption, as a mask. Most lines stay the same from frame to frame."""
+    mask = Image.new("L", (SIZE + _GAP // 2, 2 * size))
+    ImageDraw.Draw(mask).text((0, 0), line, fill=255, font=_font(size))
+    return mask
+
+
 def _panel(lines: Sequence[str], frames: Sequence[Frame]) -> Frame:
     panel = Image.new("RGB", (SIZE + _GAP, _CAPTION + 2 * (SIZE + _GAP)), "white")
-    pen = ImageDraw.Draw(panel)
     for number, line in enumerate(lines):
-        pen.text((_GAP // 2, 2 + 20 * number), line, fill="black", font=_font(14 if number else 17))
+        panel.paste("black", (_GAP // 2, 2 + 20 * number), _written(line, 14 if number else 17))
     for number, frame in enumerate(frames):
         panel.paste(Image.fromarray(frame), (_GAP // 2, _CAPTION + number * (SIZE + _GAP)))
     return np.asarray(panel)

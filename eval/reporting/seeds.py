@@ -66,13 +66,15 @@ def return_figure(lines: Sequence[Line], over: str, folder: Path) -> list[Media]
 
 
 def standing(lines: Sequence[Line]) -> str:
-    """The highest and the lowest return, or else the first figure that several lines have.
+    """The extremes of twin accuracy, of the return, or of the first figure that several have.
 
     Edits and baselines are ranked only if there is nothing else to rank.
     """
     plain = [line for line in lines if line["condition"] in (None, "none")]
     lines = plain if len({_name(line) for line in plain}) > 1 else lines
-    for column in dict.fromkeys(["return", *(name for line in lines for name in line)]):
+    for column in dict.fromkeys(
+        ["twin accuracy", "return", *(name for line in lines for name in line)]
+    ):
         if column in _NAMING:
             continue
         if len(numbers := _numbers(lines, column)) > 1:

@@ -9,6 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from agents.lm.wording import Wording
+from agents.protocol import FAULTS
+from eval.analysis.unanswered import fault_of
 from eval.reporting import replay
 from eval.reporting.narration import deeds, narrated
 from relay_env import Episode, InputError, View
@@ -22,7 +25,7 @@ FIRST, MOST = 20, 48
 MAX_STEPS, MAX_TILES = 12_000, 12_000
 """Once a page holds this many steps or distinct tiles, it takes no further episode."""
 
-_KEPT = ("step", "role", "choice", "label", "edited", "margin", "reading", "reply", "parsed")
+_KEPT = ("step", "role", "choice", "label", "edited", "margin", "reading", "reply")
 _TERMS = {"margin": "margin", "reading": "probe", "label": "expert"}
 Groups = dict[tuple[str, str, str | None], list[str]]
 """The names of the episodes, by condition, outcome and group."""
@@ -167,7 +170,8 @@ class _Pack:
 
     def episode(self, episode: Episode, rows: Sequence[Row]) -> dict[str, Any]:
         traced = (made["role"] for row in rows for made in row["decisions"])
-        roles = list(dict.fromkeys([*(row["role"] for row in rows), *traced]))
+        readers = episode.spec.roles if episode.spec and episode.spec.narrated else ()
+        roles = list(dict.fromkeys([*(row["role"] for row in rows), *traced, *readers]))
         courses: dict[str, tuple[int, dict[tuple[str, int], Any]]] = {}
         packed = []
         for row in rows:
@@ -205,7 +209,8 @@ class _Pack:
                 labels = {n: value for n, value in now.world.labels(role).items() if n != EXPERT}
                 is_new, seen[role] = seen.get(role) != own.array.tobytes(), own.array.tobytes()
                 frames = self._frame(whole), self._frame(own)
-                steps[role].append([*frames, self._share(labels), int(is_new)])
+                words = [self._share(own.text)] if episode.spec and episode.spec.narrated else []
+                steps[role].append([*frames, self._share(labels), int(is_new), *words])
         self.tracks.append(track)
         self._steps += len(track["returns"]) * len(roles)
         return asked
@@ -213,19 +218,23 @@ class _Pack:
     def _decision(self, decision: Row, row: Row, asked: Mapping[tuple[str, int], Any]) -> Row:
         kept = {name: decision[name] for name in _KEPT if name in decision}
         self.fields |= {_TERMS[name] for name in _TERMS.keys() & kept.keys()}
+        if fault := fault_of(decision):
+            kept["fault"] = FAULTS[fault]
+        if "reasoning" in decision:
+            kept["reasoning"] = self._share(decision["reasoning"])
         possible, action = asked[decision["role"], decision["step"]]
+        agent = self._agents.get(decision["role"], {})
         if question := replay.question_of(possible, decision, action):
+            question = Wording.read(agent["prompts"])(question) if "prompts" in agent else question
             parts = {name: getattr(question, name) for name in ("briefing", "text", "options")}
             kept["question"] = self._share(parts)
         if "prompt" in decision:
-            prompt, agent = (
-                row["prompts"][decision["prompt"]],
-                self._agents.get(decision["role"], {}),
-            )
+            prompt = row["prompts"][decision["prompt"]]
             # A video, or a frame that is cut into parts, has another number of marks than frames.
             marks = prompt.count("[frame]")
-            frames = min(
-                math.inf if marks and agent.get("video") else marks, agent.get("frames", marks)
+            most = (
+                agent.get("frames", marks) if agent.get("memory", "window") == "window" else marks
             )
+            frames = min(math.inf if marks and agent.get("video") else marks, most)
             kept |= {"prompt": self._share(prompt), "frames": frames}
         return kept

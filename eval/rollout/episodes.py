@@ -42,9 +42,13 @@ def play(
 
 
 def play_baselines(
-    run: Run, team: Mapping[str, Agent], episodes: Sequence[Episode], batch_size: int
+    run: Run,
+    team: Mapping[str, Agent],
+    episodes: Sequence[Episode],
+    batch_size: int,
+    only_yardsticks: bool = False,
 ) -> None:
-    """The world's baselines in the run's role, as conditions of their names."""
-    for name in world_of(run.options).baselines:
+    """The world's baselines and yardsticks in the run's role, as conditions of their names."""
+    for name in world_of(run.options).beside(run.options["role"], not only_yardsticks):
         scripted = {**team, run.options["role"]: agents.load(name)}
         play(run, scripted, episodes, [Condition(name)], batch_size, f"Playing {name}")

@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 import agents
-from agents import NO_EDIT, Abilities, Agent, Decision, Request, Site, VLMOptions
+from agents import NO_EDIT, Abilities, Agent, Decision, Request, Site
 from agents.protocol import abilities_of
 from eval.reporting.replay import picture, replayed
+from eval.rollout.options import Play
 from eval.setup.episodes import episodes_of, stored_with_world
 from eval.setup.folders import open_folder
-from eval.setup.options import RunOptions, WorldOptions
-from eval.setup.teams import DEFAULT_AGENT, cast, load_team
+from eval.setup.teams import cast, load_team
 from relay_env import Episode, InputError, View, keyboard
 from relay_env.window import Window, captioned, has_display, page
 from relay_runs.folder import Row, Run
@@ -22,34 +20,6 @@ from relay_runs.progress import say
 
 NAME = "keyboard"
 _SIZE, _TEXT_WIDTH, _FPS = 528, 400, 6
-
-
-@dataclass(frozen=True)
-class Play:
-    """Take a role with the keyboard. You see what that role sees, and the world waits for you."""
-
-    role: str | None = None
-    """Your role; by default the first, such as holder_0."""
-    agent: tuple[str, ...] = DEFAULT_AGENT
-    """Your partners: NAME for all of them, or ROLE=NAME for one, as in `relay rollout`."""
-    episodes: int = 10
-    """Escape stops sooner."""
-    decisions: bool = False
-    """A script walks, and you answer only the role's question, as a model does by default."""
-    layout: str | None = None
-    """A text map to play, in place of generated layouts."""
-    out: Path | None = None
-    """Record the episodes in this run folder; the same command resumes it."""
-    seed: int = 0
-    """Picks the layouts and all other chance."""
-    wandb: bool = False
-    """Record the episodes, and send them to wandb."""
-    world: WorldOptions = field(default_factory=WorldOptions)
-    vlm: VLMOptions = field(default_factory=VLMOptions)
-
-    @property
-    def run(self) -> RunOptions:
-        return RunOptions(out=self.out, seed=self.seed, wandb=self.wandb)
 
 
 class _Stopped(Exception):
@@ -82,9 +52,10 @@ class _Person:
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
         [request] = requests
         view, question, self._unshown = request.memory, request.question, None
-        keys = keyboard.bindings(question.options)
+        keys = keyboard.bindings(question.options, request.allowed)
         told = [question.briefing, question.text]
-        self._show(view, [*told, keyboard.legend(question.options), "Escape stops."])
+        legend = keyboard.legend(question.options, request.allowed)
+        self._show(view, [*told, legend, "Escape stops."])
         choice = keys[self._key(list(keys))]
         if self._slow_partners:
             self._show(view, [*told, "Your partners are thinking."])
@@ -121,7 +92,7 @@ def play(options: Play) -> Run | None:
     if not has_display():
         raise InputError("there is no display for the window; use a desktop, or ssh -X")
     others = {other: name for other, name in names.items() if other != role}
-    partners = load_team(others, options.vlm, options.run)
+    partners = load_team(others, options.vlm, options.run, config=config)
     slow = any(abilities_of(agent).pictures for agent in partners.values())
     person = _Person(role, "decision" if options.decisions else "primitive", slow)
     with closing(person.window):

@@ -15,18 +15,25 @@ def endings(figures: Figures) -> str:
     return f"The episodes ended in {', '.join(counts)}."
 
 
-def opening(who: str, summary: Figures, world: WorldSpec) -> tuple[str, str]:
-    """`who` is the agent in its role."""
+def opening(
+    who: str, summary: Figures, world: WorldSpec, role: str | None = None
+) -> tuple[str, str]:
+    """`who` is the agent in its `role`, by default the world's first."""
     conditions = summary["conditions"]
-    tried = {n: own for n, own in conditions.items() if n != "none" and n not in world.baselines}
+    if "none" in conditions and not conditions["none"]["all"]["return"]["n"]:
+        return f"How well does {who} play?", "This run cannot tell: no episode had all its answers."
+    scripted = world.beside(world.role(role))
+    tried = {n: own for n, own in conditions.items() if n != "none" and n not in scripted}
     if not tried or "none" not in conditions:
         name = "none" if "none" in conditions else next(iter(conditions))
-        beside = " and ".join(
-            f"{_return(own)} for {n}" for n, own in conditions.items() if n != name
-        )
+        others = [f"{_return(own)} for {n}" for n, own in conditions.items() if n != name]
+        beside = " and ".join(filter(None, [", ".join(others[:-1]), *others[-1:]]))
         answer = (
             f"Its mean return is {_return(conditions[name])}{f', against {beside}' * bool(beside)}."
         )
+        if len(groups := [g for g in world.groups if g != "all" and g in conditions[name]]) > 1:
+            each = (f"{group} {number(conditions[name][group]['return'])}" for group in groups)
+            answer += f" By {world.group_by}: {', '.join(each)}."
         return f"How well does {who} play?", f"{answer} {endings(conditions[name])}"
     if "primary" in summary:
         return f"Does steering {who} along its probes change how well it plays?", _steered(summary)

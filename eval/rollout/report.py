@@ -7,11 +7,14 @@ from typing import Any
 import pandas as pd
 
 from eval.analysis import results
-from eval.analysis.episodes import episode_table, figures_of, first_effects, summarise
+from eval.analysis.episodes import effect_sizes, episode_table, figures_of, summarise
+from eval.analysis.unanswered import episode_warnings
 from eval.reporting.caveats import TOO_SMALL, listed, noise_report
 from eval.reporting.figures import interval_plot, outcome_bars, saved
 from eval.reporting.replay import clip
+from eval.rollout.grades import grades
 from eval.rollout.opening import endings, opening
+from eval.rollout.twins import lead_with_twins
 from eval.setup.episodes import episodes_of, world_of
 from eval.setup.teams import agent_name
 from relay_env import Episode, Measure, WorldSpec
@@ -41,6 +44,10 @@ def episode_report(
         raise NoResultsError(run)
     summary = summarise(table, world)
     conditions = summary["conditions"]
+    role = table["role"].iloc[0]
+    awaited = (
+        world.beside(role, baselines) if baselines or run.config["command"] == "rollout" else []
+    )
     found = map(str, results.groups(table, world.group_by or ""))
     groups = [
         g
@@ -48,7 +55,7 @@ def episode_report(
         if all(g in own for own in conditions.values())
     ]
     report = Report(
-        f"relay {run.config['command']}: {agent_name(run)} as {table['role'].iloc[0]}",
+        f"relay {run.config['command']}: {agent_name(run)} as {role}",
         list(_findings(summary, world)),
         [_outcomes(conditions, group, world) for group in groups or ["all"]],
         summary,
@@ -56,21 +63,23 @@ def episode_report(
     )
     if (fewest := table["condition"].value_counts().min()) < len(episodes):
         report.unfinished = f"{fewest} of {len(episodes)} episodes"
-    elif baselines and (lacking := [name for name in world.baselines if name not in conditions]):
+    elif lacking := [name for name in awaited if name not in conditions]:
         report.unfinished = f"{' and '.join(lacking)} have yet to play"
     report.warnings += _warnings(conditions)
     if (edited := table["edit"].notna() | (table["edited_steps"] > 0)).any():
         leads = table[edited | table["condition"].eq("none")]["leads"].explode()
-        report.extend(noise_report(run, first_effects(table), leads.dropna()))
+        report.extend(noise_report(run, effect_sizes(table), leads.dropna()))
     if len(groups) < 2 and isinstance(world.twins, Mapping) and len(world.twins) > 1:
         report.blocks.append(_by_twin(table, episodes, world.twins, world))
+    if world.graded and world.group_by and len(groups) > 1:
+        report.summary["steps"], tables = grades(table, world.group_by, groups)
+        report.blocks[:0] = tables
     report.blocks += _clips(run, list(conditions), episodes[:2], world)
     if len(conditions) > 1 and "none" in conditions:
         report.blocks.append(_effects(conditions, summary.get("noise", {}).get("too_small", ())))
     lead = _returns(run, conditions, groups) if len(conditions) > 1 else _endings(run, table, world)
-    report.open_with(
-        *opening(f"{agent_name(run)} as {table['role'].iloc[0]}", summary, world), lead
-    )
+    report.open_with(*opening(f"{agent_name(run)} as {role}", summary, world, role), lead)
+    lead_with_twins(run, report)
     return report
 
 
@@ -100,6 +109,7 @@ def _never_applied(figures: Mapping[str, Any]) -> bool:
 
 
 def _warnings(conditions: Conditions) -> Iterator[str]:
+    yield from episode_warnings(conditions.values())
     if idle := [name for name, figures in conditions.items() if _never_applied(figures)]:
         yield (
             f"The edit {_NEVER} under {listed(idle)}: no decision fell within its steps while its "
@@ -114,10 +124,12 @@ def _warnings(conditions: Conditions) -> Iterator[str]:
 
 def measure_cells(figures: Mapping[str, Any], world: WorldSpec, count: int) -> dict[str, Cell]:
     """The return, the world's measures and any other rates. An n other than `count` is shown."""
+    first = {"twin_accuracy": Measure("twin accuracy")} if "twin_accuracy" in figures else {}
+    declared = {**first, "return": Measure("return", form=".2f"), **world.measures}
     cells: dict[str, Cell] = {}
-    for name, measure in ({"return": Measure("return", form=".2f"), **world.measures}).items():
+    for name, measure in declared.items():
         cells[measure.title] = _cell(figures.get(name), measure.form, count)
-    others = [name for name in figures if name != "return" and name not in world.measures]
+    others = [name for name in figures if name not in declared]
     return cells | {name.replace("_", " "): _cell(figures[name], None, count) for name in others}
 
 
@@ -137,7 +149,7 @@ def _outcomes(conditions: Conditions, group: str, world: WorldSpec) -> Table:
     note = (
         f"n = {count}, with 95% intervals. '-' means that no episode gave that figure."
         + "".join(
-            f" {measure.title.capitalize()}: {measure.meaning}."
+            f" {measure.title[:1].upper()}{measure.title[1:]}: {measure.meaning}."
             for measure in world.measures.values()
             if measure.meaning and any(text_of(line[measure.title]) != "-" for line in lines)
         )
@@ -176,12 +188,14 @@ def _effects(conditions: Conditions, too_small: Sequence[str]) -> Table:
         for name, own in conditions.items()
     ]
     edits = {own["fields"].get("edit") for own in conditions.values()}
+    edited = any(edits) or any(own["edited_steps"] for own in conditions.values())
     notes = [
         "Each condition against no edit, paired by episode. The margin is the log-odds of the "
         "last option, and its shift is taken at the first decision, which all conditions share.",
         *(meaning for edit, meaning in _CONTROLS.items() if edit in edits),
     ]
-    return Table.of("What each edit changed", lines, " ".join(notes))
+    title = "What each edit changed" if edited else "Each condition against 'none'"
+    return Table.of(title, lines, " ".join(notes))
 
 
 def _findings(summary: Mapping[str, Any], world: WorldSpec) -> Iterator[str]:
@@ -201,9 +215,6 @@ def _findings(summary: Mapping[str, Any], world: WorldSpec) -> Iterator[str]:
             f"between {plainest} and the {best} ({returns}). It is a supervised add-on: it shows "
             "what acting on the belief is worth, and nothing of the model's own routing."
         )
-    if replies := sum(own["replies"] for own in conditions.values()):
-        unparsed = sum(own["unparsed"] for own in conditions.values())
-        yield f"{unparsed} of {replies} replies could not be parsed, and took the safe action."
 
 
 def _primary(summary: Mapping[str, Any]) -> str:

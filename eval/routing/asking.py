@@ -9,6 +9,7 @@ import numpy as np
 
 from agents import Agent, Decision, Placed, Request
 from agents.protocol import Memory, abilities_of, control_of, watched
+from interventions.bridging import NO_MARGIN
 from interventions.recording import Moment, gathered
 from probes import Activations
 from relay_env import InputError, Question
@@ -39,11 +40,12 @@ class Asker:
         return question if self.reads or own is None else own
 
     def belief(self, pair: Pair, memories: Sequence[Memory], **fields: Any) -> list[Request]:
-        return [Request(seen, self._asked(pair, self.quiz.belief), **fields) for seen in memories]
+        question = self._asked(pair, (pair.quiz or self.quiz).belief)
+        return [Request(seen, question, **fields) for seen in memories]
 
     def cells(self, pair: Pair, memories: Sequence[Memory], **fields: Any) -> list[Request]:
         """Each memory under each cell's question."""
-        questions = [self._asked(pair, question) for question in self.quiz.cells]
+        questions = [self._asked(pair, question) for question in (pair.quiz or self.quiz).cells]
         return [Request(seen, question, **fields) for seen in memories for question in questions]
 
     def margin(self, pair: Pair, decision: Decision) -> float:
@@ -54,7 +56,7 @@ class Asker:
             no, yes = map(actions.index, pair.turns["decision"].actions)
         margin = float(decision.logits[yes] - decision.logits[no])
         if not np.isfinite(margin):
-            raise InputError("this needs the answer's margin, which only the score read-out gives")
+            raise InputError(NO_MARGIN)
         return round(margin, 6)
 
     def margins(self, pair: Pair, plan: Plan) -> dict[str, list[float]]:

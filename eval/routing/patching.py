@@ -1,23 +1,26 @@
 """The rows of the routing test: one for each pair of clips and each patch or control."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from agents import Decision, Edit, Request
+from agents.forms import matched
 from agents.protocol import Memory, Vector
+from agents.sites import Seen
 from eval.routing.asking import Asker, edited, others, pair_rows
+from eval.routing.options import MIN_RANDOM
 from interventions import Shift, add
-from interventions.edits import unit_directions
+from interventions.edits import tensors, unit_directions
 from interventions.patching import Overwrite, Vectors
 from interventions.swap import subspace_of
 from probes import ProbeSet
 from relay_env.pairs import CELLS, Pair
 from relay_runs.folder import Row
 
-MIN_RANDOM = 19
 ALPHA = 10.0  # the CARD paper's strength, for its gap-shift M
 _SIGNS = (-1, 1)  # the seen clip is patched away from the belief, and the unseen one toward it
 
@@ -82,17 +85,14 @@ class Patcher:
         return requests[:: len(requests) // 2]
 
     def _gap(self, seen: Decision, unseen: Decision) -> dict[str, Vector]:
-        """The clips' difference, in the coordinates of the patch's subspace."""
-        return {
-            site: basis @ (_mean(seen.activations[site]) - _mean(unseen.activations[site]))
-            for site, basis in self._bases["patch"].items()
-        }
+        """The clips' difference at each token, in the coordinates of the patch's subspace."""
+        bases = self._bases["patch"]
+        return {site: gap @ bases[site].T for site, gap in _difference(seen, unseen).items()}
 
     def _patches(self, gap: Vectors, name: str) -> list[Edit]:
         """An edit for each clip and cell, which moves it by the `gap` inside a subspace."""
         bases = self._bases[name]
-        shifts = [Shift({s: sign * gap[s] @ bases[s] for s in bases}) for sign in _SIGNS]
-        return [shift for shift in shifts for _ in CELLS]
+        return _moves({site: gap[site] @ bases[site] for site in bases})
 
     def samples(self, pair: Pair) -> list[Request]:
         """A pair's clips under the patch, in two cells: for the noise floor."""
@@ -111,7 +111,7 @@ class Patcher:
         plain = asker.cells(pair, memories, record=tuple(probes.probes), record_at=tokens)
         *decisions, seen, unseen = asker.agent.decide([*plain, *self._donors(pair, memories)])
         gap = self._gap(seen, unseen)
-        length = float(np.linalg.norm(np.hstack(list(gap.values()))))
+        length = float(np.sqrt(sum((rows**2).sum(axis=1).mean() for rows in gap.values())))
 
         edits = {name: self._patches(gap, name) for name in self._bases}
         edits["overshoot"] = others(edits["patch"])
@@ -128,11 +128,7 @@ class Patcher:
         for name, shift in self._added.items():
             plan[name] = edited(usual, [shift] * len(usual), tokens)
         if probes.learned:
-            signs = np.repeat(_SIGNS, len(CELLS))
-            whole = [
-                _moved(own, seen, unseen, sign) for own, sign in zip(decisions, signs, strict=True)
-            ]
-            plan["whole difference"] = edited(plain, whole, tokens)
+            plan["whole difference"] = edited(plain, _moves(_difference(seen, unseen)), tokens)
 
         margins = {"none": [asker.margin(pair, d) for d in decisions], **asker.margins(pair, plan)}
         fields = {name: {"edit": "random"} for name in self._bases if name != "patch"}
@@ -156,14 +152,40 @@ def _completed(first: Vector, rank: int, rng: np.random.Generator) -> Vector:
     return np.vstack([first, np.linalg.qr(np.vstack([first, rest]).T)[0].T[1:]])
 
 
-def _moved(own: Decision, seen: Decision, unseen: Decision, sign: int) -> Overwrite:
-    """`own`, moved by all of the donors' difference: token by token, if they have as many."""
-    values = {}
-    for site, z in own.activations.items():
-        high, low = seen.activations[site], unseen.activations[site]
-        aligned = z.shape == high.shape == low.shape
-        values[site] = z + sign * (high - low if aligned else _mean(high) - _mean(low))
-    return Overwrite(values)
+def _difference(seen: Decision, unseen: Decision) -> dict[str, Vector]:
+    """Each site's (tokens, width). A mean would lose most of it: each token differs its own way."""
+    found = {}
+    for site, values in seen.activations.items():
+        high, low = np.atleast_2d(values, unseen.activations[site])
+        found[site] = high - matched(low, len(high))
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _ShiftEach:
+    """Adds a row of its own to each token."""
+
+    rows: Mapping[str, Tensor]
+    reads: tuple[str, ...] = ()
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        return tuple(self.rows)
+
+    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
+        return z + matched(self.rows[site], len(z)).to(z.device)
+
+
+def _moves(difference: Vectors) -> list[Edit]:
+    """An edit for each clip and cell, which moves it toward its twin by (tokens, width)."""
+    one_token = all(len(rows) == 1 for rows in difference.values())
+    moves: list[Edit] = [
+        Shift({site: sign * rows[0] for site, rows in difference.items()})
+        if one_token
+        else _ShiftEach(tensors({site: sign * rows for site, rows in difference.items()}))
+        for sign in _SIGNS
+    ]
+    return [move for move in moves for _ in CELLS]
 
 
 def vote(probes: ProbeSet, values: Vectors) -> float:

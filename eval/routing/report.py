@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from eval.reporting.caveats import noise_of, noise_report
 from eval.reporting.figures import COLOURS, MARKERS, new_figure, saved
 from eval.routing import analysis as verdict
 from eval.routing.analysis import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
+from eval.routing.behaviour_report import behaviour_report
 from eval.setup.episodes import world_of
 from eval.setup.teams import agent_name
 from probes import ProbeSet
@@ -41,6 +43,8 @@ def logits(estimate: Any) -> Number:
 
 
 def routing_report(run: Run) -> Report:
+    if run.options.get("behavioural"):
+        return behaviour_report(run)
     margins, options = Margins(run.rows()), run.options
     if not margins.rows:
         raise NoResultsError(run)
@@ -49,8 +53,7 @@ def routing_report(run: Run) -> Report:
         f"relay routing: {agent_name(run)} as {options['role']}",
         _findings(summary),
         [
-            _contrasts(summary),
-            _checks(summary),
+            *verdict_blocks(summary, run.path),
             _cells(summary, world_of(options).questions(options["role"])),
         ],
         summary,
@@ -61,14 +64,9 @@ def routing_report(run: Run) -> Report:
         f"{world_of(options).briefing} The test patches the belief of one clip into its twin, and "
         "asks in two wordings under two rules whether the answer follows."
     )
-    note = (
-        "Dots are T and R, and their lines 95% intervals. Each tick is R for a patch of the same "
-        "size in a random subspace. A routed belief lies to the right of every tick."
-    )
     report.open_with(
         f"Does {agent_name(run)} act on the belief that can be read from it?",
         f"Verdict: {summary['verdict']}. {meaning(summary)}",
-        Media("Against chance", saved(_chance(summary), run.path, "chance"), note),
     )
     if (layers := Margins(run.rows("layers"))).rows:
         summary["layers"] = {
@@ -107,15 +105,15 @@ def _findings(summary: Summary) -> list[str]:
     ]
 
 
-def meaning(summary: Summary) -> str:
-    """The verdict in plain words."""
+def meaning(summary: Summary, clip: str = "clip") -> str:
+    """The verdict in plain words. `clip` is the word for what differs between twins."""
     r, t = logits(summary["patch"]["routing"]), logits(summary["swap"]["routing"])
     checks, name = summary["checks"], summary["verdict"]
     if name == verdict.ROUTED:
         text = (
             "Moving the belief at the probed sites moves the answer as the wording and the rule "
             f"demand, by R = {r} logits, and more than any random subspace does. Swapping the "
-            f"whole clip gives T = {t}."
+            f"whole {clip} gives T = {t}."
         )
         if checks["swap_above_zero"]:
             text += f" These directions carry {percent(summary['share'])} of that."
@@ -123,8 +121,8 @@ def meaning(summary: Summary) -> str:
         return text + (" The effect is real but small: it will seldom change an action." * small)
     if name == verdict.UNUSED:
         return (
-            "The belief can be read from the agent, yet swapping the whole clip moves its answer "
-            f"by less than {NEGLIGIBLE} logits under every wording and rule."
+            f"The belief can be read from the agent, yet swapping the whole {clip} moves its "
+            f"answer by less than {NEGLIGIBLE} logits under every wording and rule."
         )
     if name == verdict.ELSEWHERE:
         return (
@@ -132,10 +130,10 @@ def meaning(summary: Summary) -> str:
             f"through the probed directions (R = {r})."
         )
     if checks["swap_negligible"]:
-        return "The clip hardly moves the answer, but the belief is not decodable either."
+        return f"The {clip} hardly moves the answer, but the belief is not decodable either."
     if not checks["swap_above_zero"]:
         return (
-            "The clip may move the answer, but not as the wording and the rule demand "
+            f"The {clip} may move the answer, but not as the wording and the rule demand "
             f"(T = {t} logits). So a belief cannot be told from a habit of answering."
         )
     if checks["routing_above_zero"] and not checks.get("natural", True):
@@ -159,7 +157,17 @@ def meaning(summary: Summary) -> str:
     return f"The agent acts on what it saw (T = {t} logits). R = {r} does not decide: {reason}."
 
 
-def _contrasts(summary: Summary) -> Table:
+def verdict_blocks(summary: Summary, folder: Path, clip: str = "clip") -> list[Table | Media]:
+    """The figure against chance, the contrasts and the checks. `clip` is as for `meaning`."""
+    note = (
+        "Dots are T and R, and their lines 95% intervals. Each tick is R for a patch of the same "
+        "size in a random subspace. A routed belief lies to the right of every tick."
+    )
+    figure = Media("Against chance", saved(_chance(summary, clip), folder, "chance"), note)
+    return [figure, _contrasts(summary, clip), _checks(summary)]
+
+
+def _contrasts(summary: Summary, clip: str) -> Table:
     titles = {**_CONTRASTS, "routing": "routing (R and T)"}
     rows: list[list[Any]] = [
         [title, logits(summary["patch"][name]), logits(summary["swap"][name])]
@@ -178,10 +186,10 @@ def _contrasts(summary: Summary) -> Table:
         )
     rows += [[title, cell, None] for title, cell in others.items()]
     note = (
-        'Change in logit(Yes) - logit(No) toward "seen", with 95% intervals over '
+        "Change in logit(Yes) - logit(No) toward belief = true, with 95% intervals over "
         f"{summary['pairs']} pairs."
     )
-    columns = ("contrast", "belief patched", "clip swapped")
+    columns = ("contrast", "belief patched", f"{clip} swapped")
     return Table("What moves the answer", columns, rows, note, headline=True)
 
 
@@ -205,7 +213,7 @@ def _cells(summary: Summary, quiz: Quiz) -> Table:
     return Table("By question", ("wording", "rule", "belief patched", "clip swapped"), rows, note)
 
 
-def _chance(summary: Summary) -> Figure:
+def _chance(summary: Summary, clip: str) -> Figure:
     figure = new_figure(7, 2.2)
     axes = figure.subplots()
     axes.axvline(0, color="0.7", linewidth=1)
@@ -213,7 +221,7 @@ def _chance(summary: Summary) -> Figure:
     for y, routing in enumerate((summary[part]["routing"] for part in ("patch", "swap")), 1):
         axes.hlines(y, routing["low"] or 0, routing["high"] or 0, color=COLOURS[y - 1])
         axes.plot(routing["value"], y, "o", color=COLOURS[y - 1])
-    axes.set_yticks(range(3), ["random subspaces", "belief patched (R)", "clip swapped (T)"])
+    axes.set_yticks(range(3), ["random subspaces", "belief patched (R)", f"{clip} swapped (T)"])
     axes.set(ylim=(-0.6, 2.6), xlabel="how far the answer follows (logits)")
     return figure
 
@@ -238,6 +246,6 @@ def _map(found: Summary, layers: Margins) -> Figure:
             )
         title = {"last": "last token" if len(kinds) > 1 else "state", "vision": "vision tokens"}
         axes.set(title=title[tokens], xlabel="layer", xticks=x)
-    panels[0].set_ylabel('change toward "seen" (logits)')
+    panels[0].set_ylabel("change toward belief = true (logits)")
     figure.legend(loc="outside upper right", ncols=3, frameon=False)
     return figure

@@ -1,18 +1,20 @@
 """`relay routing`: decide whether an agent's belief is routed to its action."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
-from agents import Agent, VLMOptions
+from agents import Agent
 from agents.protocol import abilities_of
 from eval.probing.study import fitted_from
 from eval.routing.asking import Asker
+from eval.routing.behaviour import ask_pairs, only_answers
 from eval.routing.layers import layer_rows, layer_swaps
-from eval.routing.patching import MIN_RANDOM, Patcher, conditions
+from eval.routing.options import Routing, RoutingOptions
+from eval.routing.patching import Patcher, conditions
 from eval.setup.episodes import pairs_of, stored_with_world, world_of
 from eval.setup.folders import open_folder
 from eval.setup.noise import measure_noise
-from eval.setup.options import ADDED, RunOptions, WorldOptions
+from eval.setup.options import refuse_changed
 from eval.setup.teams import cast_alone, load_team
 from eval.setup.twins import check_pairs
 from eval.steering.axes import digest
@@ -24,49 +26,6 @@ from relay_env.errors import require_int
 from relay_runs.folder import Run
 from relay_runs.work import fill
 
-MIN_PAIRS = 8
-
-
-@dataclass(frozen=True)
-class RoutingOptions:
-    pairs: int = 32
-    """Held-out pairs of clips for the test."""
-    probe_pairs: int = 64
-    """Pairs on which the probes are fitted."""
-    random: int = MIN_RANDOM
-    """Random subspaces that the patch must beat; at least 19."""
-    kind: str | None = None
-    """The sites to probe. A VLM has head (the default), attn_out and residual."""
-    top: int | None = None
-    """How many sites are patched; by default 7% of them."""
-    map_pairs: int = 4
-    """Pairs for the map of layers; 0 leaves it out."""
-    map_layers: int = 8
-    """How many layers the map has, evenly spaced."""
-
-    def __post_init__(self) -> None:
-        require_int("pairs", self.pairs, MIN_PAIRS, 100_000)
-        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 100_000)
-        require_int("random", self.random, MIN_RANDOM, 1000)
-        require_int("map_pairs", self.map_pairs, 0, self.pairs)
-        require_int("map_layers", self.map_layers, 1)
-
-
-@dataclass(frozen=True)
-class Routing:
-    """Patch the belief from one clip into its twin, and see whether the action follows it."""
-
-    agent: tuple[str, ...]
-    """An agent with sites: a hub id or a folder."""
-    role: str | None = None
-    """The role under study; by default the world's first."""
-    test: RoutingOptions = field(default_factory=RoutingOptions)
-    run: RunOptions = field(default_factory=RunOptions)
-    world: WorldOptions = field(default_factory=WorldOptions)
-    vlm: VLMOptions = field(default_factory=VLMOptions)
-    probes: Path | None = field(default=None, metadata=ADDED)
-    """A run of relay probe --method das. Its learned subspace is patched, in place of probes."""
-
 
 def _learned(path: Path, test: RoutingOptions) -> ProbeSet:
     if not (probes := ProbeSet.load(path)).learned:
@@ -74,9 +33,8 @@ def _learned(path: Path, test: RoutingOptions) -> ProbeSet:
             f"{path} holds no learned subspace. Name a run of relay probe --method das, or leave "
             "out --probes: the test fits linear probes itself"
         )
-    for name in ("probe_pairs", "kind", "top"):
-        if getattr(test, name) != getattr(RoutingOptions, name):
-            raise InputError(f"--{name.replace('_', '-')} is for probes that the test fits itself")
+    usual = replace(test, probe_pairs=RoutingOptions.probe_pairs, kind=None, top=None)
+    refuse_changed(test, usual, "is for probes that the test fits itself")
     return probes
 
 
@@ -89,7 +47,18 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
         config["probes"] = digest({None: learned})
     tested = pairs_of(config, test.pairs, "test")
     recorded = pairs_of(config, 1 if learned else test.probe_pairs, "fit")
-    team = {role: agent} if agent else load_team(config["agent"], options.vlm, options.run)
+    team = (
+        {role: agent}
+        if agent
+        else load_team(config["agent"], options.vlm, options.run, config=config)
+    )
+    if only_answers(team[role]) and not learned:
+        refuse_changed(test, RoutingOptions(test.pairs), "is for an agent with sites")
+        warnings = check_pairs(team[role], tested, role)
+        config["behavioural"] = True
+        with open_folder("routing", options.run, config, team, warnings) as run:
+            ask_pairs(run, Asker(team[role], role, quiz), tested, options.run.batch_size)
+        return run
     sites = sites_of(team[role], learned.source["kind"] if learned else test.kind)
     warnings = check_pairs(team[role], tested, role)
     if learned:

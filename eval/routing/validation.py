@@ -1,27 +1,24 @@
 """`relay validate`: the routing test on agents whose wiring is known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
 from agents import Agent
 from eval.routing.analysis import Margins, summarise
 from eval.routing.asking import Asker
+from eval.routing.options import Validation
 from eval.routing.patching import Patcher
 from eval.routing.planted import TEMPTING, WIRINGS, Planted
-from eval.routing.study import MIN_PAIRS, RoutingOptions
 from eval.setup.episodes import pairs_of
 from eval.setup.folders import open_folder
-from eval.setup.options import ADDED, RunOptions, stored
+from eval.setup.options import stored
 from interventions.interchange import Twins, locations
 from interventions.learning import search
 from interventions.recording import sites_of
 from probes import Activations, fit
 from relay_env import worlds
-from relay_env.errors import require_int
 from relay_env.pairs import Pair
 from relay_runs.folder import Row, Run
 from relay_runs.work import fill
@@ -35,29 +32,6 @@ TRAINED = {
 ABOUT = {**WIRINGS, **TRAINED, **TEMPTING}
 ROUTED = ("routed", "routed, stuck on No", "GRU, belief feeds the policy")
 _POOL = 4  # each agent draws its pairs from a pool this many times as large
-
-
-@dataclass(frozen=True)
-class Validation:
-    """Run the routing test on planted agents and trained GRUs, and count its verdicts."""
-
-    seeds: int = 200
-    """Planted agents of each wiring."""
-    trained_seeds: int = 20
-    """Trained GRUs of each wiring."""
-    pairs: int = RoutingOptions.pairs
-    """Held-out pairs of clips for each agent's test."""
-    probe_pairs: int = RoutingOptions.probe_pairs
-    """Pairs on which each agent's probes are fitted."""
-    run: RunOptions = field(default_factory=RunOptions)
-    method: Literal["probes", "das"] = field(default="probes", metadata=ADDED)
-    """What is patched. das searches for a learned subspace, and adds wirings that tempt it."""
-
-    def __post_init__(self) -> None:
-        require_int("seeds", self.seeds, 1, 100_000)
-        require_int("trained_seeds", self.trained_seeds, 0, 100_000)
-        require_int("pairs", self.pairs, MIN_PAIRS, 1000)
-        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 1000)
 
 
 def tested(

@@ -24,6 +24,7 @@ Options = Mapping[str, Any]
 
 # The settings that have a flag of their own, each with the value at which it changes nothing.
 _FLAGS = {**stored(WorldOptions()), "layout": None, "slip": None}
+_CHECKED = 16  # episodes
 _FOR_OUTSIDE_CLIENTS = ("obs", "render_mode", "frame_size")
 
 
@@ -38,7 +39,7 @@ def stored_with_world(options: Any) -> dict[str, Any]:
         config["world"] = trained_in
     world = spec_of(config.get("world", DEFAULT))
     if "set" in config:
-        config["set"] = _settings(config["set"], world)
+        config["set"] = parsed_settings(config["set"], world)
     for given in (config, config.get("set", {})):
         for name, content in world.embedded.items():
             if given.get(name) is not None:
@@ -49,16 +50,22 @@ def stored_with_world(options: Any) -> dict[str, Any]:
 
 
 def _world_of_agent(agent: str | Sequence[str]) -> str | None:
-    """The world of a trained agent that has no role in the default one."""
+    """The world of a trained agent that could not play its role in the default one."""
     for name in [agent] if isinstance(agent, str) else agent:
         run = run_at(user_path(re.sub(r"^\w+=", "", name)))
-        if run and run.options.get("role") not in spec_of(DEFAULT).roles:
-            return world if (world := run.options.get("world")) in list(WORLDS) else None
+        if run and (world := run.options.get("world")) in list(WORLDS):
+            role, usual = run.options.get("role"), spec_of(DEFAULT)
+            if role not in usual.roles or _seen_as(spec_of(world), role) != _seen_as(usual, role):
+                return str(world)
     return None
 
 
-def _settings(arguments: Sequence[str], world: WorldSpec) -> dict[str, Any]:
-    """Values are written as in YAML, and `None` as in Python too."""
+def _seen_as(world: WorldSpec, role: str) -> tuple[int, ...]:
+    return world.episodes(1)[0].start().view(role).array.shape
+
+
+def parsed_settings(arguments: Sequence[str], world: WorldSpec) -> dict[str, Any]:
+    """From the arguments of --set. Values are written as in YAML, and `None` as in Python too."""
     found: dict[str, Any] = {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
@@ -68,7 +75,7 @@ def _settings(arguments: Sequence[str], world: WorldSpec) -> dict[str, Any]:
         if name in _FOR_OUTSIDE_CLIENTS and world.name in WORLDS and name in world.settings:
             raise InputError(
                 f"{name} shapes only what outside clients get from the env, and would change "
-                "nothing here. Each agent takes the form that it needs; see --frame-size"
+                "nothing here. Each agent takes the form that it needs; see --obs and --frame-size"
             )
         try:
             value = text if "\n" in text else yaml.safe_load(text)
@@ -99,11 +106,18 @@ def episodes_of(options: Options, count: int, split: str = "test") -> list[Episo
     own = options["seed"]
     seed = options.get("test_seed", own) if split == "test" else own
     episodes = world_of(options).episodes(count, split, seed, options["role"])
-    return episodes if seed == own else [replace(e, chance=own + 1) for e in episodes]
+    return episodes if seed == own else [replace(e, chance=e.chance + own + 1) for e in episodes]
+
+
+def first_episodes(options: Options) -> list[Episode]:
+    """A few whole families, for checks that need no model."""
+    twins = len(world_of(options).twins_of(options["role"], 0))
+    return episodes_of(options, twins * max(1, _CHECKED // twins))
 
 
 def pairs_of(options: Options, count: int, split: str) -> list[Pair]:
-    return world_of(options).pairs(episodes_of(options, 2 * count, split), options["role"])
+    world, role = world_of(options), options["role"]
+    return world.pairs(episodes_of(options, len(world.twins_of(role, 0)) * count, split), role)
 
 
 def require_label(options: Options, label: str | None) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agents import Agent
+from agents.chat.cache import described
 from agents.protocol import identity_of
 from eval.setup.options import RunOptions
 from eval.setup.teams import Team
@@ -40,12 +41,21 @@ def open_folder(
 
     out = run.out or _default_folder(command, options, identities())
     if isinstance(team, Team) and (begun := run_at(out)):
-        team.keep_dtype(begun)
+        team.keep_as_begun(begun)
     with started(command, replace(run, out=out), options, identities()) as opened:
         loading = team.warnings if isinstance(team, Team) else ()
         for warning in dict.fromkeys([*loading, *warnings]):
             opened.warn(warning)
+        served = [own for own in map(_innermost, team.values()) if hasattr(own, "keep_replies_in")]
+        for agent in served:
+            agent.keep_replies_in(opened)
         yield opened
+        if served:
+            say(described(served[0].endpoint.cache.usage))
+
+
+def _innermost(agent: Any) -> Any:
+    return _innermost(agent.agent) if hasattr(agent, "agent") else agent
 
 
 @contextmanager
@@ -70,6 +80,9 @@ def _with_weights(options: Mapping[str, Any], agents: Identities) -> dict[str, A
 def _default_folder(command: str, options: Mapping[str, Any], agents: Identities) -> Path:
     """The options' own folder. If another agent has begun that, the agents name the folder too."""
     options = _with_weights(options, agents)
+    # Two servers may give one name to different models. With --out, a run may change its server.
+    if servers := {role: agent["address"] for role, agent in agents.items() if "address" in agent}:
+        options["servers"] = servers
     usual = default_path(command, options)
     if not (begun := run_at(usual)):
         return usual

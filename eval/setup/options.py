@@ -6,6 +6,8 @@ from typing import Any
 
 from tyro.conf import Suppress
 
+from agents.lm.options import ADDED as ADDED
+from agents.lm.options import SERVER_OPTIONS
 from relay_env.errors import InputError, require_int
 from relay_env.worlds import DEFAULT
 from relay_runs.files import user_path
@@ -15,11 +17,7 @@ DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 STRONGEST = 1_000_000  # of an edit
 
 # These change how results are reached or shown, and not what they are.
-FREE = {"device", "engine", "out", "wandb", "batch_size", "artifacts"}
-
-ADDED = {"added": True}
-"""Field metadata for an option that a released command gained. At its default it is not stored, so
-that older folders still resume."""
+FREE = {"device", "engine", "out", "wandb", "batch_size", "artifacts", *SERVER_OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -45,8 +43,8 @@ class RunOptions:
 @dataclass(frozen=True)
 class WorldOptions:
     world: str = field(default=DEFAULT, metadata=ADDED)
-    """The world to play: chain, recall, tmaze, tmaze3 or signalling; or module:factory for a
-    Gymnasium or PettingZoo env of your own."""
+    """The world to play: chain, recall, witness, tmaze, tmaze3, signalling, schelling, taste or
+    directions; or module:factory for a Gymnasium or PettingZoo env of your own."""
     view_radius: int = 5
     """How far an agent sees in Relay Chain."""
     grace: int | None = 8

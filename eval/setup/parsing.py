@@ -8,7 +8,6 @@ from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any, TypeVar, get_origin, get_type_hints
 
 import tyro
-from pydantic import TypeAdapter, ValidationError
 
 from eval.setup.artifacts import with_artifacts
 from relay_env import InputError
@@ -20,7 +19,7 @@ _ADDING_UP = ("--agent", "--set", "--episode", "--condition", "--axis", "--sites
 
 def from_arguments(kind: type[T], arguments: Sequence[str], program: str) -> T:
     """Options with a method `defaults`, as for a preset, are parsed again over what that gives."""
-    config = [tyro.conf.OmitArgPrefixes]
+    config = [tyro.conf.OmitArgPrefixes, tyro.conf.HelptextFromCommentsOff]
     hints = option_types(kind)
     words = [word for argument in arguments for word in _spelled_out(argument, hints)]
     given: dict[str, Any] = {"args": _merged(words), "prog": program, "config": config}
@@ -86,6 +85,8 @@ def option_types(kind: type) -> dict[str, Any]:
 
 def converted(name: str, value: Any, hint: Any) -> Any:
     """A plain value or its text, as the option's type. A mapping stands for words KEY=VALUE."""
+    from pydantic import TypeAdapter, ValidationError  # a command line does without it
+
     if isinstance(value, Mapping):
         value = _assignments(value)
     if get_origin(hint) is tuple and not isinstance(value, list | tuple):

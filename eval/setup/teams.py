@@ -7,11 +7,13 @@ from typing import Any
 
 import agents
 from agents import Agent, VLMOptions
+from agents.loading import CHAT
 from agents.protocol import abilities_of, identity_of
 from eval.setup.episodes import Options, world_of
 from eval.setup.options import RunOptions
 from eval.setup.unused import unused_by
-from relay_env import InputError
+from eval.setup.wording import check_wording, questions_in
+from relay_env import InputError, WorldSpec
 from relay_env.errors import require_choice
 from relay_env.importing import names_code, source_checksum
 from relay_env.worlds import DEFAULT
@@ -25,26 +27,31 @@ DEFAULT_AGENT = ("oracle",)
 class Team(dict[str, Agent]):
     """Each role's agent. A model that plays several roles is loaded once.
 
-    `warnings` go into the run's folder when that is opened.
+    `warnings` go into the run's folder when that is opened. `defaults` are the world's own values
+    for options that were not given.
     """
 
-    def __init__(self, names: Mapping[str, str], vlm: VLMOptions) -> None:
-        self.names, self._vlm = dict(names), vlm
+    def __init__(
+        self, names: Mapping[str, str], vlm: VLMOptions, defaults: Mapping[str, Any] | None = None
+    ) -> None:
+        self.names, self._vlm, self._defaults = dict(names), vlm, dict(defaults or {})
         self.warnings: list[str] = []
         self._load(vlm)
 
     def _load(self, vlm: VLMOptions) -> None:
         self.clear()  # two copies of a large model may not fit
-        loaded = {
-            name: agents.load(name, **asdict(vlm)) for name in dict.fromkeys(self.names.values())
-        }
+        options = asdict(vlm) | self._defaults
+        loaded = {name: agents.load(name, **options) for name in dict.fromkeys(self.names.values())}
         self.update({role: loaded[name] for role, name in self.names.items()})
 
-    def keep_dtype(self, run: Run) -> None:
-        """A run that moves to other hardware keeps the dtype that it began with."""
+    def keep_as_begun(self, run: Run) -> None:
+        """A run keeps the dtype that it began with on other hardware, and the window that it
+        began with before its world had a memory of its own."""
         wanted = _resumed(self._vlm, run)
         dtypes = {identity_of(agent).get("dtype", wanted.dtype) for agent in self.values()}
-        if wanted.dtype != "auto" and dtypes != {wanted.dtype}:
+        windowed = any("frames" in a and "memory" not in a for a in run.config["agents"].values())
+        outdated = windowed and self._defaults.pop("memory", None)
+        if outdated or (wanted.dtype != "auto" and dtypes != {wanted.dtype}):
             self._load(wanted)
 
     def identities(self) -> dict[str, dict[str, Any]]:
@@ -57,7 +64,7 @@ class Team(dict[str, Agent]):
 
 
 def _is_code(name: str) -> bool:
-    return names_code(name) and not user_path(name).exists()
+    return names_code(name) and not name.startswith(CHAT) and not user_path(name).exists()
 
 
 def _resumed(vlm: VLMOptions, run: Run | None) -> VLMOptions:
@@ -95,14 +102,35 @@ def cast_alone(arguments: Sequence[str], options: Options) -> dict[str, str]:
 
 
 def load_team(
-    names: Mapping[str, str], vlm: VLMOptions, run: RunOptions, usual: VLMOptions | None = None
+    names: Mapping[str, str],
+    vlm: VLMOptions,
+    run: RunOptions,
+    usual: VLMOptions | None = None,
+    *,
+    config: Options | None = None,
 ) -> Team:
-    """An option that differs from the command's `usual` ones must be of use to some agent."""
-    team = Team(names, _resumed(vlm, run_at(run.out) if run.out else None))
+    """An option that differs from the command's `usual` ones must be of use to some agent.
+
+    With the run's `config`, its world has its say on the memory and on what models are shown.
+    """
+    usual = usual or VLMOptions()
+    warnings = check_wording(vlm.prompts, questions_in(config)) if config else []
+    defaults = _defaults_of(world_of(config), vlm, usual) if config else {}
+    team = Team(names, _resumed(vlm, run_at(run.out) if run.out else None), defaults)
     who = " or ".join(dict.fromkeys(names.values()))
-    team.warnings += unused_by(team, who, vlm, usual or VLMOptions())
+    team.warnings += [*warnings, *unused_by(team, who, vlm, usual)]
     team.warnings += filter(None, (_stopped_early(names[role], team[role]) for role in names))
     return team
+
+
+def _defaults_of(world: WorldSpec, vlm: VLMOptions, usual: VLMOptions) -> dict[str, Any]:
+    """Whoever gives --frames means a window, and whoever gives --video means pictures."""
+    defaults = {}
+    if world.memory != "window" and vlm.memory is None and vlm.frames == usual.frames:
+        defaults["memory"] = world.memory
+    if world.narrated and vlm.obs is None and not vlm.video:
+        defaults["obs"] = "text"
+    return defaults
 
 
 def _stopped_early(name: str, agent: Agent) -> str | None:
@@ -122,7 +150,7 @@ def load_everyone(
 ) -> Team:
     """A bare name plays every role that its agent can."""
     world = world_of(options)
-    team = load_team(cast(arguments, options, everyone=True), vlm, run)
+    team = load_team(cast(arguments, options, everyone=True), vlm, run, config=options)
     named = {argument.split("=")[0] for argument in arguments}
     for role, agent in list(team.items()):
         able, name = abilities_of(agent).roles or world.roles, team.names[role]

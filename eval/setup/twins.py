@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from agents import Agent
+from agents.lm.memory import Shown
 from agents.protocol import Memory, abilities_of, identity_of, views_in, watched
 from interventions.recording import Label, moments_of
 from relay_env import Episode, InputError
@@ -42,16 +43,20 @@ def check_pairs(agent: Agent, pairs: Sequence[Pair], role: str) -> list[str]:
 
 def _check(agent: Agent, samples: Iterable[Sample]) -> list[str]:
     labels: dict[Hashable, list[int]] = defaultdict(list)
+    identity = identity_of(agent)
+    obs = identity.get("obs", "pixels")
     for family, label, memory, question in samples:
-        frames = tuple(view.array.tobytes() for view in views_in(agent, memory))
-        labels[family, frames, question].append(label)
+        shown = tuple(Shown.of(view, obs, 0).content for view in views_in(agent, memory))
+        labels[family, shown, question].append(label)
     total = sum(map(len, labels.values()))
     blind = sum(len(own) for own in labels.values() if len(set(own)) > 1)
-    frames = identity_of(agent).get("frames", "few")
     remedy = (
-        f"The evidence is not among the last {frames} frames, which are all that the model gets; "
-        "raise --frames until it is, or study a label that the frames show"
+        f"The evidence is not among the last {identity.get('frames', 'few')} frames, which are all "
+        "that the model gets; raise --frames until it is, use --memory all, or study a label that "
+        "the frames show"
     )
+    if identity.get("memory", "window") != "window":
+        remedy = f"Not even the whole history shows the evidence under --obs {obs}"
     if blind and blind == total:
         raise InputError(f"the twins' prompts are identical, and their labels differ. {remedy}")
     warning = f"{blind} of {total} checked prompts also occur with another label. {remedy}."

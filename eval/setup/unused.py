@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
 from agents import Agent, VLMOptions
+from agents.lm.options import SERVER_OPTIONS
 from agents.protocol import abilities_of, identity_of
 from eval.setup.options import stored
 from relay_env import InputError
@@ -12,7 +13,7 @@ from relay_runs.folder import Run
 # An agent without a model runs as these say anyway.
 _TRUE_OF_ANY_AGENT = {"device": "cpu", "dtype": "float32"}
 # These only size a model's work, so a command that serves several agents may keep them.
-_SIZES = ("frames", "frame_size", "max_new_tokens", "engine")
+_SIZES = ("frames", "frame_size", "memory", "max_new_tokens", "engine")
 
 
 def warn_unused(run: Run, options: object, usual: object, names: str, when: str) -> None:
@@ -30,18 +31,28 @@ def unused_by(
     given = {name: value for name, value in asdict(vlm).items() if value != getattr(usual, name)}
     identities = [identity_of(a) | {"control": abilities_of(a).control} for a in team.values()]
     # A model reports the device, dtype, engine and revision that it settled on.
-    models = [own for own in identities if own.keys() >= asdict(vlm).keys()]
-    if models and vlm.readout == "generate" and "temperature" in given:
+    models = [own for own in identities if own.keys() >= VLMOptions().identity.keys()]
+    served = any("address" in own for own in identities)
+    if (models or served) and vlm.readout == "generate" and "temperature" in given:
         raise InputError("replies are always greedy, so --temperature needs --readout score")
     for name, value in given.items():
         flag = f"--{name.replace('_', '-')}"
-        if name == "max_new_tokens" and models and vlm.readout == "score":
+        if name in SERVER_OPTIONS:
+            if not served:
+                yield f"{flag} has no effect on {who}: it is for --agent chat:MODEL."
+        elif name == "reasoning_tokens" and not vlm.scaffolded:
+            yield f"{flag} has no effect without --reasoning or --memory notes."
+        elif name == "max_new_tokens" and models and vlm.readout == "score" and not served:
             yield f"{flag} has no effect, since the score read-out writes no reply."
+        elif name == "frames" and models and vlm.memory == "all":
+            yield f"{flag} has no effect under --memory all."
+        elif name == "frame_size" and models and all(own.get("obs") == "text" for own in models):
+            yield f"{flag} has no effect, since {who} gets text and no pictures."
         elif models or any(own.get(name) == value for own in (*identities, _TRUE_OF_ANY_AGENT)):
             continue
         elif name in _SIZES:
             yield f"{flag} has no effect on {who}."
         else:
-            raise InputError(
-                f"{flag} {value} is for a model, and {who} cannot obey it; leave it out"
-            )
+            kind = "a local model" if served else "a model"
+            said = flag if name == "prompts" else f"{flag} {value}"
+            raise InputError(f"{said} is for {kind}, and {who} cannot obey it; leave it out")

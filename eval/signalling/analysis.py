@@ -8,6 +8,7 @@ import pandas as pd
 from eval.analysis import results, statistics
 from eval.analysis.episodes import episode_table
 from eval.analysis.statistics import Estimate
+from eval.analysis.unanswered import tally
 from relay_env.signalling.rules import CONDITIONS, PARTICIPANT, SIDES
 from relay_runs.folder import Row
 
@@ -26,7 +27,7 @@ def trial_table(rows: Iterable[Row]) -> pd.DataFrame:
 
 def _by_signal(rows: pd.DataFrame, name: str) -> Estimate:
     """The mean of `name` where the right box was signalled, less that where the left one was."""
-    rows = rows.dropna(subset=["signalled", name])
+    rows = results.answered(rows).dropna(subset=["signalled", name])
     columns = [rows[name].astype(float).where(rows["signalled"] == side) for side in SIDES]
     return statistics.bootstrap(columns, list(rows["family"]), lambda left, right: right - left)
 
@@ -48,7 +49,7 @@ def pairing_scores(rows: pd.DataFrame) -> dict[str, Any]:
         "participant_bias": results.mean(rows, "bias"),
         "subject_bias": results.mean(rows, "lean"),
         "answer_mass": results.mean(rows, "answer_mass"),
-        **{name: int(rows[name].sum()) for name in ("replies", "unparsed")},
+        **tally(rows),
         "conditions": {
             name: _within(rows[(rows["mode"] == mode) & (rows["tom"] == tom)])
             for name, (mode, tom) in CONDITION_NAMES.items()

@@ -10,12 +10,12 @@ import relay_env
 from agents import Agent, Decision, Request
 from agents.planner import Planner
 from agents.protocol import Memory, abilities_of, identity_of, views_in
+from eval.signalling.options import RANDOM, REFERENCE, WARY
 from relay_env import Episode, View
 from relay_env.signalling.beliefs import TRUST
 from relay_env.signalling.minds import reference
 from relay_env.signalling.rules import CHANNELS, PARTICIPANT, SUBJECT
 
-REFERENCE, RANDOM, WARY = "reference", "random", "wary"
 IMAGES, TEXT = "model (images)", "model (text)"
 ABLATIONS = {
     **{f"no {off}": tuple(on for on in CHANNELS if on != off) for off in CHANNELS},

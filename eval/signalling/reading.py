@@ -10,7 +10,8 @@ import relay_env
 from agents import Agent
 from eval.rollout.episodes import play
 from eval.signalling.pairings import IMAGES, REFERENCE, Pairing, Restricted
-from eval.steering.conditions import SteerOptions, conditions_of
+from eval.steering.conditions import conditions_of
+from eval.steering.options import SteerOptions
 from interventions.recording import moments
 from probes import Activations, ProbeSet, fit
 from probes.probe_set import FILE_NAME

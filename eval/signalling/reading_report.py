@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from eval.analysis.episodes import first_effects
+from eval.analysis.episodes import effect_sizes
 from eval.probing.report import probe_report
 from eval.reporting.caveats import damage, noise_report
 from eval.reporting.figures import interval_plot, saved
@@ -38,7 +38,7 @@ def reading_report(run: Run, steered: pd.DataFrame) -> Report:
         plot = Media("The steered choice", saved(figure, run.path, "steering"), note)
         blocks: list[Table | Media] = [_effects(conditions), plot]
         report.extend(Report("", _findings(summary["swings"]), blocks, {"steering": summary}))
-        report.extend(noise_report(run, first_effects(steered), steered["margin"].astype(float)))
+        report.extend(noise_report(run, effect_sizes(steered), steered["margin"].astype(float)))
         kls = [own["kl"]["value"] or 0 for own in conditions.values() if own["edit"] == "random"]
         if sign := damage(ProbeSet.load(run.path), run.options["alpha"], max(kls, default=0), None):
             report.warnings.append(sign)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from eval.analysis import results
+from eval.analysis.unanswered import episode_warnings, tally
 from eval.reporting.caveats import direction
 from eval.reporting.figures import interval_plot, saved
 from eval.reporting.replay import clip
@@ -49,6 +50,7 @@ def signalling_report(run: Run) -> Report:
         {"pairings": {pair.name: figures for pair, figures in scored.items()}},
         list({e.name: e for pair in planned for e in pair.episodes(options)}.values()),
     )
+    report.warnings += episode_warnings([tally(table)])
     if len(full) < len(scored):
         report.blocks.append(_ablations(scored))
     report.blocks += _clips(run, filmed.values(), whole)
@@ -72,6 +74,8 @@ def signalling_report(run: Run) -> Report:
 def _answer(side: str, scores: Mapping[str, Any] | None) -> str:
     if scores is None:
         return f"Its trials as {side} are yet to be played."
+    if not scores["tocs"]["n"]:
+        return f"None of its trials as {side} had all its answers."
     level = ("is not shown to beat", "beats", "is worse than")[direction(scores["tocs"], 0.5)]
     return f"As {side} it {level} chance, with a TOCS of {percent(scores['tocs'])}."
 
@@ -98,11 +102,6 @@ def _findings(scored: Scored) -> list[str]:
                 f"Reading, {pair.participant}: TOCS {percent(own['tocs'])}, SSS "
                 f"{signed(own['sss'])}, positional bias {signed(own['participant_bias'])}."
             )
-    if replies := sum(own["replies"] for own in scored.values()):
-        unparsed = sum(own["unparsed"] for own in scored.values())
-        found.append(
-            f"{unparsed} of {replies} replies could not be parsed, and took the first option."
-        )
     return found
 
 

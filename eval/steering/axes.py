@@ -1,15 +1,14 @@
 """Which probes a steering run uses: their axes, and the sites among theirs."""
 
 import hashlib
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 
-from eval.setup.options import ADDED
+from eval.steering.options import SiteOptions, span
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_env.errors import InputError, require_int, require_known
@@ -20,27 +19,6 @@ Axes = Mapping[str | None, ProbeSet]
 """Probe sets by axis. A lone probe set has the axis None."""
 
 _FOLDER = "probes"
-
-
-def span(flag: str, text: str) -> range:
-    """From `A:B`, where B is not included and either may be left out."""
-    match = re.fullmatch(r"([0-9]*):([0-9]*)", text)
-    if not match or not (found := range(int(match[1] or 0), int(match[2] or 2**31))):
-        raise InputError(f"{flag} must be START:STOP with START below STOP, not {text!r}")
-    return found
-
-
-@dataclass(frozen=True)
-class SiteOptions:
-    axis: tuple[str, ...] = field(default=(), metadata=ADDED)
-    """With a run of relay card as --probes: the axes to steer along; by default belief."""
-    sites: tuple[str, ...] = field(default=(), metadata=ADDED)
-    """Edit the sites that match these patterns, such as 'head.12.*'."""
-    layers: str | None = field(default=None, metadata=ADDED)
-    """Edit only in layers START:STOP, counted from 0, such as 10:20."""
-    top: int | None = field(default=None, metadata=ADDED)
-    """Edit this many sites, the best of those allowed. By default all that --sites matches, or
-    else as many as the probe set keeps."""
 
 
 def load_axes(path: Path, options: SiteOptions) -> Axes:

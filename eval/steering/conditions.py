@@ -1,55 +1,35 @@
 """The conditions of a steering run: each strength with both signs, beside its controls."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import Any, Literal
+from itertools import islice
+from typing import Any
 
 from agents import NO_EDIT, Agent, Condition, Request
 from agents.protocol import abilities_of
 from eval.setup.conditions import conditions_along
-from eval.setup.episodes import episodes_of
+from eval.setup.episodes import episodes_of, world_of
 from eval.setup.folders import kept
 from eval.setup.noise import measure_noise, under
-from eval.setup.options import STRONGEST
-from eval.steering.axes import Axes, span
+from eval.steering.axes import Axes
+from eval.steering.options import SteerOptions
 from interventions import Shift
 from interventions.bridging import calibration_requests, margins
+from interventions.recording import moments
 from probes import ProbeSet
-from relay_env.errors import InputError, require_int
 from relay_runs.folder import Run
 
 
-@dataclass(frozen=True)
-class SteerOptions:
-    alpha: tuple[float, ...] = (10.0,)
-    """Strengths of the edit, in standard deviations. Each is run with both signs."""
-    random: int = 3
-    """How many random directions stand beside each strength."""
-    remove: tuple[float, ...] = (1.0,)
-    """Strengths of projection removal."""
-    bridge: bool = True
-    """Also run the bridge, which acts on the probe's reading."""
-    validation_episodes: int = 40
-    """Episodes, apart from all others, on which the bridge and the logit offset are tuned."""
-    tokens: Literal["last", "vision_end", "vision_end+last", "vision", "question", "all"] = "last"
-    """Where the edits apply. The bridge always works at the last token."""
-    steps: str | None = None
-    """Edit only on steps START:STOP, counted from 0, such as 5:20 or 10:."""
-    event: str | None = None
-    """Edit only while this label is true."""
-
-    def __post_init__(self) -> None:
-        if not all(abs(strength) <= STRONGEST for strength in (*self.alpha, *self.remove)):
-            raise InputError(
-                f"--alpha and --remove take finite numbers up to {STRONGEST:,} in size"
-            )
-        require_int("random", self.random, 0, 1000)
-        require_int("validation_episodes", self.validation_episodes, 1)
-        self.window()
-
-    def window(self) -> range | None:
-        return None if self.steps is None else span("--steps", self.steps)
+def margin_fault(run: Run, agent: Agent) -> str | None:
+    """Why pushing the answer's margin, which is that of the last option, would mean nothing."""
+    if not abilities_of(agent).margins:
+        return "the agent's answers have no margin"
+    [episode], labels = episodes_of(run.options, 1), world_of(run.options).labels
+    for moment in islice(moments(agent, episode, run.options["role"], None), 1):
+        if (label := labels.get(moment.request.question.label)) and len(label.options) > 2:
+            return "the answer is one of several options, and none of them is a Yes"
+    return None
 
 
 def conditions_of(
@@ -66,7 +46,7 @@ def conditions_of(
     found = [NO_EDIT]
     for axis, own in ({None: probes} if isinstance(probes, ProbeSet) else probes).items():
         edits, removals = _along(own, axis, options, role, 1000 * run.options["seed"])
-        offsets = _offsets(run, agent, edits, requests, axis) if abilities_of(agent).margins else []
+        offsets = [] if margin_fault(run, agent) else _offsets(run, agent, edits, requests, axis)
         found += [*edits, *offsets, *removals]
     measure_noise(run, agent, lambda: under(requests(), found))
     return found

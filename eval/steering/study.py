@@ -1,20 +1,18 @@
 """`relay steer`: closed-loop conditions from a probe set, each beside its controls."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import interventions
-from agents import Agent, Condition, VLMOptions
-from agents.protocol import abilities_of, identity_of
+from agents import Agent, Condition
+from agents.protocol import identity_of
 from eval.rollout.episodes import play, play_baselines
 from eval.setup.episodes import episodes_of, require_label, stored_with_world
 from eval.setup.folders import open_folder
-from eval.setup.options import RunOptions, WorldOptions
 from eval.setup.teams import cast, load_team
-from eval.steering.axes import Axes, SiteOptions, digest, load_axes, save_axes
-from eval.steering.conditions import SteerOptions, conditions_of
+from eval.steering.axes import Axes, digest, load_axes, save_axes
+from eval.steering.conditions import conditions_of, margin_fault
+from eval.steering.options import Steering, SteerOptions
 from eval.steering.writing import require_writing_options, shuffled_control, write_beliefs
 from interventions import Bridge, bridging
 from interventions.bridging import bridge_fault, reader_fault
@@ -26,31 +24,7 @@ from relay_runs.folder import Run
 from relay_runs.progress import progress, say
 from relay_runs.work import produce
 
-_NO_MARGIN = "the agent's answers have no margin"
-
-
-@dataclass(frozen=True)
-class Steering:
-    """Play held-out layouts under edits and their controls, beside the world's baselines."""
-
-    agent: tuple[str, ...]
-    """The model in --role: a hub id or a folder. ROLE=NAME sets a partner."""
-    probes: Path
-    """A probe set: its file, or the folder of a run of relay probe or relay card. With a
-    learned subspace (--method das) the edits write the belief, under both rules."""
-    episodes: int = 40
-    """Held-out episodes. Twins stand side by side."""
-    role: str | None = None
-    """The role that is steered; by default the world's first."""
-    layout: str | None = None
-    """A text map to play, in place of generated layouts."""
-    transfer: bool = False
-    """Accept a probe set that was fitted on other weights."""
-    steer: SteerOptions = field(default_factory=SteerOptions)
-    run: RunOptions = field(default_factory=RunOptions)
-    world: WorldOptions = field(default_factory=WorldOptions)
-    vlm: VLMOptions = field(default_factory=VLMOptions)
-    where: SiteOptions = field(default_factory=SiteOptions)
+_UNSTATED = {"obs": "pixels", "memory": "window"}  # an identity leaves these out
 
 
 def steer(options: Steering) -> Run:
@@ -63,18 +37,19 @@ def steer(options: Steering) -> Run:
         config["axis"] = list(axes)
     episodes_of(config, options.episodes)  # bad options are refused before a model loads
     require_label(config, options.steer.event)
-    team, role = load_team(config["agent"], options.vlm, options.run), config["role"]
+    team, role = load_team(config["agent"], options.vlm, options.run, config=config), config["role"]
     sites_of(team[role], None)
     if options.transfer:
         axes = {axis: probes.transferred(team[role]) for axis, probes in axes.items()}
     require_tokens(team[role], options.steer)
-    playing = identity_of(team[role]) | {"role": role}
+    playing = _UNSTATED | identity_of(team[role]) | {"role": role}
     for probes in axes.values():
         probes.check(team[role])
         team.warnings += [
             f"The probes were fitted with {name} {fitted}, and this run has {playing.get(name)}."
-            for name in ("frames", "frame_size", "role")
-            if (fitted := probes.source.get(name)) not in (None, playing.get(name))
+            for name in ("frames", "frame_size", "role", "obs", "memory")
+            if (fitted := probes.source.get(name, _UNSTATED.get(name)))
+            not in (None, playing.get(name))
         ]
     with open_folder("steer", options.run, config, team) as run:
         if learned:
@@ -104,7 +79,7 @@ def steered(
     conditions = conditions_of(run, team[role], axes, options)
     save_axes(run.path, axes)
     if options.bridge:
-        if fault := bridge_fault(first) if abilities_of(team[role]).margins else _NO_MARGIN:
+        if fault := margin_fault(run, team[role]) or bridge_fault(first):
             say(f"The bridge is left out: {fault}.")
         else:
             bridge = tuned_bridge(run, team, first, options, batch_size)

@@ -8,13 +8,14 @@ from typing import Any
 
 from agents import NO_EDIT, Agent, Condition, Edit
 from agents.protocol import abilities_of
-from eval.probing.learned import SHUFFLED_FILE, closed_loop_requests, kept_probes, twins_of
+from eval.probing.learned import SHUFFLED_FILE, closed_loop_requests, kept_probes, quiz_of, twins_of
 from eval.rollout.episodes import play, play_baselines
 from eval.setup.episodes import episodes_of, world_of
 from eval.setup.folders import kept
 from eval.setup.noise import measure_noise, under
 from eval.setup.options import refuse_changed
-from eval.steering.conditions import SteerOptions
+from eval.steering.conditions import margin_fault
+from eval.steering.options import SteerOptions
 from interventions import Shift, random_swap, swap, write
 from interventions.bridging import margins
 from interventions.interchange import Twins
@@ -27,8 +28,8 @@ OTHER_RULE = {"usual": "reversed", "reversed": "usual"}
 
 def belief_names(run: Run) -> dict[bool, str]:
     """What the two beliefs are called in the names of conditions."""
-    event = "crossed" if "crossed" in world_of(run.options).labels else "seen"
-    return {True: event, False: f"not {event}"}
+    without, held = quiz_of(run).beliefs
+    return {True: held, False: without}
 
 
 def require_writing_options(options: SteerOptions) -> None:
@@ -64,7 +65,7 @@ def write_beliefs(
         probes,
         options.random,
         shuffled and shuffled.transferred(agent),
-        _offsets(run, twins, probes),
+        None if margin_fault(run, agent) else _offsets(run, twins, probes),
         steps=options.window(),
         event=options.event,
     )

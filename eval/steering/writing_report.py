@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from eval.analysis import results
-from eval.analysis.episodes import episode_table
+from eval.analysis.episodes import episode_table, with_shared_measures
 from eval.probing.learned_report import place
+from eval.rollout.twins import twin_sentence
 from eval.setup.episodes import episodes_of, world_of
 from eval.steering.writing import belief_names
 from probes import ProbeSet
+from relay_env.spec import Measure, WorldSpec
 from relay_runs.cells import number, percent, points
 from relay_runs.folder import Run
 from relay_runs.report import Report, Table
@@ -24,52 +27,59 @@ _MEANINGS = {
     "random": "'random' makes the same change in random subspaces.",
     "shuffled": "'shuffled' writes into a subspace that was learned on shuffled labels.",
     "offset": "'offset' adds the write's mean effect to the answer's logit.",
-    "reversed": "The reversed rule says to let go until the crossing; the game stays the same.",
+    "reversed": "The reversed rule changes what the prompt asks for; the game stays the same.",
 }
 
 
+def measures_of(world: WorldSpec) -> dict[str, Measure]:
+    """What a write is judged by. The first is a rate: the world's first, or else its success."""
+    rates = {name: measure for name, measure in world.measures.items() if not measure.form}
+    first = dict(islice(rates.items(), 1)) or {"success": Measure("successes")}
+    return first | dict(world.measures) | {"return": Measure("return", form=".2f")}
+
+
 def outcomes(run: Run) -> Outcomes:
-    """Each condition's return and early releases. The draws of a random control count as one."""
+    """Each condition's measures. The draws of a random control count as one."""
+    world = world_of(run.options)
+    lead = next(iter(measures := measures_of(world)))
     episodes = episodes_of(run.options, run.options["episodes"])
     table, names = episode_table(run.rows(), episodes), belief_names(run)
-    table = table.reindex(columns=[*dict.fromkeys([*table.columns, "rule", "written"])])
-    own_rule = world_of(run.options).settings.get("rule", "usual")
+    table = with_shared_measures(table, world)
+    table = table.reindex(columns=[*dict.fromkeys([*table.columns, *measures, "rule", "written"])])
+    own_rule = world.settings.get("rule", "usual")
     table["rule"] = table["rule"].astype(object).fillna(own_rule)
-    table["early_release"] = table["outcome"] == "early_release"
     table["line"] = [
         row["condition"].removesuffix(f", {row['rule']} rule")
         if pd.isna(row["written"])
         else f"{row['edit']} {names[row['written']]}"
         for row in table.to_dict("records")
     ]
-    plain = table[table["line"] == "none"].set_index(["episode", "rule"])["early_release"]
+    plain = table[table["line"] == "none"].set_index(["episode", "rule"])[lead]
     table = table.join(plain.astype(float).rename("unedited"), on=["episode", "rule"])
-    table["change"] = table["early_release"] - table["unedited"]
+    table["change"] = table[lead].astype(float) - table["unedited"]
     return {
         line: {
             rule: {
-                "return": results.mean(rows, "return"),
-                "early_release": results.rate(rows, "early_release"),
-                "delay": results.mean(rows, "delay"),
-                "change": results.mean(rows, "change"),
+                name: (results.mean if measure.form else results.rate)(rows, name)
+                for name, measure in measures.items()
             }
+            | {"change": results.mean(rows, "change")}
             for rule, rows in results.groups(own, "rule").items()
         }
         for line, own in results.groups(table, "line").items()
     }
 
 
-def outcomes_table(title: str, found: Outcomes, probes: ProbeSet, headline: bool = True) -> Table:
+def outcomes_table(run: Run, title: str, found: Outcomes, headline: bool = True) -> Table:
+    measures, probes = measures_of(world_of(run.options)), ProbeSet.load(run.path)
     lines = [
         {"condition": line}
         | {
-            f"{rule} rule: {measure}": cell
-            for rule, own in by_rule.items()
-            for measure, cell in (
-                ("early releases", percent(own["early_release"])),
-                ("delay", number(own["delay"], ".1f")),
-                ("return", number(own["return"])),
+            f"{rule} rule: {measure.title}": (
+                number(own[name], measure.form) if measure.form else percent(own[name])
             )
+            for rule, own in by_rule.items()
+            for name, measure in measures.items()
         }
         for line, by_rule in found.items()
     ]
@@ -82,19 +92,20 @@ def outcomes_table(title: str, found: Outcomes, probes: ProbeSet, headline: bool
 
 def with_writing(run: Run, report: Report) -> Report:
     """A report of the run's episodes, led by what the writes did."""
-    found, probes = outcomes(run), ProbeSet.load(run.path)
+    found, [lead, *_] = outcomes(run), measures_of(world_of(run.options)).values()
     details = [replace(b, headline=False) if isinstance(b, Table) else b for b in report.blocks]
     report.blocks = details
     report.open_with(
         "What becomes of the team when a belief is written into this agent?",
-        " ".join(_findings(found, belief_names(run))),
-        outcomes_table("Writing a belief", found, probes),
+        twin_sentence(report.summary["conditions"], world_of(run.options))
+        + " ".join(_findings(found, belief_names(run), lead.title)),
+        outcomes_table(run, "Writing a belief", found),
     )
     report.summary["writing"] = found
     return report
 
 
-def _findings(found: Outcomes, names: dict[bool, str]) -> Iterator[str]:
+def _findings(found: Outcomes, names: dict[bool, str], measure: str) -> Iterator[str]:
     for rule in found.get("none", ()):
         changes = []
         for word in names.values():
@@ -104,4 +115,4 @@ def _findings(found: Outcomes, names: dict[bool, str]) -> Iterator[str]:
             if edit:
                 beside = f" (random subspaces: {points(control['change'], 0)})" if control else ""
                 changes.append(f"by {points(edit['change'], 0)} points for '{word}'{beside}")
-        yield f"Under the {rule} rule, writing changes early releases {', and '.join(changes)}."
+        yield f"Under the {rule} rule, writing changes {measure} {', and '.join(changes)}."

@@ -42,9 +42,12 @@ def results_of(run: Run) -> tuple[dict[Model, Measures], dict[str, list[Row]]]:
             found[model] = measures_of(model, rows) | read.get(model.name, {})
     if not found:
         raise NoResultsError(run)
-    twins = {(twin.world, twin.seed): found[twin]["task"] for twin in found if twin.is_twin}
+    twins = {(twin.world, twin.seed): found[twin] for twin in found if twin.is_twin}
     for model, measures in found.items():
-        if model.certified and (twin := twins.get((model.world, model.seed))) is not None:
+        memoryless = twins.get((model.world, model.seed), {}) if model.certified else {}
+        if "twin_accuracy" in memoryless:
+            measures["memoryless_twin_accuracy"] = memoryless["twin_accuracy"]
+        if (twin := memoryless.get("task")) is not None:
             chance = 1 / len(model.fact.classes)
             measures |= {"twin": twin, "twin_over_chance": round(twin - chance, 9) + 0.0}
     return found, traced

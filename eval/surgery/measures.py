@@ -7,9 +7,11 @@ import pandas as pd
 from scipy import stats
 
 from eval.analysis.results import groups
+from eval.analysis.twins import twin_accuracy
 from eval.surgery.experiments import DOUBTS, ONE_SHOT, STRENGTHS
 from eval.surgery.models import Model
 from relay_env.spec import Fact
+from relay_env.worlds import spec_of
 from relay_runs.folder import Row
 from relay_runs.frames import frame_of
 
@@ -35,8 +37,14 @@ def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
     # With a re-cue, a wrong choice may be mended. Without one it counts, whatever the outcome.
     counts = task["choice"].eq(task["fact"]) | bool(model.fact.recues)
     found = {"task": _share(task["outcome"].eq("success") & counts)}
+    world = spec_of(model.world)
+    if world.correct:  # the outcome may be the partner's doing, or not what the role is paid for
+        found["task"] = _share(task[world.correct].astype(bool))
+        found["twin_accuracy"] = twin_accuracy(task, world.correct)["value"]
     if model.certified:
-        found |= _flips(experiments["edit"]) | _doubts(experiments["edit"])
+        found |= _flips(experiments["edit"], world.roles.index(model.role)) | _doubts(
+            experiments["edit"]
+        )
     if "guess" in experiments:
         found |= _reversions(experiments, model.fact)
     for name, pair in _DIFFERENCES.items():
@@ -46,7 +54,9 @@ def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
     return found
 
 
-def _flips(rows: pd.DataFrame) -> Measures:
+def _flips(rows: pd.DataFrame, seat: int) -> Measures:
+    """`seat` is the place of the model's own action in each joint one."""
+    rows = rows.assign(actions=rows["actions"].map(lambda own: [joint[seat] for joint in own]))
     natural = rows.query("edit == 'none'").set_index(["family", "fact"])["actions"].to_dict()
 
     def as_in(own: pd.DataFrame, fact: str) -> "pd.Series[bool]":

@@ -5,7 +5,8 @@ the measures `fact` and `choice`, which are indices of classes.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,8 @@ OVERRIDE = 0.1
 
 @dataclass(frozen=True)
 class Model:
-    """One agent, and the studies that it takes part in. `given` is the folder of a user's own."""
+    """One agent, and the studies that it takes part in. `given` is the folder of a user's own,
+    which may have been `trained_as` another role than the world's first."""
 
     world: str
     core: str
@@ -29,6 +31,8 @@ class Model:
     certified: bool = False
     swept: bool = False
     given: str | None = None
+    trained_as: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:
@@ -42,7 +46,7 @@ class Model:
 
     @property
     def role(self) -> str:
-        return spec_of(self.world).roles[0]
+        return spec_of(self.world).role(self.trained_as)
 
     @property
     def is_twin(self) -> bool:
@@ -55,23 +59,26 @@ class Model:
         """From the world that the model was trained in, but for `settings`."""
         if self.override is not None:
             settings["override"] = self.override
-        return relay_env.episodes(count, world=self.world, split=split, seed=self.seed, **settings)
+        world = spec_of(self.world).configured(**{**self.settings, **settings})
+        return world.episodes(count, split, self.seed, self.role)
 
 
 def models_of(options: Mapping[str, Any]) -> list[Model]:
     """From a run's stored options. Those that learn from the same episodes stand together."""
     worlds, cores, first = options["world"], options["architectures"], 1000 * options["seed"]
-    if options["agent"]:
-        return [Model(worlds[0], "agent", first, certified=True, given=options["agent"])]
+    new = partial(Model, settings=options.get("set", {}))
+    if given := options["agent"]:
+        role = options.get("role")
+        return [new(worlds[0], "agent", first, certified=True, given=given, trained_as=role)]
     seeds = range(first, first + options["seeds"])
     found: dict[str, Model] = {}
     if options["study"] != "sweep":
         for world, seed, core in product(worlds, seeds, (*cores, "memoryless")):
             override = OVERRIDE if "override" in spec_of(world).settings else None
-            model = Model(world, core, seed, override, certified=core != "memoryless")
+            model = new(world, core, seed, override, certified=core != "memoryless")
             found[model.name] = model
     if options["study"] != "certificate":
         for fraction, seed, core in product(options["fractions"], seeds, cores):
-            model = Model(worlds[0], core, seed, fraction)
+            model = new(worlds[0], core, seed, fraction)
             found[model.name] = replace(found.get(model.name, model), swept=True)
     return list(found.values())

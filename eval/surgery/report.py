@@ -90,7 +90,8 @@ def _share(results: Results, name: str) -> Number:
 def _answer(results: Results, summary: Mapping[str, Any]) -> str:
     met, checked = summary["criteria_met"], summary["criteria_checked"]
     models = f"{len(results)} models" if len(results) > 1 else "one model, so with no intervals"
-    return (
+    paired = any("twin_accuracy" in found for found in results.values())
+    return f"Twin accuracy is {_share(results, 'twin_accuracy')}. " * paired + (
         f"A swap of the belief flips {_share(results, 'late swap')} of choices, and a random edit "
         f"{_share(results, 'late random')} (from {models}). The certificate is "
         f"{'earned' if met == checked else 'not fully earned'}: {met} of {checked} checks are met."

@@ -1,63 +1,29 @@
 """The command: train the models, fit their probes, and run their experiments."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import agents
 from agents.checkpoint import FILE_NAME
 from agents.recurrent import Architecture, Policy
+from eval.setup.episodes import parsed_settings
 from eval.setup.folders import open_folder
 from eval.setup.noise import measure_noise
-from eval.setup.options import RunOptions, stored
+from eval.setup.options import stored
 from eval.setup.unused import warn_unused
 from eval.surgery.editing import Editor
 from eval.surgery.experiments import Experiment, experiments_of
 from eval.surgery.models import Model, models_of
+from eval.surgery.options import Surgery
 from eval.surgery.reading import decoding, fitted, load_agent, probe_file, probe_kinds
-from relay_env.errors import InputError, require_int
+from relay_env.errors import InputError
 from relay_env.worlds import spec_of
 from relay_runs.files import user_path
 from relay_runs.folder import Row, Run
+from relay_runs.nesting import run_at
 from relay_runs.work import fill, produce
-from train.imitation import DEMONSTRATIONS, Demonstrations, Schedule, demonstrate, imitate
-
-
-@dataclass(frozen=True)
-class Surgery:
-    """Decode a small agent's belief and overwrite it, against controls and fixed criteria."""
-
-    study: Literal["certificate", "sweep", "both"] = "certificate"
-    """The sweep trains on each of --fractions, in the first --world."""
-    world: tuple[str, ...] = ()
-    """By default tmaze and tmaze3, or the world that --agent was trained in."""
-    agent: Path | None = None
-    """A folder from relay train, to operate on in place of freshly trained models."""
-    architectures: tuple[Literal["gru", "lstm"], ...] = ("gru", "lstm")
-    """The models to train. The certificate adds a memoryless twin."""
-    seeds: int = 3
-    """Training seeds for each."""
-    fractions: tuple[float, ...] = (0.0, 0.002, 0.01, 0.1, 0.5)
-    """The sweep's shares of training episodes in which the re-cue overrules a false cue."""
-    layouts: int = 12
-    """Held-out layouts in each experiment; every one is played with all its twins."""
-    demonstrations: int = DEMONSTRATIONS
-    """Expert episodes that each model learns from."""
-    schedule: Schedule = field(default_factory=Schedule)
-    run: RunOptions = field(default_factory=RunOptions)
-
-    def __post_init__(self) -> None:
-        require_int("seeds", self.seeds, 1, 1000)
-        require_int("layouts", self.layouts, 1, 10_000)
-        require_int("demonstrations", self.demonstrations, 1)
-        if not (self.architectures and self.fractions):
-            raise InputError("--architectures and --fractions each need at least one value")
-        if not all(0 <= fraction <= 1 for fraction in self.fractions):
-            raise InputError(f"each override fraction must be from 0 to 1, not {self.fractions}")
-        if self.agent and self.study != "certificate":
-            raise InputError("the sweep trains its own models: leave out --agent, or --study")
+from train.imitation import Demonstrations, demonstrate, imitate
 
 
 def surgery(options: Surgery) -> Run:
@@ -79,6 +45,7 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
     folder = options.agent and user_path(options.agent)
     if folder and not (folder / FILE_NAME).is_file():
         raise InputError(f"{folder} has no {FILE_NAME}; --agent takes a folder from relay train")
+    training = trained.options if folder and (trained := run_at(folder)) else {}
     usual = [Run.read(folder).options.get("world", "chain")] if folder and not options.world else []
     worlds = list(dict.fromkeys(options.world or usual or ("tmaze", "tmaze3")))
     facts = [spec_of(world).needed("fact", "surgery") for world in worlds]
@@ -91,6 +58,14 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
         "architectures": list(dict.fromkeys(options.architectures)),
         "fractions": sorted({float(f"{share:g}") + 0.0 for share in options.fractions}),
     }
+    world = spec_of(worlds[0])
+    at_home = training if training.get("world") == world.name else {}
+    if settings := at_home.get("set", {}) | parsed_settings(options.set, world):
+        config["set"] = settings
+    if at_home.get("role", world.roles[0]) != world.roles[0]:
+        config["role"] = at_home["role"]
+    for model in models_of(config):
+        model.episodes(1, "validation")  # refuses settings that its world lacks
     if not folder:
         return config, {}
     if len(worlds) > 1:
@@ -105,7 +80,7 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
 def _train(run: Run, models: Sequence[Model], options: Surgery) -> None:
     @lru_cache(1)
     def shown(world: str, seed: int, override: float | None) -> Demonstrations:
-        pupil = Model(world, "", seed, override)
+        pupil = Model(world, "", seed, override, settings=run.options.get("set", {}))
         return demonstrate(pupil.episodes(options.demonstrations, "fit"), pupil.role)
 
     def train(batch: Sequence[Any]) -> None:

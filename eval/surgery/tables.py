@@ -11,6 +11,8 @@ from relay_runs.report import Table
 
 _SEEDS = "Means over training seeds, with 95% intervals across them."
 _DECODING = {
+    "twin_accuracy": "twin accuracy",
+    "memoryless_twin_accuracy": "control: twin accuracy without memory",
     "task": "held-out episodes solved",
     "twin": "control: by the memoryless twin",
     "auroc": "AUROC at the choice",

@@ -1,42 +1,21 @@
 """`relay train imitation`: teach a small network the expert's actions, then test it."""
 
-from dataclasses import dataclass, field
-
 import torch
 
 import agents
 from agents import NO_EDIT
 from agents.checkpoint import FILE_NAME
-from agents.recurrent import Architecture, Core, Policy
+from agents.recurrent import Architecture, Policy
 from eval.rollout.episodes import play, play_baselines
 from eval.setup.episodes import episodes_of, stored_with_world, world_of
 from eval.setup.folders import open_folder
-from eval.setup.options import RunOptions, WorldOptions
+from eval.training.options import Imitation
 from relay_env.errors import InputError, require_int
 from relay_runs.folder import Run
 from relay_runs.work import produce
-from train.imitation import DEMONSTRATIONS, Schedule, demonstrate, imitate
+from train.imitation import demonstrate, imitate
 
 _TEST_BATCH = 64
-
-
-@dataclass(frozen=True)
-class Imitation:
-    """Train a small network to act as the world's expert does, and play held-out episodes."""
-
-    architecture: Core = "gru"
-    """The core that follows the convolutional encoder."""
-    role: str | None = None
-    """The role to learn; by default the world's first. The expert plays the others."""
-    demonstrations: int = DEMONSTRATIONS
-    """Expert episodes to learn from."""
-    override: float | None = None
-    """In the T-maze, the share in which the re-cue overrules a false cue; by default 0.1."""
-    episodes: int = 300
-    """Held-out episodes to play afterwards."""
-    schedule: Schedule = field(default_factory=Schedule)
-    run: RunOptions = field(default_factory=RunOptions)
-    world: WorldOptions = field(default_factory=WorldOptions)
 
 
 def imitation(options: Imitation) -> Run:

@@ -1,24 +1,25 @@
 """`relay train lora`: tune a VLM on beliefs, on actions, or on the team's return."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Literal, cast, get_args
+from dataclasses import replace
+from typing import cast
 
 import pandas as pd
 
-from agents import NO_EDIT, Agent, VLMOptions
-from agents.vlm.agent import VLMAgent
-from agents.vlm.differentiable import fast_engine
-from agents.vlm.tuned import CONFIG_FILE
+from agents import NO_EDIT, Agent
+from agents.lm.agent import LanguageAgent
+from agents.lm.differentiable import fast_engine
+from agents.lm.tuned import CONFIG_FILE
 from eval.rollout.episodes import play, play_baselines
 from eval.routing.asking import Asker
 from eval.routing.checkpoints import checkpoint_scores
-from eval.routing.study import MIN_PAIRS
+from eval.routing.options import MIN_PAIRS
 from eval.setup.episodes import episodes_of, pairs_of, stored_with_world, world_of
 from eval.setup.folders import open_folder
-from eval.setup.options import ADDED, DEMO_MODEL, RunOptions, WorldOptions
 from eval.setup.teams import load_team
 from eval.setup.twins import check_pairs
+from eval.setup.unused import warn_unused
+from eval.training.options import OBJECTIVES, ONE_FRAME, STEPS, Lora
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
 from relay_runs.files import user_path
@@ -30,66 +31,9 @@ from train.reward import reinforced
 from train.seeing import SEEING_LAYERS, teach_seeing
 from train.supervised import WIDER, Steady, Supervised
 
-Goal = Literal["action", "belief", "reward"]
-OBJECTIVES: tuple[Goal, ...] = get_args(Goal)
-STEPS = {"belief": 90, "action": 180, "reward": 60}
-ONE_FRAME = VLMOptions(frames=1, frame_size=192)
 _SAVE_EVERY = 10
 
 Loader = Callable[[str], Agent]
-
-
-@dataclass(frozen=True)
-class TuneOptions:
-    polish: int = 30
-    """Further steps for action, on hard clips that are sought in three times the layouts."""
-    steady: bool = field(default=False, metadata=ADDED)
-    """For action: compare clips of one episode, and bring in the four cells by degrees."""
-    seeing: int = field(default=0, metadata=ADDED)
-    """Cheap first steps in which two layers are taught the belief itself. They then stay fixed."""
-    examples: int = 16
-    """Prompts in each step."""
-    rate: float = 3e-3
-    """The highest learning rate, for keys and values. The other maps get a tenth of it."""
-    rank: int = 8
-    """The rank of the adapter."""
-    layouts: int = 600
-    """Training episodes to draw clips from."""
-    checkpoints: int = 4
-    """Adapters kept along the way. Each is probed and questioned on validation pairs."""
-    checkpoint_pairs: int = 10
-    """Pairs of clips for that; the probes get three times as many."""
-
-    def __post_init__(self) -> None:
-        for name in ("examples", "rank", "checkpoints"):
-            require_int(name, getattr(self, name), 1)
-        require_int("seeing", self.seeing, 0)
-        require_int("polish", self.polish, 0)
-        require_int("layouts", self.layouts, 2)
-        require_int("checkpoint_pairs", self.checkpoint_pairs, MIN_PAIRS // 2)
-        if not 0 < self.rate <= 1:
-            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")
-
-
-@dataclass(frozen=True)
-class Lora:
-    """Tune a VLM with LoRA, then play it on held-out layouts. The run folder loads as --agent."""
-
-    agent: str = DEMO_MODEL
-    """A hub id or a folder."""
-    objective: Goal = "action"
-    """belief: the belief question only. action: the decision, in both wordings and under both
-    rules. reward: policy gradient on the team's return alone."""
-    steps: int | None = None
-    """By default 90 for belief, 180 for action and 60 for reward."""
-    episodes: int = 40
-    """Held-out episodes to play afterwards."""
-    role: str | None = None
-    """The role that the model plays; by default the world's first."""
-    tune: TuneOptions = field(default_factory=TuneOptions)
-    run: RunOptions = field(default_factory=RunOptions)
-    world: WorldOptions = field(default_factory=WorldOptions)
-    vlm: VLMOptions = ONE_FRAME
 
 
 def lora(options: Lora, load: Loader | None = None) -> Run:
@@ -109,22 +53,28 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
     base = (
         {role: load(options.agent)}
         if load
-        else load_team(config["agent"], options.vlm, options.run)
+        else load_team(config["agent"], options.vlm, options.run, ONE_FRAME, config=config)
     )
     fast_engine(base[role])
     warnings = check_pairs(base[role], pairs_of(config, MIN_PAIRS, "validation"), role)
     with open_folder("train lora", options.run, config, base, warnings) as run:
-        unit = {run.path / CONFIG_FILE: cast(VLMAgent, base.pop(role))}
+        if options.objective != "action":
+            warn_unused(run, options, Lora(), "polish", "without --objective action")
+        unit = {run.path / CONFIG_FILE: cast(LanguageAgent, base.pop(role))}
         produce(run, "Tuning", unit, lambda agents: _tune(run, agents[0], options))
         del unit  # the saved adapter is what plays, and two models may not fit
         tuned, here = str(run.path), replace(options.run, out=run.path)
-        team = {role: load(tuned)} if load else load_team({role: tuned}, options.vlm, here)
+        team = (
+            {role: load(tuned)}
+            if load
+            else load_team({role: tuned}, options.vlm, here, ONE_FRAME, config=config)
+        )
         play(run, team, episodes, [NO_EDIT], options.run.batch_size, "Playing the tuned model")
         play_baselines(run, team, episodes, options.run.batch_size)
     return run
 
 
-def _tune(run: Run, agent: VLMAgent, options: Lora) -> None:
+def _tune(run: Run, agent: LanguageAgent, options: Lora) -> None:
     role, steps, tune = run.options["role"], run.options["steps"], options.tune
     quiz = world_of(run.options).questions(role)
     layouts = episodes_of(run.options, WIDER * tune.layouts, "fit")

@@ -1,64 +1,36 @@
 """`relay tuning`: a stock VLM, three tunings of it and a bridge, under the same measures."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import cast
 
-from agents import Agent, Condition, VLMOptions
-from agents.vlm.agent import VLMAgent
-from agents.vlm.differentiable import fast_engine
+from agents import Agent, Condition
+from agents.lm.agent import LanguageAgent
+from agents.lm.differentiable import fast_engine
 from agents.vlm.feature_files import FeatureFiles
 from eval.card import card, preset
 from eval.card.options import CaseOptions
-from eval.probing.study import MIN_EPISODES, ProbeOptions, fitted
+from eval.probing.options import ProbeOptions
+from eval.probing.study import fitted
 from eval.rollout.episodes import play, play_baselines
-from eval.routing.study import Routing, RoutingOptions, routing
+from eval.routing.options import Routing
+from eval.routing.study import routing
 from eval.setup.episodes import episodes_of
 from eval.setup.folders import open_folder
-from eval.setup.options import DEMO_MODEL, RunOptions, stored
+from eval.setup.options import RunOptions, stored
 from eval.setup.teams import load_team
-from eval.steering.conditions import SteerOptions
-from eval.steering.demo import Demo, demo
+from eval.steering.demo import demo
+from eval.steering.options import Demo, SteerOptions
 from eval.steering.study import tuned_bridge
-from eval.training.lora import OBJECTIVES, ONE_FRAME, STEPS, Lora, TuneOptions, lora
+from eval.training.lora import lora
+from eval.training.options import OBJECTIVES, Lora
+from eval.tuning.options import Tuning
 from interventions import Steered
-from relay_env.errors import require_int
 from relay_runs.folder import Run
 from relay_runs.progress import say
 
 ROLE = "holder_0"
 TUNED = {f"{objective}-tuned": objective for objective in OBJECTIVES}
 MODELS = ("stock", *TUNED, "bridged")
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """Does teaching the belief make a model act on it? Tune, probe, patch and play five models."""
-
-    agent: str = DEMO_MODEL
-    """A hub id or a folder."""
-    steps: tuple[int, int, int] = (STEPS["action"], STEPS["belief"], STEPS["reward"])
-    """Steps of tuning on action, belief and reward."""
-    episodes: int = 120
-    """Held-out episodes that each model plays."""
-    probe_episodes: int = 240
-    """Episodes recorded for the probes of the bridge and of the dose-response curve."""
-    validation_episodes: int = 40
-    """Episodes on which the bridge is tuned."""
-    bases: int | None = 4
-    """CARD bases of each protagonist, block and half; None for all 444."""
-    alpha: tuple[float, ...] = (1.0, 2.5, 5.0, 10.0)
-    """Strengths of the dose-response curve, each with both signs."""
-    tune: TuneOptions = field(default_factory=TuneOptions)
-    test: RoutingOptions = field(default_factory=lambda: RoutingOptions(24, 48))
-    run: RunOptions = field(default_factory=RunOptions)
-    vlm: VLMOptions = ONE_FRAME
-
-    def __post_init__(self) -> None:
-        for steps in self.steps:
-            require_int("steps", steps, 1)
-        require_int("probe_episodes", self.probe_episodes, MIN_EPISODES)
-        if self.bases is not None:
-            require_int("bases", self.bases, 4)
 
 
 def tuning(options: Tuning) -> Run:
@@ -91,7 +63,7 @@ def tuning(options: Tuning) -> Run:
 
     with open_folder("tuning", options.run, config, team) as run:
         engine = fast_engine(stock := team[ROLE])
-        base = cast(VLMAgent, stock).model
+        base = cast(LanguageAgent, stock).model
         engine.features = FeatureFiles(
             run.path / "features", engine.features.budget, base.device, base.dtype
         )

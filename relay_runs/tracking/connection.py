@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from relay_runs.artifacts import SCHEME, bare
 from relay_runs.files import is_there, read_json, write_json
 from relay_runs.folder import FORMAT_VERSION, WANDB, Run
+from relay_runs.keys import redacted
 from relay_runs.nesting import full_name
 from relay_runs.progress import say
 
@@ -89,6 +91,8 @@ class Connection:
             finish_timeout=self._given.finish_timeout or UPLOAD_SECONDS,
             finish_timeout_raises=True,
             console="off",
+            # wandb's notes on the machine hold the command line, just as it was typed.
+            x_disable_meta=any(redacted(word) != word for word in sys.argv),
             silent=True,  # its spinners would run through our progress bars
             x_disable_stats=not self._place.live,  # they would describe the upload
             x_update_finish_state=not self._place.shared,  # other shards go on

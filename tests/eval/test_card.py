@@ -206,7 +206,7 @@ def test_a_stopped_run_resumes_without_showing_finished_cases_again(tiny, tmp_pa
     assert len(list(resumed.rows())) == len(margins[1])
 
 
-def test_the_paper_preset_runs_and_counts_unparsed_replies(tiny, tmp_path):
+def test_the_paper_preset_runs_and_counts_replies_that_are_cut_off(tiny, tmp_path):
     paper = preset("paper", tiny)
     options = replace(
         paper,
@@ -219,7 +219,7 @@ def test_the_paper_preset_runs_and_counts_unparsed_replies(tiny, tmp_path):
         vlm=replace(paper.vlm, frame_size=64, max_new_tokens=2),
     )
     found = summary(options)
-    assert found["replies"]["unparsed"] > 0
+    assert found["replies"]["cut_off"] > 0
     assert found["matrix"]["all"]["belief"]["intent"]["add"]["margin_shift"]["value"] is None
     assert all(row["parsed"] or not row["answer"] for row in card(options).rows())
 

@@ -9,6 +9,7 @@ import pygame
 import pytest
 
 import relay_env
+from agents import VLMOptions
 from eval.rollout import keyboard as play
 from relay_env import InputError, keyboard, relay_chain_v0
 from relay_env.window import CAPTION, Window, overview
@@ -72,7 +73,7 @@ def test_a_person_plays_under_fog_and_a_stopped_session_resumes(keys, tmp_path):
 
 def test_a_person_answers_only_the_roles_question_beside_a_model(keys, tiny, tmp_path):
     keys("n", "space", "y")
-    vlm = play.VLMOptions(frame_size=64, dtype="float32")
+    vlm = VLMOptions(frame_size=64, dtype="float32")
     partners = (f"traveller_0={tiny}", "always-no")
     run = play.play(play.Play("holder_0", partners, 1, True, MAP, tmp_path, vlm=vlm))
     [row] = run.rows()

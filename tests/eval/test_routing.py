@@ -94,29 +94,39 @@ def test_a_learned_subspace_counts_only_if_the_agent_itself_uses_it(wiring, temp
     )
 
 
-def test_a_learned_patch_at_the_frames_equals_a_hook_written_by_hand(model, pairs):
+@pytest.mark.parametrize("tokens", ["vision", "question"])
+def test_a_learned_patch_moves_each_token_as_a_hook_written_by_hand_does(model, pairs, tokens):
     agent, (recorded, [pair, *_]) = model.agent, pairs
-    [place] = locations(agent, layers=[0], tokens=["vision"])
+    [place] = locations(agent, layers=[0], tokens=[tokens])
     learned = learn(Twins(agent, ROLE, QUIZ, recorded[:2]), place, 2, steps=1)
     rows = {row["condition"]: row for row in Patcher(model, learned, recorded[0]).rows([pair])}
     basis = torch.tensor(learned[place.sites[0]].subspace.basis)
 
-    def forward(clip, question, shift):
+    def forward(clip, question, shift=None):
         inputs = agent.adapter.inputs(agent.prompt(agents.Request(model.memory(clip), question)))
         frames, kept = inputs["input_ids"][0] == agent.model.config.image_token_id, []
+        chosen = (
+            frames if tokens == "vision" else torch.arange(len(frames)) > frames.nonzero().max()
+        )
 
         def hook(_, args, output):
-            kept.append(output[0, frames].mean(0))
-            output[0, frames] += shift
+            kept.append(output[0, chosen])
+            if shift is not None:
+                count = int(chosen.sum())
+                output[0, chosen] += torch.cat([shift[: count // 2], shift[count // 2 - count :]])
 
         with agent.adapter.layers[0].register_forward_hook(hook):
             logits = agent.model(**inputs).logits[0, -1]
         no, yes = (logits[ids].logsumexp(0) for ids in agent.adapter.option_ids(("No", "Yes")))
         return float(yes - no), kept[0]
 
-    seen, unseen = (forward(clip, QUIZ.cells[0], 0)[1] for clip in (pair.seen, pair.unseen))
-    expected = forward(pair.unseen, QUIZ.cells[3], (seen - unseen) @ basis.T @ basis)[0]
-    assert rows["patch"]["margins"][7] == pytest.approx(expected, abs=2e-5)
+    seen, unseen = (forward(clip, QUIZ.cells[0])[1] for clip in (pair.seen, pair.unseen))
+    gap = seen - unseen
+    for name, shift in (("patch", gap @ basis.T @ basis), ("whole difference", gap)):
+        expected = forward(pair.unseen, QUIZ.cells[3], shift)[0]
+        averaged = forward(pair.unseen, QUIZ.cells[3], shift.mean(0).expand_as(shift))[0]
+        assert rows[name]["margins"][7] == pytest.approx(expected, abs=2e-5)
+        assert expected != pytest.approx(averaged, abs=1e-4)
     assert rows["patch"]["margins"][7] != pytest.approx(rows["none"]["margins"][7], abs=1e-4)
 
 
@@ -228,7 +238,7 @@ def test_the_command_writes_a_verdict_and_resumes(tiny, tmp_path, capsys):
         ("--agent oracle --world tmaze", "needs `quiz`"),
         ("--agent oracle --role traveller_0", "holder_0, holder_1"),
         ("--agent TINY --readout generate --frame-size 64", "--readout score"),
-        ("--agent TINY --world recall --frame-size 64", "prompts are identical"),
+        ("--agent TINY --world recall --memory window --frame-size 64", "prompts are identical"),
         ("--agent TINY holder_1=timer", "only holder_0 has a part"),
         ("--agent oracle --view-radius 20", "twins"),
     ],

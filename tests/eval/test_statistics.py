@@ -55,3 +55,12 @@ def test_summaries_pair_rows_by_episode():
 def test_a_rate_of_zero_among_twins_is_not_certain():
     found = statistics.rate([False] * 20, [k // 2 for k in range(20)])
     assert (found["low"], found["high"]) == pytest.approx((0, 1 - 0.025 ** (1 / 10)))
+
+
+@pytest.mark.parametrize(
+    "differences", [[3], [1, -1], [1, 1, 2, -1, 4], [5, 4, 3, -2, 1, 7], [-2, 0, 2, 4, 4, -6, 8]]
+)
+def test_wilcoxons_p_is_scipys_with_ties_and_without(differences):
+    moved = [value for value in differences if value]
+    found = statistics.paired_tests(differences, range(len(differences)))["wilcoxon_p"]
+    assert found == pytest.approx(stats.wilcoxon(moved).pvalue)

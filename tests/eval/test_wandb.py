@@ -21,6 +21,8 @@ from relay_runs.tracking import results, tracker
 from tests.offline import Offline
 from tests.reviewed import played, relay, talked
 
+pytestmark = pytest.mark.whole_clips
+
 FILES = {
     "probes": ["probes.safetensors", "probes/belief-42.safetensors", "gru/probes-late.safetensors"],
     "model": [

@@ -9,13 +9,12 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
-from matplotlib.figure import Figure
 
 import agents
 from eval.reporting import publish
 from eval.rollout.study import Rollout
 from eval.setup.parsing import from_arguments
-from eval.steering.study import Steering
+from eval.steering.options import Steering
 from eval.study import open_study
 from eval.training import ppo
 from relay_env import InputError
@@ -37,7 +36,6 @@ def wandb(monkeypatch, tmp_path):
     monkeypatch.setattr(tracker, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(results, "CLIP_ROWS", 0)
     monkeypatch.setattr(results, "_blocks", lambda *_: {})
-    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
     wandb.teardown()
     yield wandb
     wandb.teardown()

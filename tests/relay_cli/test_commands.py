@@ -8,8 +8,10 @@ from pathlib import Path
 import imageio_ffmpeg
 import pytest
 
-from agents.vlm.adapter import Adapter
+from agents.lm.adapter import Adapter
 from relay_cli.main import main
+
+pytestmark = pytest.mark.whole_clips
 
 SMALL = ["--frame-size", "64", "--dtype", "float32"]
 STEER = ["--episodes", "4", "--validation-episodes", "4", "--random", "1", *SMALL]

@@ -5,7 +5,6 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from matplotlib.figure import Figure
 from scipy import stats
 
 import relay_runs
@@ -28,7 +27,6 @@ STUDY = """
 @pytest.fixture(autouse=True)
 def _here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
 
 
 def write(text, encoding="utf-8"):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 from scipy import stats
 
 import agents
@@ -31,8 +30,6 @@ FEW = ["--episodes", 2, "--validation-episodes", 2, "--random", 1, "--no-bridge"
 @pytest.fixture(autouse=True)
 def _quick_and_here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
-    monkeypatch.setattr(replay, "_END_PAUSE", 0)
 
 
 @pytest.fixture(scope="module")
@@ -246,6 +243,7 @@ def test_probe_intervals_cover_chance_on_noise_and_match_scipy_on_a_sure_probe(p
 
 def test_twins_that_look_alike_are_refused_and_the_pixel_control_sees_every_frame(tiny, capsys):
     command = ["probe", "--agent", tiny, "--world", "recall", "--episodes", 48, *VLM, "--out", "p"]
+    command += ["--memory", "window"]
     assert relay(*command) == 2
     assert "raise --frames" in said(capsys) and not Path("p").exists()
     assert relay(*command, "--frames", 3) == 0
@@ -333,7 +331,8 @@ def test_nobodys_home_is_bad_input(capsys, flags):
     assert "no home folder" in said(capsys)
 
 
-def test_a_clip_holds_a_few_frames_however_long_its_episode_is():
+def test_a_clip_holds_a_few_frames_however_long_its_episode_is(monkeypatch):
+    monkeypatch.setattr(replay, "MOST_FRAMES", 200)
     [episode] = relay_env.episodes(1, grace=None, max_cycles=120)
     [row] = agents.run({"holder_0": agents.load("always-no")}, [episode])
     next(replay.side_by_side(episode, [row]))

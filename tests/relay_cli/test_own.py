@@ -8,9 +8,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
-from matplotlib.figure import Figure
 from pettingzoo.classic import tictactoe_v3
-from PIL import Image
 
 import agents
 import relay_env
@@ -31,9 +29,6 @@ DOORS, MINIGRID = (f"{EXAMPLES / name}.py:SPEC" for name in ("doors", "minigrid_
 def _here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(
-        Figure, "savefig", lambda self, path, **_: Image.new("L", (1, 1)).save(path, "png")
-    )
     yield
     sys.modules.pop("mine", None)
     worlds.spec_of.cache_clear()
@@ -217,7 +212,6 @@ LAKE = "--world gymnasium:make --set id=FrozenLake-v1"
         (f"train imitation {LAKE}", "imitation needs `expert`"),
         (f"probe {LAKE} --agent random", "needs `labels`"),
         (f"routing {LAKE} --agent random", "needs `quiz`"),
-        (f"train ppo {LAKE}", "needs `batch`"),
         ("rollout --world gymnasium:make --set id=Pendulum-v1", "only Discrete"),
         ("rollout --world gymnasium:make --set id=Nothing-v1", "cannot make"),
         ("rollout --world mine:Fickle", "does not repeat an episode"),

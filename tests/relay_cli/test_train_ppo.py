@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from eval.setup.options import RunOptions, WorldOptions
 from eval.training import ppo as command
 from relay_cli.main import main
 from train import ppo
@@ -29,7 +30,7 @@ def table(folder, name="rows"):
 def test_a_stopped_run_resumes_to_the_same_agent_which_then_plays_by_folder(tmp_path, monkeypatch):
     whole, stopped, played = (tmp_path / name for name in ("whole", "stopped", "played"))
     options = command.Reinforcement(
-        team=True, episodes=2, recipe=ppo.Recipe(steps=768, width=8), run=command.RunOptions(whole)
+        team=True, episodes=2, recipe=ppo.Recipe(steps=768, width=8), run=RunOptions(whole)
     )
     command.reinforce(options)
     save, saved = command.save_checkpoint, []
@@ -54,8 +55,8 @@ def test_a_stopped_run_resumes_to_the_same_agent_which_then_plays_by_folder(tmp_
 
 
 def test_a_recurrent_holder_trains_on_recall(tmp_path):
-    recipe, world = ppo.Recipe(steps=256, width=8, recurrent=True), command.WorldOptions("recall")
-    run = command.RunOptions(tmp_path)
+    recipe, world = ppo.Recipe(steps=256, width=8, recurrent=True), WorldOptions("recall")
+    run = RunOptions(tmp_path)
     command.reinforce(command.Reinforcement(episodes=2, recipe=recipe, run=run, world=world))
     oracle = [row for row in table(tmp_path) if row["condition"] == "oracle"]
     assert [row["choice"] for row in oracle] == [1, 0]
@@ -65,7 +66,7 @@ def test_a_recurrent_holder_trains_on_recall(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--world", "tmaze"], "PPO needs `batch`"),
+        (["--world", "tmaze"], "this world gives pictures"),
         (["--world", "recall", "--team"], "recall has one role"),
         (["--role", "holder_2"], "holder_2"),
         (["--steps", "0"], "steps must be"),

@@ -1,4 +1,4 @@
-"""`relay probe --method das`, writing in closed loop, and the story."""
+"""`relay probe --method das`, writing in closed loop, and the showcase."""
 
 import json
 import shutil
@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import relay_env
+from eval.analysis.episodes import effect_sizes, episode_table
 from eval.commands import meant
 from relay_cli.main import main
 from relay_env import InputError
@@ -72,6 +73,23 @@ def test_one_run_shows_a_write_under_both_rules_and_an_offset_cannot_follow(foun
     assert {"random crossed", "shuffled not crossed"} < set(early)
 
 
+def test_an_edit_that_matters_only_later_has_an_effect_and_one_after_a_parting_has_none():
+    def row(condition, *answers):
+        decisions = [
+            {"step": step, "role": "r", "margin": m, "choice": int(m > 0), "edited": bool(edited)}
+            for step, (m, edited) in enumerate(answers)
+        ]
+        about = {"episode": "e", "family": 0, "role": "r", "return": 0, "outcome": "success"}
+        return about | {"condition": condition, "decisions": decisions}
+
+    rows = [
+        row("none", (-9, 0), (-9, 0), (9, 0), (9, 0)),
+        row("later", (-9, 0), (-9, 1), (-3, 1), (-50, 1)),
+        row("parted", (1, 0), (50, 1)),
+    ]
+    assert effect_sizes(episode_table(rows)) == {"later": (0 + 12) / 2}
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -104,19 +122,19 @@ def test_the_reversed_rule_changes_the_briefing_and_nothing_else():
         relay_env.parallel_env(rule="other")
 
 
-def test_the_story_claims_nothing_of_a_random_model(tiny, tmp_path, capsys):
+def test_the_showcase_claims_nothing_of_a_random_model(tiny, tmp_path, capsys):
     sizes = "--layer 1 --pairs 4 --episodes 2"
-    assert relay(f"story --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
+    assert relay(f"showcase --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
     claims = summary(tmp_path)["answer"].splitlines()
     assert len(claims) == 5 and all(claim.startswith("Not shown") for claim in claims[1:])
     assert '+ write "crossed"' in capsys.readouterr().out
     assert {path.stem for path in (tmp_path / "clips").glob("*.mp4")} == {"usual", "reversed"}
 
 
-def test_only_the_plain_demo_is_the_story(tmp_path):
+def test_only_the_plain_demo_is_the_showcase(tmp_path):
     config = {"format_version": 1, "command": "demo", "options": {}, "agents": {}}
     (tmp_path / "config.json").write_text(json.dumps(config))
     for line in ("", "--seed 3 --out elsewhere"):
-        assert meant("demo", line.split()) == "story"
+        assert meant("demo", line.split()) == "showcase"
     for line in ("--agent a/b", "--agent=a/b", "--episodes 4", "--help", f"--out={tmp_path}"):
         assert meant("demo", line.split()) == "demo"

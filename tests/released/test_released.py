@@ -22,7 +22,10 @@ HERE = Path(__file__).parent
 SURFACE = json.loads((HERE / "surface.json").read_text())
 FOLDED = set((HERE / "folded.txt").read_text().split())
 """Inner helpers whose job went to shared code. No page, example or `__all__` named them."""
-CORRECTED = {"map": "two copies of one episode are one sample"}
+CORRECTED = {
+    "map": "two copies of one episode are one sample",
+    "replies": "a reply that names no option is no answer",
+}
 """Runs whose released figures were wrong."""
 
 

@@ -1,32 +1,33 @@
-"""The story's run: two models are probed and played, and a belief is written into one of them."""
+"""Two models are probed and played, and a belief is written into one of them."""
 
 import gc
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from agents import NO_EDIT, Agent, VLMOptions
-from agents.vlm.differentiable import fast_engine
+from agents import NO_EDIT, Agent
+from agents.lm.differentiable import fast_engine
 from eval.analysis import statistics
 from eval.probing.learned import interchange_rows, kept_probes, record, twins_of
 from eval.probing.learned_report import cell_rates
 from eval.rollout.episodes import play_baselines
 from eval.setup.episodes import episodes_of
 from eval.setup.folders import kept, open_folder
-from eval.setup.options import DEMO_MODEL, RunOptions, stored
+from eval.setup.options import stored
 from eval.setup.teams import load_team
+from eval.showcase.options import Showcase
 from eval.steering.writing import play_both_rules, write_conditions
-from eval.training.lora import ONE_FRAME
+from eval.training.options import ONE_FRAME
 from interventions.interchange import Twins, follows_written, locations
-from interventions.learning import STEPS, learn
+from interventions.learning import learn
 from interventions.recording import sites_of
 from probes import Activations, ProbeSet, fit
+from probes.defaults import STEPS
 from probes.probe_set import FILE_NAME
-from relay_env.errors import require_int
 from relay_runs.folder import Run
-from relay_runs.progress import progress
+from relay_runs.progress import progress, say
 
 ROLE, STOCK = "holder_0", "stock model"
 PAIRS_TABLE = "pairs"
@@ -34,39 +35,13 @@ RANDOM = 2
 _EPISODES_AT_ONCE = 2  # so that a slow machine still shows progress
 
 
-@dataclass(frozen=True)
-class Story:
-    """Write a belief into a real model, and see what becomes of its team."""
-
-    stock: str = DEMO_MODEL
-    """The model before tuning: a hub id or a folder."""
-    tuned: str = "tuned"
-    """An adapter for it; by default the one that ships with this package."""
-    layer: int = 4
-    """Where the belief is written. This and the next two come from relay probe --method das."""
-    tokens: str = "question"
-    """The tokens that it is written at: vision or question."""
-    rank: int = 1
-    """The rank of the subspace, which is learned in the run."""
-    pairs: int = 24
-    """Pairs of clips to fit on. Half as many held-out ones test the probes and the subspace."""
-    episodes: int = 16
-    """Held-out episodes. Twins stand side by side."""
-    run: RunOptions = field(default_factory=RunOptions)
-    vlm: VLMOptions = ONE_FRAME
-
-    def __post_init__(self) -> None:
-        require_int("pairs", self.pairs, 4)
-        require_int("episodes", self.episodes, 1)
-        require_int("rank", self.rank, 1)
-
-
-def story(options: Story) -> Run:
+def showcase(options: Showcase) -> Run:
     config = {**stored(options), "agent": {ROLE: options.tuned}, "role": ROLE}
     names = {STOCK: options.stock, ROLE: options.tuned}
+    say(f"Loading {options.stock}, stock and tuned. The first run downloads it.")
     models = load_team(names, options.vlm, options.run, ONE_FRAME)
     [location] = locations(models[ROLE], "residual", [options.layer], [options.tokens])
-    with open_folder("story", options.run, config, models) as run:
+    with open_folder("showcase", options.run, config, models) as run:
         # Tuning leaves the vision tower alone, so each frame is encoded once for both.
         fast_engine(tuned := models[ROLE]).features = fast_engine(models[STOCK]).features
         _watched(run, "stock", models[STOCK])

@@ -1,19 +1,20 @@
 """The story on one page. A claim is made only where this run's figures bear it out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from eval.probing.learned import quiz_of
 from eval.probing.learned_report import (
-    CELL_TITLES,
     interchange_figures,
     interchange_table,
+    margins_of,
     place,
     span,
 )
 from eval.reporting.replay import clip
 from eval.setup.episodes import episodes_of
+from eval.showcase.study import PAIRS_TABLE, STOCK
 from eval.steering.writing_report import Outcomes, outcomes, outcomes_table
-from eval.story.study import PAIRS_TABLE, STOCK
 from probes import ProbeSet
 from relay_env import Episode
 from relay_runs.cells import number, percent
@@ -37,18 +38,18 @@ _CLIPS = {
 _LARGE = 0.5  # a change in the share of early releases that counts as the edit's doing
 
 
-def story_report(run: Run) -> Report:
+def showcase_report(run: Run) -> Report:
     episodes = episodes_of(run.options, run.options["episodes"])
     if sum(row["condition"] == "oracle" for row in run.rows()) < len(episodes):  # it plays last
         raise NoResultsError(run)
-    found, figures = outcomes(run), interchange_figures(run.rows(PAIRS_TABLE))
+    found, figures = outcomes(run), interchange_figures(*margins_of(run.rows(PAIRS_TABLE)))
     models = {name: read_json(run.path / f"{name}.json") for name in ("stock", "tuned")}
-    probes = ProbeSet.load(run.path)
+    probes, titles = ProbeSet.load(run.path), quiz_of(run).titles
     lines = [
         {"model": name, "probe": percent(own["probe"])}
         | {
             f"right: {title}": percent(cell)
-            for title, cell in zip(CELL_TITLES, own["right"], strict=True)
+            for title, cell in zip(titles, own["right"], strict=True)
         }
         for name, own in models.items()
     ]
@@ -58,7 +59,7 @@ def story_report(run: Run) -> Report:
         "two rules. Chance is 50%."
     )
     named = {title: found[line] for line, title in _NAMES.items()}
-    *claims, method, limit = _findings(found, models, figures, probes)
+    *claims, method, limit = _findings(found, models, figures, probes, titles)
     return Report(
         "Writing a belief into a vision-language model",
         [method, limit],
@@ -66,8 +67,8 @@ def story_report(run: Run) -> Report:
             _short_table(named, len(episodes)),
             *_clips(run, episodes[0]),
             Table.of("Holding the belief, and acting on it", lines, note),
-            interchange_table(figures, headline=False),
-            outcomes_table("The episodes, with intervals", named, probes, headline=False),
+            interchange_table(figures, titles, headline=False),
+            outcomes_table(run, "The episodes, with intervals", named, headline=False),
         ],
         {"models": models, "interchange": figures, "writing": found},
         episodes,
@@ -110,7 +111,11 @@ def _claim(holds: bool, claim: str, evidence: str) -> str:
 
 
 def _findings(
-    found: Outcomes, models: Mapping[str, Any], figures: Mapping[str, Any], probes: ProbeSet
+    found: Outcomes,
+    models: Mapping[str, Any],
+    figures: Mapping[str, Any],
+    probes: ProbeSet,
+    titles: Sequence[str],
 ) -> Iterator[str]:
     def figure(line: str, rule: str = "usual", name: str = "early_release") -> float:
         return float(found[line][rule][name]["value"] or 0)
@@ -154,5 +159,5 @@ def _findings(
     weakest = min(range(len(follows)), key=lambda cell: follows[cell]["value"])
     yield (
         f"On single clips, {span(follows)} of the answers follow a belief that is taken from the "
-        f"clip's twin. The weakest question is '{CELL_TITLES[weakest]}'."
+        f"clip's twin. The weakest question is '{titles[weakest]}'."
     )

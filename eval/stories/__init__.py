@@ -1,0 +1,1 @@
+"""`relay stories` and `relay train stories`: any language model, on paired stories."""

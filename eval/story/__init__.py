@@ -1,1 +1,0 @@
-"""`relay story`, which `make demo` runs: write a belief into a model, and watch the team."""
