@@ -13,7 +13,7 @@ import tyro
 from threadpoolctl import threadpool_limits
 
 import agents
-from agents.vlm.agent import VLMAgent
+from agents.lm.agent import LanguageAgent
 from benchmarks import command, fitting, loop, matrix, worlds
 from benchmarks.timing import Figure, print_figures
 from eval.setup.options import DEMO_MODEL
@@ -61,7 +61,7 @@ def measure(options: Options) -> Iterator[Figure]:
         transformers.logging.disable_progress_bar()
         torch.set_num_threads(options.threads)
         agent = agents.load(options.model, frames=4, device="cpu", dtype="float32")
-        if not isinstance(agent, VLMAgent) or agent.engine is None:
+        if not isinstance(agent, LanguageAgent) or agent.engine is None:
             raise InputError(f"{options.model} is not a model that the fast path serves")
         if "matrix" in options.parts:
             yield from matrix.figures(agent, options.cases, options.peer_rows)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import agents
 import relay_env
-from agents.vlm.agent import VLMAgent
-from agents.vlm.prompts import Job
+from agents.lm.agent import LanguageAgent
+from agents.lm.prompts import Job
 from benchmarks.timing import Cost, Figure, race
 from interventions.recording import moments
 from relay_runs.folder import Run
@@ -36,7 +36,7 @@ def figures(arguments: Sequence[str]) -> Iterator[Figure]:
         raise SystemExit(f"relay {arguments[0]} stored no answers of a vision-language model")
     options = {name: models[0][name] for name in ("frames", "frame_size", "dtype", "device")}
     agent = agents.load(models[0]["name"], **options)
-    assert isinstance(agent, VLMAgent)
+    assert isinstance(agent, LanguageAgent)
     *_, last = moments(agent, relay_env.episodes(1)[0], "holder_0", "belief")
 
     def forward(job: Job) -> float:

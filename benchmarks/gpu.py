@@ -18,8 +18,8 @@ import tyro
 from accelerate.utils.memory import clear_device_cache
 
 import agents
-from agents.vlm.agent import VLMAgent
-from agents.vlm.devices import choose_devices
+from agents.lm.agent import LanguageAgent
+from agents.lm.devices import choose_devices
 from benchmarks import loop
 from benchmarks.timing import print_figures
 from relay_cli.main import main as relay
@@ -111,7 +111,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             dtype=options.dtype,
             frame_size=56 if tiny else 256,
         )
-        assert isinstance(agent, VLMAgent)
+        assert isinstance(agent, LanguageAgent)
         print_figures(loop.figures(agent, 2 if tiny else options.episodes, options.batch_size))
     print(f"\nrelay card: {minutes:.1f} min; the aim at full size is under {AIM_MINUTES}")
     if device.type == "cuda":

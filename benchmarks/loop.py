@@ -8,14 +8,14 @@ import agents
 import interventions
 import relay_env
 from agents import Condition
-from agents.vlm.agent import VLMAgent
+from agents.lm.agent import LanguageAgent
 from benchmarks.matrix import spread_cases, stand_in_probes
 from benchmarks.timing import Figure, race
 
 STEERED = 18
 
 
-def figures(agent: VLMAgent, episodes: int, batch_size: int) -> Iterator[Figure]:
+def figures(agent: LanguageAgent, episodes: int, batch_size: int) -> Iterator[Figure]:
     """The baseline holds to the end, and so sees the frames that the longest condition sees."""
     assert agent.engine
     fitted, counts = stand_in_probes(agent, spread_cases(1)[0])("belief", 0), agent.engine.counts

@@ -12,8 +12,8 @@ from torch import Tensor
 
 import probes
 from agents import Request
-from agents.vlm.agent import VLMAgent
-from agents.vlm.prompts import Prompt
+from agents.lm.agent import LanguageAgent
+from agents.lm.prompts import Prompt
 from benchmarks import rivals
 from benchmarks.timing import Figure, Work, peer, race, require_same
 from eval.card.asks import Ask, Plan
@@ -25,7 +25,7 @@ from eval.setup.options import stored
 from interventions.recording import sites_of
 from relay_env.chain.cases import cases
 
-Method = Callable[[VLMAgent, Sequence[Prompt], rivals.Vectors], Tensor]
+Method = Callable[[LanguageAgent, Sequence[Prompt], rivals.Vectors], Tensor]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def spread_cases(count: int) -> list[Item]:
     return [case_item(scored[int(step * len(scored))], options) for step in steps]
 
 
-def stand_in_probes(agent: VLMAgent, item: Item) -> Callable[[str, int], probes.ProbeSet]:
+def stand_in_probes(agent: LanguageAgent, item: Item) -> Callable[[str, int], probes.ProbeSet]:
     """Probes of noise a tenth as large as the heads' outputs. They cost what real ones do."""
     sites, question = sites_of(agent, "head"), item.questions["belief"]
     [seen] = agent.decide([Request(watched(agent, item, item.clip()), question, record=sites)])
@@ -78,7 +78,7 @@ def stand_in_probes(agent: VLMAgent, item: Item) -> Callable[[str, int], probes.
     return fitted
 
 
-def _vectors(agent: VLMAgent, asks: Sequence[Ask]) -> dict[int, Tensor]:
+def _vectors(agent: LanguageAgent, asks: Sequence[Ask]) -> dict[int, Tensor]:
     rows: dict[int, Tensor] = defaultdict(lambda: torch.zeros(len(asks), width))
     width = agent.adapter.layers[0].self_attn.o_proj.in_features
     for row, ask in enumerate(asks):
@@ -89,7 +89,7 @@ def _vectors(agent: VLMAgent, asks: Sequence[Ask]) -> dict[int, Tensor]:
     return {layer: one.to(agent.model.device) for layer, one in rows.items()}
 
 
-def figures(agent: VLMAgent, count: int, peer_rows: int) -> Iterator[Figure]:
+def figures(agent: LanguageAgent, count: int, peer_rows: int) -> Iterator[Figure]:
     """Costs are for one case. Our caches start empty, and nobody's answers are reused."""
     items = spread_cases(count)
     axes = list(items[0].questions)
@@ -143,7 +143,7 @@ def figures(agent: VLMAgent, count: int, peer_rows: int) -> Iterator[Figure]:
         f"{len(items)} cases with {frames:.2f} distinct frames each; "
         f"the median edit moves a margin by {moved:.1e}"
     )
-    yield Figure(name, "one unsteered forward", costs["ours"], costs["floor"], 1.3, True, note)
+    yield Figure(name, "one unsteered forward", costs["ours"], costs["floor"], 1.15, True, note)
     for one in RIVALS:
         note = f"margins within {apart[one.name]:.1e}" if one in present else ""
         if note and one.package:

@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agents.vlm.agent import VLMAgent
-from agents.vlm.prompts import Prompt
+from agents.lm.agent import LanguageAgent
+from agents.lm.prompts import Prompt
 
 Vectors = Mapping[int, Tensor]
 
 
-def inputs_of(agent: VLMAgent, prompt: Prompt) -> dict[str, Any]:
+def inputs_of(agent: LanguageAgent, prompt: Prompt) -> dict[str, Any]:
     return agent.adapter.placed(agent.adapter.inputs(prompt))
 
 
@@ -29,7 +29,7 @@ def _count(vectors: Vectors) -> int:
 
 
 @contextmanager
-def _hooked(agent: VLMAgent, vectors: Vectors) -> Iterator[None]:
+def _hooked(agent: LanguageAgent, vectors: Vectors) -> Iterator[None]:
     with ExitStack() as stack:
         for layer, added in vectors.items():
 
@@ -42,7 +42,7 @@ def _hooked(agent: VLMAgent, vectors: Vectors) -> Iterator[None]:
 
 
 @torch.no_grad()
-def by_hooks(agent: VLMAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Tensor:
+def by_hooks(agent: LanguageAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Tensor:
     """What the prompts share runs once. Each one's conditions run as a batch on copies of it."""
     model, count = agent.model, _count(vectors)
     first = inputs_of(agent, prompts[0])
@@ -63,12 +63,14 @@ def by_hooks(agent: VLMAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Te
     return torch.stack(logits)
 
 
-def by_hooks_alone(agent: VLMAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Tensor:
+def by_hooks_alone(agent: LanguageAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Tensor:
     """The same, with a prefix cache for each prompt."""
     return torch.cat([by_hooks(agent, [prompt], vectors) for prompt in prompts])
 
 
-def _batch(agent: VLMAgent, prompt: Prompt, count: int, encoded: bool = False) -> dict[str, Any]:
+def _batch(
+    agent: LanguageAgent, prompt: Prompt, count: int, encoded: bool = False
+) -> dict[str, Any]:
     """The prompt once for each condition, with nothing computed that is not needed."""
     inputs = inputs_of(agent, prompt)
     batch: dict[str, Any] = {"logits_to_keep": 1, "use_cache": False}
@@ -80,13 +82,13 @@ def _batch(agent: VLMAgent, prompt: Prompt, count: int, encoded: bool = False) -
     return {name: torch.cat([one] * count) for name, one in inputs.items()} | batch
 
 
-def _paths(agent: VLMAgent, layers: Sequence[int]) -> list[str]:
+def _paths(agent: LanguageAgent, layers: Sequence[int]) -> list[str]:
     names = {module: name for name, module in agent.model.named_modules()}
     return [names[agent.adapter.layers[layer].self_attn.o_proj] for layer in layers]
 
 
 @cache
-def _wrapped(agent: VLMAgent) -> Any:
+def _wrapped(agent: LanguageAgent) -> Any:
     """nnsight's wrapper stays on the modules, so it gets a copy that shares their weights."""
     from nnsight import NNsight
 
@@ -95,7 +97,7 @@ def _wrapped(agent: VLMAgent) -> Any:
 
 @torch.no_grad()
 def by_nnsight(
-    agent: VLMAgent, prompts: Sequence[Prompt], vectors: Vectors, encoded: bool = False
+    agent: LanguageAgent, prompts: Sequence[Prompt], vectors: Vectors, encoded: bool = False
 ) -> Tensor:
     """One trace for each prompt, with a row for each condition.
 
@@ -114,7 +116,7 @@ def by_nnsight(
 
 
 @torch.no_grad()
-def by_pyvene(agent: VLMAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Tensor:
+def by_pyvene(agent: LanguageAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Tensor:
     """pyvene has no table of SmolVLM's parts, so it gets an empty one, and their paths."""
     import pyvene
 

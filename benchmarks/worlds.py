@@ -7,6 +7,8 @@ import numpy as np
 
 import relay_env
 from benchmarks.timing import Figure, Work, peer, race
+from relay_env.batches import Batch
+from relay_env.witness.batch import WitnessBatch
 
 ROUNDS = 5
 WORLDS = 1024
@@ -23,16 +25,21 @@ def figures(steps: int) -> Iterator[Figure]:
     """`steps` is the length of a round for one env."""
     contestants = {
         "single": _stepper(relay_env.parallel_env(), steps),
-        "batch": _batch(steps // 20),
+        "batch": _batch(relay_env.BatchEnv(WORLDS), 6, steps // 20),
+        "witness": _batch(WitnessBatch(WORLDS), 3, steps // 20),
     }
     if envs := peer("multigrid.envs"):
         from multigrid.pettingzoo import PettingZooWrapper
 
         contestants["peer"] = _stepper(PettingZooWrapper(envs.EmptyEnv(size=11, agents=3)), steps)
+        small = PettingZooWrapper(envs.EmptyEnv(size=5, agents=2, agent_view_size=5))
+        contestants["small peer"] = _stepper(small, steps)
     costs = _warm_race(contestants)
     name = "multigrid, 3 agents, 11x11"
     yield Figure("a step through PettingZoo", name, costs["single"], costs.get("peer"), 2)
-    yield Figure(f"a step in BatchEnv({WORLDS})", name, costs["batch"], costs.get("peer"), 50)
+    yield Figure(f"a step in BatchEnv({WORLDS})", name, costs["batch"], costs.get("peer"), 80)
+    name, pair = "multigrid, 2 agents, 5x5", costs.get("small peer")
+    yield Figure(f"a step in WitnessBatch({WORLDS})", name, costs["witness"], pair, 50)
 
     for wrapper, tile, side in WRAPPERS:
         env = relay_env.parallel_env(obs="pixels", frame_size=side)
@@ -51,7 +58,9 @@ def _warm_race(contestants: dict[str, Work]) -> dict[str, Any]:
 def _stepper(env: Any, steps: int, frames: int = 1) -> Work:
     env.reset(seed=0)
     roles = env.possible_agents
-    drawn = np.random.default_rng(0).integers(env.action_space(roles[0]).n, size=(steps, 3))
+    drawn = np.random.default_rng(0).integers(
+        env.action_space(roles[0]).n, size=(steps, len(roles))
+    )
     actions = [dict(zip(roles, joint, strict=True)) for joint in drawn.tolist()]
 
     def work(_: object) -> int:
@@ -64,10 +73,9 @@ def _stepper(env: Any, steps: int, frames: int = 1) -> Work:
     return work
 
 
-def _batch(steps: int) -> Work:
-    env = relay_env.BatchEnv(WORLDS)
+def _batch(env: Batch, choices: int, steps: int) -> Work:
     env.reset(seed=0)
-    actions = np.random.default_rng(0).integers(6, size=(steps, WORLDS, 3))
+    actions = np.random.default_rng(0).integers(choices, size=(steps, WORLDS, len(env.roles)))
 
     def work(_: object) -> int:
         for joint in actions:

@@ -28,7 +28,7 @@ def test_one_command_gives_every_row(tiny, capsys):
     sizes = "--cases 1 --peer-rows 2 --episodes 1 --steps 20 --layers 1"
     main([*sizes.split(), "--model", tiny, "--threads", str(torch.get_num_threads())])
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| a")]
-    assert len(rows) == 2 + 4 + 1 + len(matrix.RIVALS) + 1
+    assert len(rows) == 3 + 4 + 1 + len(matrix.RIVALS) + 1
     assert all("times" in row or "not installed" in row for row in rows)
     assert sum("165 answers | hooks" in row and "margins within" in row for row in rows) == 2
 
