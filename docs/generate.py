@@ -23,6 +23,7 @@ NOTICE = "`make docs` writes this page from the code."
 PACKAGES = ("relay_env", "agents", "probes", "interventions", "relay_runs", "eval.study")
 PACKAGES += ("eval.card", "eval.reporting")
 OTHERS = ("agents.network.NetworkAgent", "agents.sb3.from_sb3", "agents.noise.noise_floor")
+OTHERS += ("agents.scaffolds.Scaffolded", "agents.scaffolds.Writer", "agents.scaffolds.Reply")
 OTHERS += ("relay_env.pairs.Quiz", "relay_env.pairs.pair_at")
 
 
@@ -112,7 +113,7 @@ def flags(kind: Any, usual: Any = None) -> Iterator[str]:
 def commands() -> Iterator[str]:
     """Flags that read the same in many commands are listed once, at the end."""
     header = "| flag | default | meaning |\n|---|---|---|\n"
-    kinds = {name: command.parts()[0] for name, command in COMMANDS.items()}
+    kinds = {name: command.kind for name, command in COMMANDS.items()}
     lines = {name: list(flags(kind)) for name, kind in kinds.items()}
     every = [line for own in lines.values() for line in own]
     shared = [line for line in dict.fromkeys(every) if every.count(line) > 4]

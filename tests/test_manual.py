@@ -13,7 +13,6 @@ from pathlib import Path
 import nbclient
 import nbformat
 import pytest
-from matplotlib.figure import Figure
 
 from agents.vlm import families
 from eval.analysis import statistics
@@ -26,6 +25,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"  # its notebook is run in its place
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 VLM = "--frame-size 64 --dtype float32"
 STEER = "--episodes 2 --validation-episodes 2 --random 1"
@@ -49,8 +49,10 @@ SMALL = {
     "train imitation": f"--episodes 4 {IMITATE}",
     "train ppo": "--steps 1 --episodes 2 --width 8",
     "train lora": f"--agent MODEL --steps 2 --episodes 2 {TUNE} {VLM}",
+    "stories": "--pairs 1 --routing-pairs 0",
     "check": VLM,
     "report": "",
+    "doctor": "",
     "run": "",
     "rerun": "",
 }
@@ -90,7 +92,6 @@ def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, cap
     study.write_text(study.read_text().replace("episodes: 60", small).replace("0, 1, 2", "0"))
     monkeypatch.setattr(families, "FAMILIES", list(families.FAMILIES))
     # Rendering would be half of the time, and each study's own tests do it.
-    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
     monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
     monkeypatch.setattr(viewer, "MAX_STEPS", 1)
     monkeypatch.setattr(statistics, "RESAMPLES", 100)
@@ -104,7 +105,9 @@ def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, cap
             if program != "relay":
                 assert program in ("make", "pip", "python"), line
                 continue
-            words = [tiny if word in (MODEL, "MODEL") else word for word in reduced(words)]
+            words = [
+                tiny if word in (MODEL, TEXT_MODEL, "MODEL") else word for word in reduced(words)
+            ]
             assert main(words) == 0, line
             if report := re.search(r"Report: (\S+)", capsys.readouterr().out):
                 summary = json.loads(Path(report[1]).with_name("summary.json").read_text())
