@@ -41,6 +41,7 @@ from relay_env.errors import require_int
 WORKS = 0.95  # the validation accuracy, in its worst cell, at which a subspace is said to work
 _TURN = 0.5  # radians; the most that the first step may turn a direction
 _ROUNDING = 1e-4  # a direction with less than this share of the twins' difference is not real
+_CHECKED = 6  # validation pairs that are asked at once, between two signs of progress
 
 Advance = Callable[[int], object]
 
@@ -250,21 +251,33 @@ def class_means(probes: ProbeSet, fit: Twins) -> Callable[[int, int, int], Swap]
     return lambda pair, belief, wording: edit(belief, wording)
 
 
+def _validated(probes: ProbeSet, twins: Twins, advance: Advance) -> NDArray[np.float64]:
+    numbers, edit, found = range(len(twins.pairs)), interchange(probes, twins), []
+    for first in numbers[::_CHECKED]:
+        some = numbers[first : first + _CHECKED]
+        found.append(twins.margins(edit, probes.source["token"], some))
+        advance(len(some))
+    return np.concatenate(found)
+
+
 def candidates(
     fit: Twins,
     validation: Twins,
     location: Location,
     ranks: Sequence[int] = RANKS,
+    *,
+    advance: Advance = int,
     **settings: Any,
 ) -> Iterator[ProbeSet]:
     """A subspace of each rank in turn, until one makes no mistake. `settings` are as for `learn`.
 
     Each has its interchange accuracy on `validation`, by cell, as `scores["validation"]`.
+    `advance` counts each rank's gradient steps, and then its validation pairs.
     """
     width = min(fit.agent.sites[site].width for site in location.sites)
     for rank in sorted({min(rank, width) for rank in ranks}):
-        probes = learn(fit, location, rank, **settings)
-        margins = validation.margins(interchange(probes, validation), location.tokens)
+        probes = learn(fit, location, rank, advance=advance, **settings)
+        margins = _validated(probes, validation, advance)
         accuracy = follows_written(margins).mean(axis=(0, 1)).tolist()
         tried = {"layer": location.layer, "token": location.tokens, "rank": rank}
         scores = {"validation": accuracy, "margin": float(toward_written(margins).mean())}

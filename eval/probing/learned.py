@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from agents import Agent, Request
 from eval.probing.options import SearchOptions
@@ -60,6 +61,7 @@ def record(twins: Twins, where: Sequence[Location], description: str) -> Twins:
 def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
     """Fill the run with the chosen subspace, its controls, and a row for each test pair."""
     families, seed = run.options["episodes"] // 2, run.options["seed"]
+    steps = options.learning_steps
     fit, validation, test = (
         twins_of(run, agent, max(1, round(share * families)), split)
         for split, share in _SHARES.items()
@@ -74,21 +76,21 @@ def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
 
     def try_out(paths: Sequence[Path]) -> None:
         prepare()
-        location, steps = files[paths[0]], options.learning_steps
+        location = files[paths[0]]
         description = f"Learning at layer {location.layer}, {location.tokens} tokens"
-        with progress(description, steps * len(options.ranks)) as advance:
-            settings = {"steps": steps, "seed": seed, "advance": advance}
+        with progress(description, (steps + len(validation.pairs)) * len(options.ranks)) as advance:
+            settings: dict[str, Any] = {"steps": steps, "seed": seed, "advance": advance}
             choose(candidates(fit, validation, location, options.ranks, **settings)).save(paths[0])
 
     produce(run, "Searching", {path: path for path in files}, try_out)
     probes = kept_probes(run, "Choosing", FILE_NAME, lambda: choose(map(ProbeSet.load, files)))
     again = partial(learn, fit, location_of(probes), seed=seed)
-    shuffled = kept_probes(
-        run,
-        "Learning on shuffled labels",
-        SHUFFLED_FILE,
-        lambda: again(probes.source["rank"], steps=options.learning_steps, shuffled=True),
-    )
+
+    def on_shuffled() -> ProbeSet:
+        with progress("Learning on shuffled labels", steps) as advance:
+            return again(probes.source["rank"], steps=steps, shuffled=True, advance=advance)
+
+    shuffled = kept_probes(run, "Making the shuffled control", SHUFFLED_FILE, on_shuffled)
     means = kept_probes(run, "Taking the class means", MEANS_FILE, lambda: again(steps=0))
     others = {"shuffled labels": class_means(shuffled, fit), "class means": class_means(means, fit)}
     interchange_rows(run, test, probes, RANDOM, {"write": class_means(probes, fit), **others})

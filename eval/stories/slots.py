@@ -27,6 +27,7 @@ from interventions.swap import Swap, matched, random_swap
 from relay_env.stories.generator import PLACES, Plot, plots
 from relay_env.stories.story import ROLE
 from relay_runs.folder import Row, Run
+from relay_runs.progress import progress
 from relay_runs.work import fill
 
 WORKS = 0.9  # the share of validation answers that must follow a swap, to end the search
@@ -157,7 +158,8 @@ def _learned(
     rng = np.random.default_rng([seed, where.layer])
     batches = [[fit[k] for k in rng.permutation(len(fit))[:_BATCH]] for _ in range(steps)]
     maps = {site: orthonormal(subject.start(part, fit, site), rng) for site in where.sites}
-    bases = tensors(fit_bases(maps, partial(subject.loss, part, batches), steps))
+    with progress(f"Learning the {part.name} at layer {where.layer}", steps) as advance:
+        bases = tensors(fit_bases(maps, partial(subject.loss, part, batches), steps, advance))
     count = _VALIDATION * len(FRAMES) // len(part.frames)
     cases = _cases(_plots(count, "validation", seed, routes), part.frames)
     edited = [(c, (Placed(subject.swap(c, bases, part.tokens), part.tokens),)) for c in cases]
@@ -172,7 +174,7 @@ def _search(
     """From late to early, until one works. In an early layer a swap may only rewrite the words."""
     tried = []
     for location in reversed(where):
-        title = f"Learning the {part.name} at layer {location.layer}"
+        title = f"Trying the {part.name} at layer {location.layer}"
         name = f"{SLOTS}/{part.name}-{location.layer}.json"
         tried.append(kept(run, title, name, partial(learn, location)))
         if tried[-1]["validation"] >= WORKS:

@@ -51,6 +51,27 @@ def test_the_search_finds_a_direction_that_sets_the_answer_in_all_cells(learned)
     assert [row["rank"] for row in learned.scores["map"]] == [1]
 
 
+def test_a_search_tells_of_its_progress_through_validation_too(monkeypatch):
+    agent, asked, told = Wired(), [0], []
+    fit = twins_of(agent)[0]
+    validation = Twins(agent, ROLE, QUIZ, (PAIRS["validation"] * 3)[:23])
+    where, decide = [Location(("z",))], agent.decide
+
+    def counting(requests):
+        asked[-1] += sum(bool(request.edits) for request in requests)
+        return decide(requests)
+
+    def advance(count):
+        told.append(count)
+        asked.append(0)
+
+    monkeypatch.setattr(agent, "decide", counting)
+    found = search(fit, validation, where, ranks=(1,), steps=2, advance=advance)
+    assert (sum(told), asked[-1]) == (2 + 23, 0)
+    assert 0 < max(asked) < sum(asked) / 3
+    assert found.scores["validation"] == accuracy(found, validation)
+
+
 def test_learning_leaves_the_loud_direction_for_the_one_that_is_read():
     fit = twins_of(Wired())[0]
     start, end = (learn(fit, Location(("z",)), steps=steps)["z"].direction for steps in (0, 24))
@@ -77,12 +98,15 @@ def test_a_direction_that_holds_the_plan_fails_under_the_reversed_rule():
 
 
 def test_a_rank_that_only_just_works_does_not_end_the_search(monkeypatch):
-    fit, validation, _ = twins_of(Wired())
+    fit = twins_of(Wired())[0]
+    validation = Twins(fit.agent, ROLE, QUIZ, (PAIRS["validation"] * 3)[:20])
     right = np.tile(np.outer((1, -1), (1, -1, -1, 1)), (20, 1, 1))
     one_wrong = right.copy()
     one_wrong[0, 0, 3] *= -1
-    answers = iter([one_wrong, right])
-    monkeypatch.setattr(validation, "margins", lambda *_: next(answers))
+    answers = iter([*one_wrong, *right])
+    monkeypatch.setattr(
+        validation, "margins", lambda edit, tokens, pairs: np.stack([next(answers) for _ in pairs])
+    )
     found = search(fit, validation, ranks=(1, 2, 3), steps=0)
     assert [min(row["validation"]) for row in found.scores["map"]] == [39 / 40, 1]
     assert found.source["rank"] == 2
