@@ -95,9 +95,11 @@ def _shipped(name: str, options: VLMOptions) -> Agent | None:
     if name != TUNED:
         return None
     from agents.lm.tuned import load_tuned
+    from agents.shipped import ROLES
 
     agent = load_tuned(Path(__file__).with_name("shipped"), options)
     agent.name = TUNED
+    agent.abilities = replace(agent.abilities, roles=ROLES)
     agent.forget(keep_frames=True)
     return agent
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import agents
-from agents import Agent, VLMOptions
-from agents.loading import CHAT
+from agents import Agent, VLMOptions, shipped
+from agents.loading import CHAT, TUNED
 from agents.protocol import abilities_of, identity_of
 from eval.setup.episodes import Options, world_of
 from eval.setup.options import RunOptions
@@ -161,12 +161,29 @@ def load_everyone(
             )
         if role not in named and role not in able:
             team.names[role], team[role] = world.baselines[0], agents.load(world.baselines[0])
-        elif (trained := run_at(user_path(name))) and trained.options.get(
-            "world", DEFAULT
-        ) != world.name:
-            home = trained.options.get("world", DEFAULT)
-            team.warnings.append(f"{name} was trained in {home}, and plays in {world.name} here.")
+        elif warning := _out_of_place(name, role, world):
+            team.warnings.append(warning)
     return team
+
+
+def _out_of_place(name: str, role: str, world: WorldSpec) -> str | None:
+    """A trained agent may play where it was never taught, but its failure would mislead."""
+    if name == TUNED:
+        home, taught = DEFAULT, shipped.ROLES[0]
+    elif trained := run_at(user_path(name)):
+        home = trained.options.get("world", DEFAULT)
+        one_role = trained.config["command"] == "train lora"
+        taught = trained.options.get("role", role) if one_role else role
+    else:
+        return None
+    if home != world.name:
+        return f"{name} was trained in {home}, and plays in {world.name} here."
+    if taught != role:
+        return (
+            f"{name} was tuned as {taught}, and plays {role} here. --agent {taught}={name} "
+            "leaves the other roles to the oracle."
+        )
+    return None
 
 
 def agent_name(run: Run) -> str:

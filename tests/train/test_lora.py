@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from agents.lm.differentiable import after_frames, log_probabilities
 from interventions.recording import moments
 from relay_cli.main import main
 from relay_env import InputError, worlds
+from relay_runs.folder import Run
 from tests.tiny import build
 from train import reward
 from train.lora import Batch, Tuner
@@ -165,6 +167,16 @@ def test_the_folder_plays_as_peft_loads_it_and_with_its_own_frames(tiny, tuned):
         sees = ".layers.0." in name or ".layers.1." in name
         assert torch.equal(first[name], last[name]) == sees, name
         assert sees or not first[name].any(), name
+
+
+@pytest.mark.parametrize(
+    ("cast", "untaught"), [("", ["holder_1", "traveller_0"]), ("holder_0=", [])]
+)
+def test_a_rollout_warns_of_the_roles_that_were_never_tuned(tuned, tmp_path, cast, untaught):
+    sizes = "--episodes 1 --max-cycles 4 --dtype float32"
+    assert main(f"rollout --agent {cast}{tuned} {sizes} --out {tmp_path}".split()) == 0
+    said = " ".join(Run.read(tmp_path).warnings())
+    assert re.findall(r"tuned as holder_0, and plays (\w+)", said) == untaught
 
 
 def test_a_stopped_tuning_ends_on_the_same_weights(tiny, tuned, tmp_path, monkeypatch):

@@ -6,7 +6,9 @@ import pytest
 import agents
 from agents import Placed, Request
 from agents.lm.prompts import Job, Prompt
+from relay_cli.main import main
 from relay_env import View
+from relay_runs.folder import Run
 from tests.agents.vlm.kit import QUESTION, ask, clip, close, flat, inputs_of, make_agent, shift
 
 pytestmark = pytest.mark.real
@@ -51,3 +53,12 @@ def test_the_model_sees_a_small_frame(agent, paint, word):
     prompt = Prompt("", tuple(agent.observe([()], [view])[0]), "What colour is the main object?")
     [result] = agent.engine.run([Job(prompt, new_tokens=8)])
     assert word in agent.adapter.reply(result.written)
+
+
+def test_the_shipped_holder_wins_under_its_bare_name(tmp_path):
+    """Cast as the traveller too, it would never arrive."""
+    assert main(["rollout", "--agent", "tuned", "--episodes", "1", "--out", str(tmp_path)]) == 0
+    run = Run.read(tmp_path)
+    cast = {role: agent["name"] for role, agent in run.config["agents"].items()}
+    assert cast == {"holder_0": "tuned", "holder_1": "oracle", "traveller_0": "oracle"}
+    assert [row["outcome"] for row in run.rows()] == ["success"]
