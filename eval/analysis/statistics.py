@@ -86,11 +86,16 @@ def _exact_interval(successes: int, count: int) -> tuple[float, float]:
     return tuple(stats.binomtest(successes, count).proportion_ci())
 
 
-def across_seeds(values: Sequence[float]) -> Estimate:
-    """The mean with Student's t interval. From a few seeds, a bootstrap's would be too narrow."""
+def across_seeds(values: Sequence[float], shares: bool = False) -> Estimate:
+    """The mean with Student's t interval. From a few seeds, a bootstrap's would be too narrow.
+
+    The mean of `shares` cannot lie outside 0 to 1, so their interval is cut there.
+    """
     centre, count = np.mean(values), len(values)
     half = stats.t.ppf(0.975, count - 1) * stats.sem(values) if count > 1 else np.nan
-    return _estimate(centre, centre - half, centre + half, count)
+    ends = np.array([centre - half, centre + half])
+    low, high = ends.clip(0, 1) if shares else ends
+    return _estimate(centre, low, high, count)
 
 
 def paired_tests(differences: Sequence[float], families: Sequence[Any]) -> dict[str, float]:

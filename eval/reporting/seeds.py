@@ -18,7 +18,8 @@ from relay_runs.report import Line, Media, Report, Table
 
 _NOTE = (
     "Each figure is the mean over seeds, with a 95% Student's t interval across them. The interval "
-    "shows how much the seeds differ; each run's own report has that of its episodes."
+    "shows how much the seeds differ; each run's own report has that of its episodes. That of a "
+    "share is cut at 0% and 100%."
 )
 _NAMING = ("run", "variant", "agent", "condition", "seeds", "n")
 
@@ -146,7 +147,9 @@ def _across(cells: Sequence[Cell]) -> Cell:
     if not numbers:
         texts = [cell for cell in cells if isinstance(cell, str)]
         return "; ".join(f"{text} ({texts.count(text)})" for text in dict.fromkeys(texts)) or None
-    estimate: Mapping[str, Any] = statistics.across_seeds([number.value or 0 for number in numbers])
+    values = [number.value or 0 for number in numbers]
+    shares = numbers[0].unit == "%" and 0 <= min(values) <= max(values) <= 1
+    estimate: Mapping[str, Any] = statistics.across_seeds(values, shares)
     return replace(numbers[0], **estimate, shows_n=len(numbers) < len(cells))
 
 

@@ -120,6 +120,18 @@ def test_a_study_with_few_traced_rows_gives_its_verdict_and_no_returns(runs, tmp
     assert lines == [("routed", False), ("", True)]
 
 
+def test_the_interval_of_a_share_across_seeds_stays_between_0_and_100(tmp_path):
+    shares = [0.0, 1.0, 1.0]
+    made = [played(tmp_path / f"no-{seed}", "always-no", 2, seed=seed) for seed in range(3)]
+    for run, share in zip(made, shares, strict=True):
+        (run.path / "summary.json").write_text(json.dumps({"probes": {"reader": share}}))
+    assert relay("report", *(run.path for run in made), "--out", tmp_path / "out") == 0
+    low, high = stats.ttest_1samp(shares, 0).confidence_interval()
+    assert low < 0 and high > 1
+    line = table(tmp_path / "out", "means-across-seeds")[-1]
+    assert [float(line[f"probe accuracy {end} (%)"]) for end in ("low", "high")] == [0, 100]
+
+
 def test_a_comparison_averages_seeds_states_its_finding_and_links_its_runs(tmp_path):
     top = tmp_path / "my runs"
     made = [played(top / f"no-{seed}", "always-no", 2, seed=seed) for seed in range(3)]
