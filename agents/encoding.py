@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relay_env import InputError
-from relay_env.outside.views import SMALLEST_PICTURE
+from relay_env.outside.views import is_picture
 
 _MOST_SYMBOLS = 32  # larger integers are taken as numbers
 
@@ -26,7 +26,7 @@ class Encoding:
     @staticmethod
     def require_symbols(array: NDArray[Any]) -> None:
         """Refuse an observation that is a picture."""
-        if array.dtype == np.uint8 and array.shape[2:] == (3,) and len(array) >= SMALLEST_PICTURE:
+        if is_picture(array):
             raise InputError(
                 "PPO here learns from symbols or numbers, and this world gives pictures; use "
                 "relay train imitation, or train a CnnPolicy yourself and load it with from_sb3"

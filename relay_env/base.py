@@ -15,7 +15,7 @@ from pettingzoo import ParallelEnv
 
 from relay_env.errors import InputError, require_choice, require_int
 from relay_env.window import Window
-from relay_env.world import Frame
+from relay_env.world import Frame, View
 
 MAX_FRAME_SIZE = 2048
 
@@ -113,6 +113,12 @@ class BaseWorld(ParallelEnv):
 
     def _observed(self) -> Report:
         raise NotImplementedError
+
+    def _observation(self, view: View) -> Any:
+        """The view in the form that `obs` asks for."""
+        if self._obs == "text":
+            return Narration(view.text)
+        return view.pixels(self._frame_size) if self._obs == "pixels" else view.array
 
     def _picture(self) -> Frame:
         """The observer's view, `_frame_size` pixels high."""

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from PIL import Image
 
-from relay_env.base import BaseWorld, Narration, Report, reset_options, started
+from relay_env.base import BaseWorld, Report, reset_options, started
 from relay_env.errors import InputError, require_choice, require_int
 from relay_env.items import LONGEST, Items
 from relay_env.window import page
@@ -162,12 +162,8 @@ class MenuGame(BaseWorld, Generic[Deal]):
 
     def _observed(self) -> Report:
         roles = self.possible_agents
-        return {r: self._observe(self.view(r)) for r in roles}, {r: self.labels(r) for r in roles}
-
-    def _observe(self, view: View) -> Any:
-        if self._obs == "text":
-            return Narration(view.text)
-        return view.pixels(self._frame_size) if self._obs == "pixels" else view.array
+        observations = {role: self._observation(self.view(role)) for role in roles}
+        return observations, {role: self.labels(role) for role in roles}
 
     def state(self) -> NDArray[np.uint8]:
         """All the roles' symbolic observations, joined."""

@@ -19,7 +19,7 @@ from agents.lm.options import VLMOptions
 from agents.lm.precision import weights_dtype
 from relay_env import InputError
 from relay_runs.arrays import HEADER_KEY, read_header
-from relay_runs.files import read_json, require_version, write_bytes, write_json
+from relay_runs.files import read_json, require_version, user_path, write_bytes, write_json
 from relay_runs.progress import say
 
 CONFIG_FILE, WEIGHTS_FILE = "adapter_config.json", "adapter_model.safetensors"
@@ -41,6 +41,12 @@ def save_adapter(
     fields = {n: sorted(v) if isinstance(v, set) else v for n, v in config.to_dict().items()}
     name = str(Path(base["name"]).resolve()) if Path(base["name"]).is_dir() else base["name"]
     write_json(folder / CONFIG_FILE, {**fields, "base_model_name_or_path": name})
+
+
+def refuse_adapter(name: str) -> None:
+    """For the model that is to be tuned."""
+    if (user_path(name) / CONFIG_FILE).exists():
+        raise InputError(f"{name} is an adapter; tune the model that it was made from")
 
 
 def load_tuned(folder: Path, options: VLMOptions) -> LanguageAgent:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from eval.analysis import results
 from eval.analysis.statistics import Estimate
 
+COIN = 0.25  # a coin's twin accuracy
 _FOLDS, _TREES = 5, 30
 
 

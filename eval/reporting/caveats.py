@@ -93,7 +93,9 @@ def damage(
     return f"At alpha {alpha:g} the effect may be damage, and not a belief: {'; '.join(seen)}."
 
 
-def probe_warnings(probes: ProbeSet, name: str = "The") -> Iterator[str]:
+def probe_warnings(
+    probes: ProbeSet, name: str = "The", remedy: str = "Record more episodes"
+) -> Iterator[str]:
     """`name` begins the sentence, as in "The belief"."""
     top = intervals(probes)["top_sites"]
     if top["low"] is None or top["low"] <= chance(probes):
@@ -101,5 +103,5 @@ def probe_warnings(probes: ProbeSet, name: str = "The") -> Iterator[str]:
             f"{name} probes may be at chance: their top sites score {percent(top)}, from "
             f"{probes.scores['test_samples']} test samples ({probes.scores['test_true']} true), "
             f"and {chance(probes):.0%} needs no knowledge of the label. Edits along them may be no "
-            "better than random ones. Record more episodes."
+            f"better than random ones. {remedy}."
         )

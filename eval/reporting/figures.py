@@ -1,7 +1,7 @@
 """What all figures share, and those of probes, returns and training."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from eval.analysis.statistics import Estimate
+from eval.analysis.twins import COIN
 from relay_env import WorldSpec
 from relay_runs.files import replacing
 from relay_runs.ledger import Row
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vP"
+SHARES = (-0.03, 1.03)  # the limits of an axis of shares
+TWINS_KEY = (
+    "Each dot is a share of pairs, and its line the 95% interval. The dashed line is a coin."
+)
 CURVES_KEY = "Each panel follows one logged figure over the steps of training."
 PROBE_MAP_KEY = (
     "Each cell is one site's probe. Dark purple is chance, and yellow is perfect. The lower panel "
@@ -85,6 +90,14 @@ def _wrapped(name: str) -> str:
     """In at most three lines. Long names mostly differ at their ends."""
     short = name if len(name) <= 96 else f"{name[:40]}\u2026{name[-55:]}"
     return "\n".join(textwrap.wrap(short, 36))
+
+
+def twin_plot(names: Sequence[str], estimates: Iterable[Estimate]) -> Figure:
+    """A line for each twin accuracy, beside a coin's."""
+    figure = interval_plot(names, {"": list(estimates)}, "twin accuracy")
+    figure.axes[0].axvline(COIN, color="0.6", linestyle="--")
+    figure.axes[0].set_xlim(SHARES)
+    return figure
 
 
 def interval_plot(

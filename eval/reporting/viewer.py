@@ -149,6 +149,9 @@ class _Pack:
 
     def __init__(self, agents: Mapping[str, Mapping[str, Any]]) -> None:
         self._agents = agents
+        self._wordings = {
+            role: Wording.read(own["prompts"]) for role, own in agents.items() if "prompts" in own
+        }
         self.fields: set[str] = set()
         self.sprites, self.shared = Sprites(), Numbered()
         self.tracks: list[dict[str, Any]] = []
@@ -225,7 +228,8 @@ class _Pack:
         possible, action = asked[decision["role"], decision["step"]]
         agent = self._agents.get(decision["role"], {})
         if question := replay.question_of(possible, decision, action):
-            question = Wording.read(agent["prompts"])(question) if "prompts" in agent else question
+            if wording := self._wordings.get(decision["role"]):
+                question = wording(question)
             parts = {name: getattr(question, name) for name in ("briefing", "text", "options")}
             kept["question"] = self._share(parts)
         if "prompt" in decision:

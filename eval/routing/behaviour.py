@@ -12,6 +12,7 @@ from agents.protocol import abilities_of
 from agents.runner import answered, readings
 from eval.analysis import results, statistics
 from eval.analysis.statistics import Estimate
+from eval.analysis.twins import COIN
 from eval.routing.analysis import CONTRASTS, INCONCLUSIVE, NEGLIGIBLE, Floats, above, contrast
 from eval.routing.asking import Asker
 from eval.routing.options import MIN_PAIRS
@@ -22,7 +23,6 @@ from relay_runs.work import fill
 
 USED, ONLY_STATED = "used", "stated, but unused"
 NEGLIGIBLE_SHARE = 0.05  # of the answers; what NEGLIGIBLE logits come to at most
-COIN = 0.25  # twin accuracy
 
 TWINS = ("seen", "unseen")
 ACTIONS = tuple(f"cell {number}" for number, _ in enumerate(CELLS, 1))

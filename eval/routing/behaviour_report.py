@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from eval.analysis.twins import COIN
 from eval.analysis.unanswered import counted, sentence
-from eval.reporting.figures import interval_plot, saved
-from eval.routing.behaviour import ACTIONS, COIN, ONLY_STATED, USED, summarise
+from eval.reporting.figures import TWINS_KEY, saved, twin_plot
+from eval.routing.behaviour import ACTIONS, ONLY_STATED, USED, summarise
 from eval.routing.options import MIN_PAIRS
 from eval.setup.episodes import world_of
 from eval.setup.teams import agent_name
@@ -50,14 +51,11 @@ def behaviour_report(run: Run) -> Report:
         f"{world.briefing} The test shows both clips of a pair, and asks in two wordings under two "
         "rules whether the answer follows the clip."
     )
-    figure = interval_plot(["belief", *quiz.titles], {"": list(right.values())}, "twin accuracy")
-    figure.axes[0].axvline(COIN, color="0.6", linestyle="--")
-    figure.axes[0].set_xlim(-0.03, 1.03)
-    note = "Each dot is a share of pairs, and its line the 95% interval. The dashed line is a coin."
+    figure = twin_plot(["belief", *quiz.titles], right.values())
     report.open_with(
         f"Does {who} act on what it has seen?",
         f"Verdict: {summary['verdict']}. {meaning(summary)}",
-        Media("Both twins right", saved(figure, run.path, "twins"), note),
+        Media("Both twins right", saved(figure, run.path, "twins"), TWINS_KEY),
     )
     return report
 

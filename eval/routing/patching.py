@@ -84,10 +84,10 @@ class Patcher:
         requests = ask(pair, memories, record=self.probes.top, record_at=self._tokens)
         return requests[:: len(requests) // 2]
 
-    def _gap(self, seen: Decision, unseen: Decision) -> dict[str, Vector]:
+    def _gap(self, difference: Vectors) -> dict[str, Vector]:
         """The clips' difference at each token, in the coordinates of the patch's subspace."""
         bases = self._bases["patch"]
-        return {site: gap @ bases[site].T for site, gap in _difference(seen, unseen).items()}
+        return {site: gap @ bases[site].T for site, gap in difference.items()}
 
     def _patches(self, gap: Vectors, name: str) -> list[Edit]:
         """An edit for each clip and cell, which moves it by the `gap` inside a subspace."""
@@ -97,7 +97,7 @@ class Patcher:
     def samples(self, pair: Pair) -> list[Request]:
         """A pair's clips under the patch, in two cells: for the noise floor."""
         memories = [self.asker.memory(clip) for clip in (pair.seen, pair.unseen)]
-        gap = self._gap(*self.asker.agent.decide(self._donors(pair, memories)))
+        gap = self._gap(_difference(*self.asker.agent.decide(self._donors(pair, memories))))
         return edited(self.asker.cells(pair, memories), self._patches(gap, "patch"), self._tokens)[
             ::2
         ]
@@ -110,7 +110,7 @@ class Patcher:
         memories = [asker.memory(clip) for clip in (pair.seen, pair.unseen)]
         plain = asker.cells(pair, memories, record=tuple(probes.probes), record_at=tokens)
         *decisions, seen, unseen = asker.agent.decide([*plain, *self._donors(pair, memories)])
-        gap = self._gap(seen, unseen)
+        gap = self._gap(difference := _difference(seen, unseen))
         length = float(np.sqrt(sum((rows**2).sum(axis=1).mean() for rows in gap.values())))
 
         edits = {name: self._patches(gap, name) for name in self._bases}
@@ -128,7 +128,7 @@ class Patcher:
         for name, shift in self._added.items():
             plan[name] = edited(usual, [shift] * len(usual), tokens)
         if probes.learned:
-            plan["whole difference"] = edited(plain, _moves(_difference(seen, unseen)), tokens)
+            plan["whole difference"] = edited(plain, _moves(difference), tokens)
 
         margins = {"none": [asker.margin(pair, d) for d in decisions], **asker.margins(pair, plan)}
         fields = {name: {"edit": "random"} for name in self._bases if name != "patch"}

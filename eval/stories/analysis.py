@@ -11,7 +11,6 @@ from relay_env.stories.story import KINDS, TWINS
 from relay_runs.folder import Row
 from relay_runs.frames import frame_of
 
-COIN = 0.25  # twin accuracy
 FACTORS = ("route", "order", "verb")
 
 FRAMES = ("belief", "reality")

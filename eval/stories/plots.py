@@ -9,18 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from eval.analysis.statistics import Estimate
-from eval.reporting.figures import COLOURS, MARKERS, interval_plot, literal, new_figure
-from eval.stories.analysis import COIN, FRAMES, OUTCOMES
-
-_LIMITS = (-0.03, 1.03)
-
-
-def twin_plot(estimates: Mapping[str, Estimate]) -> Figure:
-    """A line for each twin accuracy, beside a coin's."""
-    figure = interval_plot(list(estimates), {"": list(estimates.values())}, "twin accuracy")
-    figure.axes[0].axvline(COIN, color="0.6", linestyle="--")
-    figure.axes[0].set_xlim(_LIMITS)
-    return figure
+from eval.analysis.twins import COIN
+from eval.reporting.figures import COLOURS, MARKERS, SHARES, literal, new_figure
+from eval.stories.analysis import FRAMES, OUTCOMES
 
 
 def agent_curves(
@@ -35,7 +26,7 @@ def agent_curves(
             _line(axes, style, estimates, label, 0.06 * (k - (len(series) - 1) / 2))
         axes.axhline(COIN, color="0.6", linestyle="--")
         axes.set_xticks(range(len(agents)), map(literal, agents), rotation=30, ha="right")
-        axes.set(title=title, ylim=_LIMITS)
+        axes.set(title=title, ylim=SHARES)
     rows[0, 0].set_ylabel("twin accuracy")
     lines, labels = max(rows[0], key=lambda axes: len(axes.lines)).get_legend_handles_labels()
     if len(lines) > 1:

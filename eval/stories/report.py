@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from agents.chat.cache import tokens_in
+from eval.analysis.twins import COIN
 from eval.analysis.unanswered import counted, sentence
 from eval.reporting.caveats import direction, noise_of, noise_report
 from eval.reporting.entries import Entry
-from eval.reporting.figures import CURVES_KEY, curves, saved
-from eval.stories.analysis import COIN, against_first, by_factor, scores
+from eval.reporting.figures import CURVES_KEY, TWINS_KEY, curves, saved, twin_plot
+from eval.stories.analysis import against_first, by_factor, scores
 from eval.stories.folder import AUDIT_FILE, CELLS_ONLY, PATCHES, SLOTS, members
-from eval.stories.plots import agent_curves, twin_plot
+from eval.stories.plots import agent_curves
 from eval.stories.routing_report import verdict_report
 from eval.stories.slots_report import slots_report
 from relay_env.stories import TWINS, generated
@@ -33,7 +34,6 @@ _SETTING = (
     "Each story has two endings. In one a character learns of a change, and in the other does not. "
     "Every question is asked after both, with its two options in both orders."
 )
-_DOTS = "Each dot is a share of pairs, and its line the 95% interval. The dashed line is a coin."
 _TERMS = {
     "twin": "A story with one of its two endings.",
     "family": "Stories that count as one sample, and are never split between fitting and testing.",
@@ -133,13 +133,13 @@ def _one(report: Report, run: Run, rows: pd.DataFrame) -> None:
             report.unfinished = report.unfinished or f"{done} of {count} {what}"
     cue = audit["cues"][audit["best"]]["twin_accuracy"]
     shown = {kind: own for kind, own in report.summary["twin_accuracy"].items() if own["n"]}
-    figure = twin_plot(shown | {f"best cue: {audit['best']}": cue})
+    figure = twin_plot([*shown, f"best cue: {audit['best']}"], [*shown.values(), cue])
     answer += f" The audit's best cue, {audit['best']}, gets both twins in {percent(cue)}."
     report.title += f": {options['agent'][0]}"
     report.open_with(
         f"Does {options['agent'][0]} track a character's belief, and act on it?",
         "\n".join(filter(None, [answer, verdict.answer, " ".join(slots.findings)])),
-        Media("Both twins right", saved(figure, run.path, "twins"), _DOTS),
+        Media("Both twins right", saved(figure, run.path, "twins"), TWINS_KEY),
     )
     report.findings = [text for text in report.findings if text not in slots.findings]
 
@@ -178,12 +178,14 @@ def _several(report: Report, run: Run, rows: pd.DataFrame) -> None:
         report.summary["scaffolds"] = changes
         report.blocks.append(_scaffolds_table(changes))
     beliefs = {name: own["twin_accuracy"]["belief"] for name, own in found.items()}
-    figure = twin_plot(beliefs) if len(short) == 1 else _curves(found, short)
+    figure = (
+        twin_plot(list(beliefs), beliefs.values()) if len(short) == 1 else _curves(found, short)
+    )
     listed = "; ".join(f"{name}, {percent(own)}" for name, own in beliefs.items())
     report.open_with(
         "How well does each track a character's belief?",
         f"Twin accuracy for the belief, where a coin scores {COIN:.0%}: {listed}.",
-        Media("Both twins right", saved(figure, run.path, "twins"), _DOTS),
+        Media("Both twins right", saved(figure, run.path, "twins"), TWINS_KEY),
     )
 
 

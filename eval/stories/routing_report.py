@@ -65,9 +65,6 @@ def _probes(run: Run, decoding: Mapping[str, Any], audit: Mapping[str, Any]) -> 
     return Report(
         blocks=[Table.of("Probes, beside the best cue", lines, note), figure],
         summary={"probes": {**probes.scores, "top": probes.top, "intervals": estimates}},
-        warnings=[
-            text.replace("Record more episodes", "Use more pairs")
-            for text in probe_warnings(probes)
-        ],
+        warnings=list(probe_warnings(probes, remedy="Use more pairs")),
         answer=f"{answer}.",
     )

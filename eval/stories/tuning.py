@@ -9,7 +9,7 @@ import pandas as pd
 
 from agents.lm.agent import LanguageAgent
 from agents.lm.differentiable import fast_engine
-from agents.lm.tuned import CONFIG_FILE
+from agents.lm.tuned import CONFIG_FILE, refuse_adapter
 from eval.setup.folders import open_folder
 from eval.setup.options import stored
 from eval.setup.teams import load_team
@@ -18,7 +18,6 @@ from eval.stories.options import StoryTuning
 from relay_env import InputError
 from relay_env.stories import generated
 from relay_env.stories.story import ROLE
-from relay_runs.files import user_path
 from relay_runs.folder import Row, Run
 from relay_runs.work import produce
 from train.lora import TRAINER_FILE, Tuner
@@ -31,8 +30,7 @@ _FROZEN_SHARE = 1 / 7  # of the layers; no gradient has to reach the first ones
 def train_stories(options: StoryTuning) -> Run:
     if options.vlm.readout != "score":
         raise InputError("tuning needs --readout score")
-    if (user_path(options.agent) / CONFIG_FILE).exists():
-        raise InputError(f"{options.agent} is an adapter; tune the model that it was made from")
+    refuse_adapter(options.agent)
     base = load_team({ROLE: options.agent}, options.vlm, options.run)
     fast_engine(base[ROLE])
     with open_folder("train stories", options.run, stored(options), base) as run:

@@ -9,7 +9,7 @@ import pandas as pd
 from agents import NO_EDIT, Agent
 from agents.lm.agent import LanguageAgent
 from agents.lm.differentiable import fast_engine
-from agents.lm.tuned import CONFIG_FILE
+from agents.lm.tuned import CONFIG_FILE, refuse_adapter
 from eval.rollout.episodes import play, play_baselines
 from eval.routing.asking import Asker
 from eval.routing.checkpoints import checkpoint_scores
@@ -22,7 +22,6 @@ from eval.setup.unused import warn_unused
 from eval.training.options import OBJECTIVES, ONE_FRAME, STEPS, Lora
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
-from relay_runs.files import user_path
 from relay_runs.folder import Row, Run
 from relay_runs.progress import progress
 from relay_runs.work import produce
@@ -45,8 +44,7 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
         raise InputError("--steady is for --objective action")
     if (options.vlm.control, options.vlm.readout) != ("decision", "score"):
         raise InputError("tuning needs --control decision and --readout score")
-    if (user_path(options.agent) / CONFIG_FILE).exists():
-        raise InputError(f"{options.agent} is an adapter; tune the model that it was made from")
+    refuse_adapter(options.agent)
     steps = STEPS[options.objective] if options.steps is None else options.steps
     config |= {"agent": {role: options.agent}, "steps": require_int("steps", steps, 1)}
     episodes = episodes_of(config, options.episodes)

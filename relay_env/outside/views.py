@@ -41,13 +41,13 @@ def words_of(observation: Any) -> str:
 
 def _narrated(words: str, array: NDArray[Any]) -> str:
     """The words, and then the numbers as nested lists, unless they are a picture or too many."""
-    if _is_picture(array) or array.size > _MOST_TOLD:
+    if is_picture(array) or array.size > _MOST_TOLD:
         return words
     numbers = np.round(array.astype(float), 3) if array.dtype.kind == "f" else array.astype(int)
     return f"{words}\nYou observe {numbers.tolist()}.".strip()
 
 
-def _is_picture(array: NDArray[Any]) -> bool:
+def is_picture(array: NDArray[Any]) -> bool:
     return array.dtype == np.uint8 and array.shape[2:] == (3,) and len(array) >= SMALLEST_PICTURE
 
 
@@ -59,7 +59,7 @@ def fitted(frame: Frame, size: int) -> Frame:
 
 def drawn(array: NDArray[Any], size: int) -> Frame:
     """A picture as it is. Any other array is a grid, lighter where its values are higher."""
-    if _is_picture(array):
+    if is_picture(array):
         return fitted(array, size)
     across = int(np.ceil(np.sqrt(array.size))) or 1
     if array.ndim == 1:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from relay_env.base import BaseWorld, Narration, Report, metadata, reset_options, started
+from relay_env.base import BaseWorld, Report, metadata, reset_options, started
 from relay_env.chain import codes as c
 from relay_env.chain import sight, text
 from relay_env.chain.expert import expert
@@ -119,13 +119,7 @@ class Recall(BaseWorld):
         return {HOLDER: reward}, c.OUTCOMES[state[c.OUTCOME]]
 
     def _observed(self) -> Report:
-        view, labels = self.view(HOLDER), self.labels(HOLDER)
-        observation: Any = view.array
-        if self._obs == "pixels":
-            observation = view.pixels(self._frame_size)
-        elif self._obs == "text":
-            observation = Narration(view.text)
-        return {HOLDER: observation}, {HOLDER: labels}
+        return {HOLDER: self._observation(self.view(HOLDER))}, {HOLDER: self.labels(HOLDER)}
 
     def state(self) -> Bytes:
         """The whole grid, as a symbolic observation without fog."""

@@ -101,12 +101,7 @@ class Witness(BaseWorld):
         return dict(zip(w.ROLES, paid, strict=True)), w.OUTCOMES[self._state[w.OUTCOME]]
 
     def _observed(self) -> Report:
-        def observation(view: View) -> Any:
-            if self._obs == "pixels":
-                return view.pixels(self._frame_size)
-            return view.text if self._obs == "text" else view.array
-
-        observations = {role: observation(self.view(role)) for role in w.ROLES}
+        observations = {role: self._observation(self.view(role)) for role in w.ROLES}
         return observations, {role: self.labels(role) for role in w.ROLES}
 
     def _seat(self, role: str) -> tuple[Ints, int, rules.Settings]:
