@@ -94,7 +94,7 @@ def _own_code(name: str, options: VLMOptions) -> Agent | None:
 def _shipped(name: str, options: VLMOptions) -> Agent | None:
     if name != TUNED:
         return None
-    from agents.lm.tuned import load_tuned
+    from agents.lm.peft_adapters import load_tuned
     from agents.shipped import ROLES
 
     agent = load_tuned(Path(__file__).with_name("shipped"), options)
@@ -117,7 +117,7 @@ def _trained(name: str, _: VLMOptions) -> Agent | None:
 def _adapter(name: str, options: VLMOptions) -> Agent | None:
     if not (user_path(name) / "adapter_config.json").exists():
         return None
-    from agents.lm.tuned import load_tuned
+    from agents.lm.peft_adapters import load_tuned
 
     return load_tuned(user_path(name), options)
 

@@ -16,7 +16,7 @@ import agents
 from agents.lm.agent import LanguageAgent
 from benchmarks import command, fitting, loop, matrix, worlds
 from benchmarks.timing import Figure, print_figures
-from eval.setup.options import DEMO_MODEL
+from eval.core.options import DEMO_MODEL
 from relay_env.errors import InputError, require_int
 
 Part = Literal["worlds", "probes", "matrix", "loop"]

@@ -21,11 +21,11 @@ from agents.lm.agent import LanguageAgent
 from agents.sites import Seen
 from benchmarks.hollow import hollow_agent, metered, metering_cost
 from benchmarks.matrix import spread_cases, stand_in_probes
-from eval.card.asks import Plan
-from eval.card.items import watched
-from eval.card.options import Card
-from eval.card.scoring import answers
-from eval.setup.options import stored
+from eval.core.options import stored
+from eval.studies.card.asks import Plan
+from eval.studies.card.items import watched
+from eval.studies.card.options import Card
+from eval.studies.card.scoring import answers
 from interventions.recording import sites_of
 from probes import ProbeSet
 

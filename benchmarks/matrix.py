@@ -16,12 +16,12 @@ from agents.lm.agent import LanguageAgent
 from agents.lm.prompts import Prompt
 from benchmarks import rivals
 from benchmarks.timing import Figure, Work, peer, race, require_same
-from eval.card.asks import Ask, Plan
-from eval.card.items import Item, case_item, watched
-from eval.card.options import Card
-from eval.card.scoring import answers
-from eval.check import FP32_TOLERANCE
-from eval.setup.options import stored
+from eval.core.options import stored
+from eval.studies.card.asks import Ask, Plan
+from eval.studies.card.items import Item, case_item, watched
+from eval.studies.card.options import Card
+from eval.studies.card.scoring import answers
+from eval.studies.check import FP32_TOLERANCE
 from interventions.recording import sites_of
 from relay_env.chain.cases import cases
 

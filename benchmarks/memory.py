@@ -18,7 +18,7 @@ import tyro
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from agents.lm.recomputing import STORE, run_packs, thrift_for
+from agents.lm.gradient_checkpointing import STORE, run_packs, thrift_for
 
 H100, GB = 80 * 10**9, 10**9
 CACHES = 2 * 2**31  # the engine's, of frames and of prefixes

@@ -13,7 +13,7 @@ import agents
 import relay_env
 from agents import Placed, Request
 from agents.lm.agent import LanguageAgent
-from agents.lm.differentiable import fast_engine
+from agents.lm.gradients import fast_engine
 from agents.lm.prompts import Job
 from agents.protocol import watched
 from benchmarks.timing import Figure, print_figures, race, require_same

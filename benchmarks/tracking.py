@@ -21,7 +21,11 @@ def _children() -> float:
 def measure(folder: str) -> dict[str, float]:
     """CPU seconds, by part. Set OMP_NUM_THREADS=1, so that all other threads are wandb's."""
     # What the command imports anyway is not wandb's cost.
-    for module in ("eval.training.ppo", "eval.training.report", "eval.reporting.publishing"):
+    for module in (
+        "eval.studies.training.ppo",
+        "eval.studies.training.report",
+        "eval.report.publishing",
+    ):
         import_module(module)
     before = time.thread_time()
     import wandb

@@ -15,7 +15,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import nbformat
 
 from eval.commands import COMMANDS
-from eval.reporting.glossary import topics
+from eval.report.glossary import topics
 from relay_cli.launching import Launch
 
 HERE = Path(__file__).parent

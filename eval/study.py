@@ -11,14 +11,14 @@ from agents import NO_EDIT, Agent, Condition
 from agents.fingerprint import fingerprint
 from agents.protocol import identity_of
 from agents.runner import Reader
-from eval.reporting import publish
-from eval.reporting.figures import CURVES_KEY, curves, saved
-from eval.rollout.episodes import play, play_baselines
-from eval.rollout.report import episode_report
-from eval.setup.episodes import episodes_of, stored_with_world
-from eval.setup.folders import open_folder
-from eval.setup.noise import measure_noise, under
-from eval.setup.options import RunOptions, WorldOptions
+from eval.core.episodes import episodes_of, stored_with_world
+from eval.core.folders import open_folder
+from eval.core.noise import measure_noise, under
+from eval.core.options import RunOptions, WorldOptions
+from eval.core.playing import play, play_baselines
+from eval.report.episodes import episode_report
+from eval.report.figures import CURVES_KEY, curves, saved
+from eval.report.publishing import publish
 from interventions.bridging import calibration_requests
 from relay_env import Episode, InputError
 from relay_runs import tracking

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import orthogonal
 
 from agents import Agent, Placed
-from agents.lm.recomputing import BackOff
+from agents.lm.gradient_checkpointing import BackOff
 from agents.protocol import Vector, abilities_of, identity_of
 from interventions.edits import tensors
 from interventions.interchange import (

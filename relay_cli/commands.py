@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from eval.commands import COMMANDS, meant
-from eval.setup.parsing import from_arguments
+from eval.core.parsing import from_arguments
 from relay_cli import printing
 from relay_cli.launching import Launch, parse_with_launch
 from relay_env import InputError
@@ -77,7 +77,7 @@ def _execute(command: str, arguments: Sequence[str], launch: Launch | None, toge
 
 
 def _publish(run: Run, wandb: bool) -> None:
-    from eval.reporting.publishing import publish, send
+    from eval.report.publishing import publish, send
 
     printing.print_report(report := publish(run), run.path)
     if wandb:

@@ -97,7 +97,7 @@ def _threads() -> Finding:
 def _models() -> Finding:
     from huggingface_hub import CacheNotFound, scan_cache_dir
 
-    from eval.setup.options import DEMO_MODEL
+    from eval.core.options import DEMO_MODEL
 
     sizes = {}
     with suppress(CacheNotFound):

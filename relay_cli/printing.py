@@ -12,7 +12,7 @@ from rich.console import Console
 from relay_runs.report import FIRST_CAVEATS, Report, Table
 
 if TYPE_CHECKING:
-    from eval.check import Finding
+    from eval.studies.check import Finding
 
 _GAP = 3  # between two columns
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import gymnasium
 import pettingzoo
 
-from relay_env import moved  # noqa: F401
 from relay_env.errors import InputError
 from relay_env.importing import on_first_use
 from relay_env.spec import Label, Measure, WorldSpec

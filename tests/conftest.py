@@ -37,7 +37,7 @@ def _each_figure_is_drawn_once():
 @pytest.fixture(scope="module", autouse=True)
 def _short_clips(request):
     """Three steps of each episode. A module that looks into clips is marked `whole_clips`."""
-    from eval.reporting import replay
+    from eval.report import replay
 
     with pytest.MonkeyPatch.context() as patch:
         if not request.node.get_closest_marker("whole_clips"):

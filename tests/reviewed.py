@@ -6,7 +6,7 @@ import numpy as np
 
 import agents
 from agents import NO_EDIT, Condition
-from eval.setup.episodes import episodes_of
+from eval.core.episodes import episodes_of
 from relay_cli.main import main
 from relay_runs.folder import open_run
 

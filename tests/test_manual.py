@@ -15,9 +15,9 @@ import nbformat
 import pytest
 
 from agents.vlm import families
-from eval.analysis import statistics
 from eval.commands import COMMANDS
-from eval.reporting import replay, viewer
+from eval.core import statistics
+from eval.report import replay, viewer
 from relay_cli.main import main
 from tests.released.test_released import touched
 

@@ -23,9 +23,9 @@ from agents.checkpoint import (
     save_checkpoint,
 )
 from agents.lm.agent import LanguageAgent
-from agents.lm.differentiable import fast_engine
-from agents.lm.recomputing import BackOff
-from agents.lm.tuned import save_adapter
+from agents.lm.gradient_checkpointing import BackOff
+from agents.lm.gradients import fast_engine
+from agents.lm.peft_adapters import save_adapter
 from relay_env import InputError
 
 TRAINER_FILE = "trainer.safetensors"

@@ -15,7 +15,7 @@ from torch.nn.functional import dropout, normalize, softplus
 
 from agents import Request
 from agents.lm.agent import LanguageAgent
-from agents.lm.differentiable import after_frames
+from agents.lm.gradients import after_frames
 from agents.protocol import Memory
 from interventions.recording import moments
 from relay_env import Episode, InputError

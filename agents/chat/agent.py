@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from agents import replies
 from agents.chat.cache import TABLE, ReplyCache
 from agents.chat.endpoint import Body, Endpoint
-from agents.lm import replies
-from agents.lm.memory import History, Picture, parts_of, remembered
+from agents.lm.context import History, Picture, parts_of, remembered
 from agents.lm.options import VLMOptions
-from agents.lm.replies import Reply
 from agents.protocol import Abilities, Decision, Request
+from agents.replies import Reply
 from agents.sites import Site, require_sites
 from relay_env import InputError, View
 from relay_runs.folder import Row, Run

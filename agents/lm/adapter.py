@@ -11,13 +11,13 @@ from PIL import Image
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from agents.lm.anatomy import decoder_layers, head_count
-from agents.lm.memory import Picture, parts_of
-from agents.lm.passages import passages_in
+from agents.lm.bounded_cache import Store
+from agents.lm.context import Picture, parts_of
+from agents.lm.decoder_parts import decoder_layers, head_count
+from agents.lm.option_scoring import Spellings
 from agents.lm.precision import full_products
 from agents.lm.prompts import Prompt, Tokens
-from agents.lm.spellings import Spellings
-from agents.lm.store import Store
+from agents.lm.view_tokens import passages_in
 from relay_env import InputError
 from relay_env.world import Frame
 

@@ -13,21 +13,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agents import replies
 from agents.checksums import tensors_checksum
-from agents.lm import differentiable, precision, replies
+from agents.lm import gradients, precision
+from agents.lm.bounded_cache import Store
+from agents.lm.context import History, remembered
 from agents.lm.devices import if_it_fits, upload
 from agents.lm.engine import Engine
+from agents.lm.hooks import Taps
 from agents.lm.identity import fingerprint, settings_checksums
-from agents.lm.memory import History, remembered
+from agents.lm.option_scoring import Spellings
 from agents.lm.options import VLMOptions
 from agents.lm.prompts import Job, Prompt
 from agents.lm.reference import Reference
-from agents.lm.replies import Reply
-from agents.lm.spellings import Spellings
-from agents.lm.store import Store
-from agents.lm.taps import Taps
 from agents.noise import MemoryRanOutError
 from agents.protocol import Abilities, Decision, Request, Vector
+from agents.replies import Reply
 from agents.sites import GROUPS, Site
 from agents.vlm.families import adapter_for
 from relay_env import InputError, View
@@ -230,7 +231,7 @@ class LanguageAgent:
 
     def log_probabilities(self, requests: Sequence[Request]) -> Tensor:
         """(requests, options), with gradients to the weights and to the tensors of the edits."""
-        return differentiable.log_probabilities(self, requests)
+        return gradients.log_probabilities(self, requests)
 
     def _ask(self, request: Request, prompt: Prompt) -> Ask:
         require_choice("record_at", request.record_at, ("last", "vision_end", *GROUPS))

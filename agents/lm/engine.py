@@ -18,15 +18,15 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import DynamicCache
 
 from agents.lm.adapter import Adapter, Features
-from agents.lm.blocks import Grouping, attending, is_fused
+from agents.lm.block_attention import Grouping, attending, is_fused
+from agents.lm.bounded_cache import Store
+from agents.lm.context import Picture
 from agents.lm.devices import if_it_fits, upload
-from agents.lm.memory import Picture
+from agents.lm.hooks import Tap, Taps, follows_reply
 from agents.lm.packing import KeysValues, Pack, Segment, Tree
 from agents.lm.precision import or_halve
-from agents.lm.prefixes import cache_of, taken
+from agents.lm.prefix_cache import cache_of, taken
 from agents.lm.prompts import Job, Result
-from agents.lm.store import Store
-from agents.lm.taps import Tap, Taps, follows_reply
 from agents.noise import MemoryRanOutError
 
 MIB = 2**20

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from agents.lm.adapter import Reach
+from agents.lm.context import Picture
 from agents.lm.devices import upload
-from agents.lm.memory import Picture
 from agents.lm.prompts import Job, Prompt, Tokens
 
 KeysValues = list[Tensor]

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from agents.lm.anatomy import decoder_layers, final_norm
-from agents.lm.forwards import forwards_replaced
+from agents.lm.decoder_parts import decoder_layers, final_norm
+from agents.lm.forward_override import forwards_replaced
 from relay_env.errors import InputError, require_choice
 
 NATIVE_VARIABLE = "RELAY_NATIVE_BFLOAT16"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from agents.lm.memory import History, Picture
+from agents.lm.context import History, Picture
 from agents.protocol import Vector
 from agents.sites import Placed
 from relay_env import InputError

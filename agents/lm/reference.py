@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from agents.lm.adapter import Adapter, extended
+from agents.lm.hooks import Tap, Taps
 from agents.lm.prompts import Job, Result
-from agents.lm.taps import Tap, Taps
 from agents.protocol import Vector
 
 

@@ -1,6 +1,6 @@
 """Memory and reasoning around a language agent, whether it runs here or behind a server."""
 
-from agents.lm.replies import Reply
+from agents.replies import Reply
 from agents.scaffolds.agent import Scaffolded
 from agents.scaffolds.drafts import Writer
 

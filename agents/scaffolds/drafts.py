@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from agents.lm.replies import Reply
 from agents.protocol import Agent, Memory, Request
+from agents.replies import Reply
 
 CUT_OFF = " [cut off]"
 """Follows any part of a decision's reasoning that reached the limit of tokens."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
-from agents.lm.replies import Reply
 from agents.protocol import views_in
+from agents.replies import Reply
 from agents.scaffolds.drafts import Draft, Writer
 
 _WRITE = (

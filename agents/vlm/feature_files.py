@@ -7,7 +7,7 @@ from typing import cast
 import torch
 
 from agents.lm.adapter import Features
-from agents.lm.store import Store
+from agents.lm.bounded_cache import Store
 from relay_env import InputError
 from relay_runs.arrays import load_arrays, save_arrays
 

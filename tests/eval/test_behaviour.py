@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from agents import Abilities, Decision
-from eval.routing.behaviour import summarise
-from eval.routing.options import Routing, RoutingOptions
-from eval.routing.study import routing
-from eval.setup.options import RunOptions
+from eval.core.options import RunOptions
+from eval.studies.routing.behaviour import summarise
+from eval.studies.routing.options import Routing, RoutingOptions
+from eval.studies.routing.study import routing
 from relay_env.worlds import spec_of
 
 QUIZ = spec_of("chain").questions("holder_0")

@@ -7,14 +7,15 @@ import pytest
 from PIL import Image
 
 import agents
-from eval.card import Axis, Card, card, preset, published
-from eval.card.dataset import Dataset, dataset
-from eval.card.items import case_item
-from eval.card.options import CONTROLS, CaseOptions
-from eval.card.recordings import case_recordings
-from eval.card.scenes import scene_items
+from eval.card import Axis, Card, card, preset
+from eval.core.options import RunOptions, stored
 from eval.reporting import publish
-from eval.setup.options import RunOptions, stored
+from eval.studies.card import published
+from eval.studies.card.dataset import Dataset, dataset
+from eval.studies.card.items import case_item
+from eval.studies.card.options import CONTROLS, CaseOptions
+from eval.studies.card.recordings import case_recordings
+from eval.studies.card.scenes import scene_items
 from relay_env import InputError
 from relay_env.chain.cases import cases
 from tests.planted import Planted

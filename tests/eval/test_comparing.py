@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from eval.reporting.figures import interval_plot
-from eval.rollout.report import episode_report
-from eval.setup.options import RunOptions
-from eval.signalling.study import Signalling, signal
+from eval.core.options import RunOptions
+from eval.report.episodes import episode_report
+from eval.report.figures import interval_plot
+from eval.studies.signalling.study import Signalling, signal
 from relay_cli.printing import print_report
 from relay_runs.report import Report, Table
 from tests.reviewed import played, relay

@@ -6,10 +6,10 @@ import pytest
 import agents
 import relay_env
 from agents import NO_EDIT, Condition
-from eval.analysis.episodes import episode_table, summarise
-from eval.reporting.glossary import glossary
-from eval.reporting.narration import narrated
-from eval.rollout.opening import opening
+from eval.core.episode_statistics import episode_table, summarise
+from eval.report.glossary import glossary
+from eval.report.narration import narrated
+from eval.report.opening import opening
 from relay_env import Label, WorldSpec
 from relay_env.worlds import spec_of
 from relay_runs.terms import Terms

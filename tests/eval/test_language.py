@@ -10,9 +10,9 @@ import agents
 import relay_env
 from agents import Request
 from agents.lm.wording import Wording
-from eval.grid.wording import wording_report
-from eval.reporting.entries import Entry
-from eval.reporting.evidence import lost_evidence
+from eval.report.entries import Entry
+from eval.report.evidence import lost_evidence
+from eval.studies.grid.wording import wording_report
 from relay_cli.main import main
 from relay_env import InputError, Question
 from relay_env.worlds import WORLDS, spec_of
@@ -32,7 +32,7 @@ def model(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("eval.rollout.report._clips", lambda *_: [])  # most of a report's time
+    monkeypatch.setattr("eval.report.episodes._clips", lambda *_: [])  # most of a report's time
 
 
 def relay(line, folder=None):
@@ -88,7 +88,7 @@ def test_a_window_loses_the_evidence_only_where_it_is_too_short(world, frames, l
 def test_a_recall_folder_that_began_with_a_window_is_found_and_resumes_with_it(model, tmp_path):
     line = f"rollout --world recall --agent {model} --episodes 2"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("eval.setup.teams._defaults_of", lambda *_: {})
+        patch.setattr("eval.core.teams._defaults_of", lambda *_: {})
         relay(line)
     [folder] = (tmp_path / "runs").iterdir()
     config = json.loads((folder / "config.json").read_text())

@@ -10,7 +10,7 @@ import pytest
 
 import relay_env
 from agents import VLMOptions
-from eval.rollout import keyboard as play
+from eval.studies.rollout import keyboard as play
 from relay_env import InputError, keyboard, relay_chain_v0
 from relay_env.window import CAPTION, Window, overview
 from tests.reviewed import MAP, relay

@@ -7,13 +7,13 @@ import torch
 
 import agents
 from agents.network import NetworkAgent
-from eval.routing import analysis as verdict
-from eval.routing.asking import Asker
-from eval.routing.layers import layer_rows, layer_swaps
-from eval.routing.patching import Patcher
-from eval.routing.planted import HEADS, Planted
-from eval.routing.validation import tested as summary_of
-from eval.setup.episodes import pairs_of
+from eval.core.episodes import pairs_of
+from eval.studies.routing import analysis as verdict
+from eval.studies.routing.asking import Asker
+from eval.studies.routing.layers import layer_rows, layer_swaps
+from eval.studies.routing.patching import Patcher
+from eval.studies.routing.planted import HEADS, Planted
+from eval.studies.routing.validation import tested as summary_of
 from interventions.interchange import Twins, locations
 from interventions.learning import learn
 from interventions.recording import sites_of

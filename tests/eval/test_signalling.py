@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import agents
-from eval.signalling import analysis, reading
-from eval.signalling.pairings import REFERENCE, TEXT, Pairing
-from eval.signalling.reading_report import reading_report
+from eval.studies.signalling import analysis, reading
+from eval.studies.signalling.pairings import REFERENCE, TEXT, Pairing
+from eval.studies.signalling.reading_report import reading_report
 from relay_env.signalling.rules import PARTICIPANT, SUBJECT
 from relay_env.signalling.sight import Sight
 from relay_runs.folder import open_run

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from eval.analysis import statistics
-from eval.analysis.episodes import episode_table, recovered, summarise
+from eval.core import statistics
+from eval.core.episode_statistics import episode_table, recovered, summarise
 from relay_env.worlds import spec_of
 
 

@@ -7,12 +7,12 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import relay_runs
-from eval.analysis import statistics
-from eval.setup.options import RunOptions
-from eval.stories import audit as cues
-from eval.stories import routing, tuning
-from eval.stories.audit import audit
-from eval.stories.options import PatchOptions, StoryTuning
+from eval.core import statistics
+from eval.core.options import RunOptions
+from eval.studies.stories import audit as cues
+from eval.studies.stories import routing, tuning
+from eval.studies.stories.audit import audit
+from eval.studies.stories.options import PatchOptions, StoryTuning
 from relay_cli.main import main
 from relay_env.stories import generated
 from relay_env.stories.files import CLEAN_FILE, clean_files

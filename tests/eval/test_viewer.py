@@ -17,9 +17,9 @@ from PIL import Image
 
 import agents
 import relay_env
+from eval.core.episodes import episodes_of
+from eval.report import viewer as viewing
 from eval.reporting import publish
-from eval.reporting import viewer as viewing
-from eval.setup.episodes import episodes_of
 from relay_env import InputError
 from relay_env.chain.codes import ACTIONS
 from relay_runs.cells import Number

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import relay_env
-from eval.reporting import publish, replay
+from eval.report import publish, replay
 from relay_runs import tracking
 from relay_runs.folder import open_run
 from relay_runs.nesting import group_of

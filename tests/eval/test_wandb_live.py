@@ -11,12 +11,12 @@ from unittest.mock import MagicMock
 import pytest
 
 import agents
+from eval.core.parsing import from_arguments
 from eval.reporting import publish
-from eval.rollout.study import Rollout
-from eval.setup.parsing import from_arguments
-from eval.steering.options import Steering
+from eval.studies.rollout.study import Rollout
+from eval.studies.steering.options import Steering
+from eval.studies.training import ppo
 from eval.study import open_study
-from eval.training import ppo
 from relay_env import InputError
 from relay_runs.folder import Run, open_run
 from relay_runs.tracking import results, tracker

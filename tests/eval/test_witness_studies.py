@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from agents.network import NetworkAgent
-from eval.analysis import shortcuts, statistics
-from eval.analysis.twins import twin_accuracy
-from eval.reporting import replay, viewer
+from eval.core import shortcuts, statistics
+from eval.core.twins import twin_accuracy
+from eval.report import replay, viewer
 from relay_cli.main import main
 from relay_env.pairs import to_decision
 from relay_env.worlds import spec_of
@@ -147,8 +147,8 @@ def test_bad_flags_are_refused(flags, cause, tmp_path, capsys):
 
 
 def test_surgery_takes_the_role_and_the_settings_that_an_agent_was_trained_with(relay, monkeypatch):
-    monkeypatch.setattr("eval.surgery.reading.PROBE_LAYOUTS", 6)
-    monkeypatch.setattr("eval.surgery.reading.SHUFFLES", 1)
+    monkeypatch.setattr("eval.studies.surgery.reading.PROBE_LAYOUTS", 6)
+    monkeypatch.setattr("eval.studies.surgery.reading.SHUFFLES", 1)
     small = "--demonstrations 24 --updates 2 --episodes 2"
     relay(f"train imitation --world witness --role traveller_0 --set moves=5 {small}", "agent")
     assert relay("surgery --agent agent --layouts 1")["answer"].startswith("Twin accuracy is")

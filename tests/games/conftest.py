@@ -1,7 +1,7 @@
 import pytest
 
-from eval.analysis import statistics
-from eval.reporting import replay, viewer
+from eval.core import statistics
+from eval.report import replay, viewer
 from tests.released.test_released import touched
 
 

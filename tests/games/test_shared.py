@@ -10,7 +10,7 @@ from pettingzoo.utils import parallel_to_aec
 
 import agents
 import relay_env
-from eval.reporting import viewer
+from eval.report import viewer
 from relay_env import InputError
 from relay_env.pairs import label
 from relay_env.worlds import spec_of

@@ -7,7 +7,7 @@ from scipy import stats
 
 import agents
 import relay_env
-from eval.analysis import statistics
+from eval.core import statistics
 from relay_env.taste.cards import SUBJECT_OF
 from relay_env.taste.hands import read
 from tests.games.running import EXAMPLES, rollout, rows, values

@@ -309,8 +309,8 @@ def test_card_refuses_top_0_before_any_work(tiny, tmp_path, capsys):
 
 def test_a_folder_under_the_home_sign_resumes_in_its_dtype(tiny, tmp_path, monkeypatch):
     from agents import VLMOptions
-    from eval.setup.options import RunOptions
-    from eval.setup.teams import load_team
+    from eval.core.options import RunOptions
+    from eval.core.teams import load_team
 
     monkeypatch.setenv("HOME", str(tmp_path))
     config = {"format_version": 1, "command": "rollout", "options": {}}

@@ -16,7 +16,7 @@ import relay_env
 import relay_runs
 from agents import Condition
 from eval.card import Card, CaseOptions, RunOptions, card
-from eval.reporting import replay
+from eval.report import replay
 from interventions import Shift, Steered
 from probes import Activations, ProbeSet, fit
 from tests.planted import ACTION, Planted

@@ -8,11 +8,11 @@ import time
 import pytest
 
 from eval.card import Card, CaseOptions, RunOptions, card
-from eval.card.dataset import Dataset, dataset
-from eval.card.items import case_item
-from eval.card.options import CONTROLS
-from eval.card.recordings import case_recordings, recording_names
-from eval.setup.options import stored
+from eval.core.options import stored
+from eval.studies.card.dataset import Dataset, dataset
+from eval.studies.card.items import case_item
+from eval.studies.card.options import CONTROLS
+from eval.studies.card.recordings import case_recordings, recording_names
 from relay_cli import workers
 from relay_cli.workers import resources
 from relay_env.chain.cases import cases

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from eval.surgery.criteria import verdicts
-from eval.surgery.measures import measures_of
-from eval.surgery.models import Model
+from eval.studies.surgery.criteria import verdicts
+from eval.studies.surgery.measures import measures_of
+from eval.studies.surgery.models import Model
 from relay_cli.main import main
 
 TINY = [

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from eval.setup.options import RunOptions, WorldOptions
-from eval.training import ppo as command
+from eval.core.options import RunOptions, WorldOptions
+from eval.studies.training import ppo as command
 from relay_cli.main import main
 from train import ppo
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import relay_env
-from eval.analysis.episodes import effect_sizes, episode_table
 from eval.commands import meant
+from eval.core.episode_statistics import effect_sizes, episode_table
 from relay_cli.main import main
 from relay_env import InputError
 from relay_runs.folder import Run

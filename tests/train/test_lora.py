@@ -13,7 +13,7 @@ import agents
 import relay_env
 from agents import Request, VLMOptions
 from agents.lm.agent import LanguageAgent
-from agents.lm.differentiable import after_frames, log_probabilities
+from agents.lm.gradients import after_frames, log_probabilities
 from interventions.recording import moments
 from relay_cli.main import main
 from relay_env import InputError, worlds

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from agents.lm.adapter import Adapter
-from agents.lm.decoders import Decoder
+from agents.lm.text_families import Decoder
 from agents.vlm.families.gemma import Gemma3, Gemma4, Gemma4Unified
 from agents.vlm.families.internvl import InternVL
 from agents.vlm.families.llava_next_video import LlavaNextVideo

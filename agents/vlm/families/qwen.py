@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from agents.lm.adapter import Adapter, Features
-from agents.lm.forwards import forwards_replaced
+from agents.lm.forward_override import forwards_replaced
 from relay_env.world import Frame
 
 

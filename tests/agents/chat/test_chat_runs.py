@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from eval.reporting import replay, viewer
+from eval.report import replay, viewer
 from relay_cli.main import main
 from relay_runs.folder import Run
 from tests.released.test_released import touched

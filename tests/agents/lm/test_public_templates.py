@@ -10,7 +10,7 @@ import pytest
 
 import relay_env
 from agents.protocol import Request, watched
-from eval.check import verify
+from eval.studies.check import verify
 from relay_env.pairs import to_decision
 from tests.agents.vlm.kit import make_agent
 from tests.tiny import build

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agents import Placed, Request
-from agents.lm import differentiable, recomputing
+from agents.lm import gradient_checkpointing, gradients
 from benchmarks import memory
 from interventions import Swap
 from interventions.learning import fit_bases, orthonormal
@@ -24,7 +24,7 @@ def running_out(agent, until):
     """The gradient of a pass runs out of memory, until the remedy `until` is in force."""
 
     def check(_):
-        if recomputing._least.get() < until:
+        if gradient_checkpointing._least.get() < until:
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     def watch(_, args, output):
@@ -40,7 +40,7 @@ def tuned(until, dtype):
 
     def objective(batch):
         batch.notes["tries"] = batch.notes.get("tries", 0) + 1
-        states = differentiable.after_frames(agent, requests, 1)
+        states = gradients.after_frames(agent, requests, 1)
         scores = batch.score(requests)[:, 1] * torch.tensor(batch.rng.normal(size=3))
         return scores.prod() + states.square().mean(), {"tries": batch.notes["tries"]}
 
@@ -58,7 +58,7 @@ def test_tuning_backs_off_to_the_same_gradients(dtype, remedies, caplog):
     for until in remedies:
         again, found = tuned(until, dtype)
         assert again == [pytest.approx(row, rel=1e-3) for row in rows]
-        close(found, slopes, atol=1e-3 if until > recomputing.REDO_MLPS else 1e-6)
+        close(found, slopes, atol=1e-3 if until > gradient_checkpointing.REDO_MLPS else 1e-6)
     assert caplog.text.count("Memory ran out") == sum(remedies)
 
 
@@ -80,7 +80,7 @@ def test_a_subspace_is_learned_alike_whatever_the_memory(monkeypatch):
     close(learned(2), usual, atol=1e-6)
     with pytest.raises(InputError, match="single prompt"):
         learned(99)
-    monkeypatch.setattr(differentiable, "free_bytes", lambda _: 1)
+    monkeypatch.setattr(gradients, "free_bytes", lambda _: 1)
     passes = []
     with agent.adapter.layers[2].mlp.up_proj.register_forward_hook(lambda *_: passes.append(1)):
         close(learned(0), usual, atol=1e-6)
@@ -93,6 +93,15 @@ def test_each_remedy_holds_fewer_bytes_and_the_estimate_is_near():
     stored, packs, mlps = (memory.step_bytes(model, 3, tokens, thrift) for thrift in range(3))
     assert stored > 2.5 * packs > 3 * mlps > 0
     layers = model.get_decoder().layers
-    wanted = [recomputing.thrift_for(layers, [tokens] * 3, free, False) for free in (packs, stored)]
-    assert wanted[0] == recomputing.REDO_MLPS and wanted[1] >= recomputing.REDO_PACKS
-    assert recomputing.thrift_for(layers, [tokens] * 3, 6 * stored, False) == recomputing.STORE
+    wanted = [
+        gradient_checkpointing.thrift_for(layers, [tokens] * 3, free, False)
+        for free in (packs, stored)
+    ]
+    assert (
+        wanted[0] == gradient_checkpointing.REDO_MLPS
+        and wanted[1] >= gradient_checkpointing.REDO_PACKS
+    )
+    assert (
+        gradient_checkpointing.thrift_for(layers, [tokens] * 3, 6 * stored, False)
+        == gradient_checkpointing.STORE
+    )

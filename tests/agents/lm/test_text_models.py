@@ -9,7 +9,7 @@ import torch
 
 import agents
 from agents import Placed, Request
-from eval.check import verify
+from eval.studies.check import verify
 from interventions.patching import Overwrite
 from relay_env import InputError, Question, View
 from tests import tiny

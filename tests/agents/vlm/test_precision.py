@@ -9,7 +9,7 @@ import torch
 
 import agents
 from agents import Condition, Placed, Request
-from agents.lm.differentiable import log_probabilities
+from agents.lm.gradients import log_probabilities
 from agents.lm.precision import NATIVE_VARIABLE
 from agents.noise import NoiseFloor, noise_floor
 from interventions.steered import Steered

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from agents.lm.replies import instruction, parse
+from agents.replies import instruction, parse
 
 OPTIONS = ("No", "Yes")
 

@@ -1,4 +1,4 @@
-from agents.lm.store import Store
+from agents.lm.bounded_cache import Store
 
 
 def test_the_least_recently_used_goes_first():

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from agents import Placed
-from agents.lm.taps import Tap, Taps
+from agents.lm.hooks import Tap, Taps
 from tests.agents.vlm.kit import Scale, Shift, close
 
 

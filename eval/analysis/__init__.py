@@ -1,1 +1,0 @@
-"""Results as DataFrames, with their paired changes, intervals and tests."""

@@ -1,0 +1,1 @@
+"""The one experiment under every study: cases, questions, conditions and contrasts."""

@@ -1,0 +1,44 @@
+"""Twin accuracy, and how well a cue alone tells twins apart."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from eval.core import contrasts
+from eval.core.statistics import Estimate
+
+COIN = 0.25  # a coin's twin accuracy
+_FOLDS, _TREES = 5, 30
+
+
+def twin_accuracy(rows: pd.DataFrame, column: str = "correct", unit: str = "family") -> Estimate:
+    """The share of units in which `column` holds for every twin.
+
+    Args:
+        rows: One for each twin, under one condition. Intervals are over their `family`.
+        column: True where the twin was decided rightly.
+        unit: What twins share. A unit is left out if it lacks a twin, or a twin lacks a value.
+    """
+    known = contrasts.answered(rows).reindex(columns=[*dict.fromkeys([unit, "family", column])])
+    wanted = max(2, rows[unit].value_counts().max() if len(rows) else 0)
+    units = known.dropna().astype({column: bool}).groupby(unit, sort=False)
+    found = units.agg(family=("family", "first"), right=(column, "all"), twins=(column, "size"))
+    return contrasts.rate(found[found["twins"] == wanted].reset_index(drop=True), "right")
+
+
+def guessed(features: ArrayLike, labels: ArrayLike, families: ArrayLike) -> NDArray[Any]:
+    """Each sample's label, as a forest guesses it that was fitted on other families.
+
+    Args:
+        features: (samples, width): all that the guess may go by.
+        labels: One for each sample.
+        families: At least two. Samples of one family are never split apart.
+    """
+    from sklearn.ensemble import ExtraTreesClassifier  # most reports do without scikit-learn
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+
+    folds = GroupKFold(min(_FOLDS, len(np.unique(families))))
+    forest = ExtraTreesClassifier(_TREES, min_samples_leaf=2, random_state=0)
+    return np.asarray(cross_val_predict(forest, features, labels, groups=families, cv=folds))

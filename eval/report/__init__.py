@@ -1,0 +1,1 @@
+"""The sections, figures and viewer from which any study builds its report."""

@@ -1,0 +1,61 @@
+"""An episode in words: what each role does, what happens, and why it ends."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from eval.report import replay
+from relay_env import Episode, World
+from relay_env.outside.world import OutsideWorld
+from relay_env.world import EXPERT
+from relay_runs.folder import Row
+
+_ENDINGS = {
+    "terminated": "The env ended the episode, and its world gives no reason",
+    "truncated": "The env cut the episode short, as a time limit does",
+    "step_limit": "The episode reached the world's `max_steps`, and was cut off",
+}
+
+
+def deeds(now: replay.Step) -> dict[str, str | None]:
+    """The name of each role's action in this step, or None if it has no move to make."""
+
+    def name(role: str, action: int) -> str | None:
+        turn = now.world.turn(role, "primitive")
+        return turn.question.options[turn.actions.index(action)] if turn.question else None
+
+    return {role: name(role, action) for role, action in now.actions.items()}
+
+
+def narrated(episode: Episode, row: Row) -> Iterator[tuple[replay.Step, list[str]]]:
+    """Each step of the replay, with the events that led to it. The last one says why it ended."""
+    story = episode.spec.story if episode.spec else None
+    # A second world follows one step behind, since to clone a user's env is to replay it.
+    steps, behind = replay.replayed(episode, row), replay.replayed(episode, row)
+    yield next(steps), []
+    for now, then in zip(steps, behind, strict=False):
+        events = list(story(_env(then.world), then.actions, _env(now.world))) if story else []
+        if not story:
+            events += _changes(then.world, now.world)
+        if not now.actions and not (story and events):
+            events.append(_ending(then, now, row))
+        yield now, events
+
+
+def _env(world: World) -> Any:
+    return world.env if isinstance(world, OutsideWorld) else world
+
+
+def _changes(before: World, after: World) -> Iterator[str]:
+    """For a world that tells no story, its labels do."""
+    for role in after.possible_agents:
+        old = before.labels(role)
+        for name, value in after.labels(role).items():
+            if name != EXPERT and value != old.get(name):
+                change = f"becomes {str(value).lower()}" if isinstance(value, bool) else "changes"
+                yield f"For {role}, '{name}' {change}."
+
+
+def _ending(then: replay.Step, now: replay.Step, row: Row) -> str:
+    how = _ENDINGS.get(row["outcome"], f"The episode ended in '{row['outcome']}'")
+    moves = " and ".join(f"{role} chose '{name}'" for role, name in deeds(then).items() if name)
+    return f"{how}. In the last step {moves}, for a reward of {now.total - then.total:+.3g}."

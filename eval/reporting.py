@@ -1,0 +1,5 @@
+"""`publish`, which writes any run's report."""
+
+from eval.report.publishing import publish
+
+__all__ = ["publish"]

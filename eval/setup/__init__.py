@@ -1,1 +1,0 @@
-"""What every study begins with: its options, episodes, team, conditions and folder."""

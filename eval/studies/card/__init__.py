@@ -1,0 +1,1 @@
+"""The CARD benchmark: steer along one axis, and ask about another."""

@@ -1,0 +1,176 @@
+"""Reading a study file. Whatever is wrong in it is refused with its line, before anything runs."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from eval.commands import COMMANDS
+from eval.core.episodes import stored_with_world
+from eval.core.parsing import converted, from_values, option_types
+from relay_env.errors import InputError, require_known
+from relay_runs.keys import refuse_keys
+
+MAX_BYTES, MAX_CELLS = 2**20, 10_000
+_SECTIONS = ("command", "options", "grid")
+_SETTING = "set."
+_ON_THE_COMMAND_LINE = ("out", "wandb")
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """`options` and `grid` hold plain values, by option. A world's setting is named `set.KEY`."""
+
+    command: str
+    options: dict[str, Any]
+    grid: dict[str, list[Any]]
+
+    def cells(self) -> list[dict[str, Any]]:
+        """The grid's values for each run."""
+        return [
+            dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())
+        ]
+
+    def options_of(self, cell: dict[str, Any], **more: Any) -> Any:
+        """The command's options for one run. Seeds share the test episodes of the first seed."""
+        kind = COMMANDS[self.command].kind
+        hints, given = option_types(kind), self.options | cell
+        settings = {k.removeprefix(_SETTING): v for k, v in given.items() if k.startswith(_SETTING)}
+        given = {k: v for k, v in given.items() if k in hints} | (
+            {"set": settings} if settings else {}
+        )
+        if "seed" in self.grid and self.shares_episodes:
+            given.setdefault("test_seed", self.grid["seed"][0])
+        return from_values(kind, more | {k: converted(k, v, hints[k]) for k, v in given.items()})
+
+    @property
+    def shares_episodes(self) -> bool:
+        """A probe run has no test episodes apart from those that it records."""
+        hints = option_types(COMMANDS[self.command].kind)
+        return "test_seed" in hints and self.command != "probe"
+
+
+def read_study(path: Path) -> StudyFile:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path}: a study file may have at most {MAX_BYTES:,} bytes")
+        root = yaml.compose(data, yaml.SafeLoader)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is no YAML file: {' '.join(str(error).split())}") from None
+    if root is None:
+        raise InputError(f"{path} is empty; it needs a `command`, and its `options` and `grid`")
+    return _Reader(path).study(root)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    path: Path
+
+    @contextmanager
+    def at(self, node: yaml.Node) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith(f"{self.path}, line"):
+                raise
+            raise InputError(f"{self.path}, line {node.start_mark.line + 1}: {error}") from None
+
+    def entries(self, node: yaml.Node | None) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's nodes by key. The keys under `set` become `set.KEY`."""
+        found: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        if node is None or node.tag.endswith(":null"):
+            return found
+        with self.at(node):
+            if not isinstance(node, yaml.MappingNode):
+                raise InputError("this must be lines of the form `key: value`")
+        for key, value in node.value:
+            name = str(key.value).lstrip("-").replace("-", "_").lower()
+            own = {name: (key, value)}
+            if name == "set":
+                own = {_SETTING + inner: nodes for inner, nodes in self.entries(value).items()}
+            elif name.startswith(_SETTING):
+                own = {key.value: (key, value)}
+            with self.at(key):
+                if twice := own.keys() & found.keys():
+                    raise InputError(f"{twice.pop()!r} is given twice")
+            found |= own
+        return found
+
+    def study(self, root: yaml.Node) -> StudyFile:
+        sections = self.entries(root)
+        for name, (key, _) in sections.items():
+            with self.at(key):
+                require_known("a key of a study file", name, _SECTIONS)
+        named, plain, varied = (sections.get(name, (root, None))[1] for name in _SECTIONS)
+        studies = [name for name, known in COMMANDS.items() if known.splits and name != "run"]
+        with self.at(named or root):
+            command = str(_plain(named)) if named else ""
+            require_known("a command that a study file can run", command, studies)
+        options, grid = self.entries(plain), self.entries(varied)
+        study = StudyFile(
+            command,
+            {name: self.values(command, name, *nodes, False)[0] for name, nodes in options.items()},
+            {name: self.values(command, name, *nodes, True) for name, nodes in grid.items()},
+        )
+        for name in options.keys() & grid.keys():
+            with self.at(grid[name][0]):
+                raise InputError(f"{name!r} stands both in `options` and in `grid`")
+        self.check_cells(study, {name: key for name, (key, _) in (options | grid).items()}, root)
+        return study
+
+    def values(
+        self, command: str, name: str, key: yaml.Node, node: yaml.Node, several: bool
+    ) -> Any:
+        hints = option_types(COMMANDS[command].kind)
+        with self.at(key):
+            if name in _ON_THE_COMMAND_LINE:
+                raise InputError(f"give --{name} to `relay run` itself")
+            own = "set" if name.startswith(_SETTING) else name
+            require_known(f"an option of `relay {command}`", own, hints)
+            if several and not (isinstance(node, yaml.SequenceNode) and node.value):
+                raise InputError(f"in the grid, {name} needs a list of values, such as [0, 1, 2]")
+            values = [_plain(item) for item in (node.value if several else [node])]
+            for value in values if name == "base_url" else ():
+                refuse_keys(str(value), "the study's folder")
+            if len(set(map(repr, values))) < len(values):
+                raise InputError(f"{name} has the same value twice")
+            for value in values if own == name else ():
+                converted(name, value, hints[name])
+        return values
+
+    def check_cells(self, study: StudyFile, keys: dict[str, yaml.Node], root: yaml.Node) -> None:
+        if (count := math.prod(map(len, study.grid.values()))) > MAX_CELLS:
+            raise InputError(f"{self.path} asks for {count:,} runs, and the limit is {MAX_CELLS:,}")
+        for cell in study.cells():
+            try:
+                options = study.options_of(cell)
+                if hasattr(getattr(options, "world", None), "set"):
+                    stored_with_world(options)
+            except InputError as error:
+                said = str(error).replace("-", "_")
+                named = [name for name in keys if name.removeprefix(_SETTING) in said]
+                first = min(
+                    named, key=lambda name: said.find(name.removeprefix(_SETTING)), default=""
+                )
+                with self.at(keys.get(first, root)):
+                    raise
+
+
+def _plain(node: yaml.Node, depth: int = 0) -> Any:
+    """Scalars stay text until their option's type is known: YAML would read 5:20 as 320."""
+    if depth > 3:
+        raise InputError("this value is nested too deeply")
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, depth + 1) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        return {str(key.value): _plain(value, depth + 1) for key, value in node.value}
+    return None if node.tag.endswith(":null") or node.value == "None" else node.value

@@ -1,0 +1,75 @@
+"""The options of `relay probe`."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agents import VLMOptions
+from eval.core.options import ADDED, RunOptions, WorldOptions
+from probes.defaults import RANKS, STEPS
+from relay_env.errors import InputError, require_int
+
+MIN_EPISODES = 8  # four families: the fewest that fill the fit, selection and test sets
+
+
+@dataclass(frozen=True)
+class ProbeOptions:
+    label: str = "belief"
+    """The world's label to decode."""
+    contrast: Literal["state", "statement"] = "state"
+    """state: one prompt, different clips. statement: a true statement against its negation."""
+    kind: str | None = None
+    """The sites to probe. A VLM has head (the default), attn_out and residual."""
+    top: int | None = None
+    """How many sites to keep for steering; by default 7% of them."""
+    method: Literal["logistic", "mean-difference", "das"] = "logistic"
+    """How each site's direction is found. das searches for the subspace in which the belief is
+    used, by default in the residual stream; relay steer then writes into it."""
+    scale: bool = True
+    """Bring each site to unit variance before the logistic fit."""
+    nonlinear: bool = field(default=False, metadata=ADDED)
+    """Also score a small nonlinear probe on the top sites."""
+    when: str | None = field(default=None, metadata=ADDED)
+    """Record the steps on which this label is true, in place of the role's decisions."""
+    apart: str | None = field(default=None, metadata=ADDED)
+    """A second label, such as reality. Probe it too, then write each of the two in turn, and see
+    which of the agent's answers change."""
+    along: bool = field(default=False, metadata=ADDED)
+    """Also probe each step before the decision, to show when the label becomes decodable."""
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    layers: tuple[int, ...] = field(default=(), metadata=ADDED)
+    """For das: the layers to search; by default six, evenly spaced."""
+    tokens: tuple[Literal["vision", "question", "vision_end", "last"], ...] = field(
+        default=(), metadata=ADDED
+    )
+    """For das: the groups of tokens to search; by default vision and question."""
+    ranks: tuple[int, ...] = field(default=RANKS, metadata=ADDED)
+    """For das: the ranks to try. A higher one is tried only where the lower ones make a mistake."""
+    learning_steps: int = field(default=STEPS, metadata=ADDED)
+    """For das: gradient steps for each subspace."""
+
+    def __post_init__(self) -> None:
+        require_int("learning_steps", self.learning_steps, 1)
+        if not self.ranks:
+            raise InputError("--ranks needs at least one rank, such as 1")
+        for rank in self.ranks:
+            require_int("a rank", rank, 1)
+
+
+@dataclass(frozen=True)
+class Probing:
+    """Fit a probe at every site of a model, with held-out scores and controls."""
+
+    agent: tuple[str, ...]
+    """A hub id or a folder."""
+    episodes: int = 160
+    """Episodes to record; the expert plays them, and the model watches."""
+    role: str | None = None
+    """The role whose view and question the model gets; by default the first, such as holder_0."""
+    probe: ProbeOptions = field(default_factory=ProbeOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+    world: WorldOptions = field(default_factory=WorldOptions)
+    vlm: VLMOptions = field(default_factory=VLMOptions)
+    search: SearchOptions = field(default_factory=SearchOptions)

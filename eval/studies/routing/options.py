@@ -1,0 +1,76 @@
+"""The options of `relay routing` and `relay validate`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from agents import VLMOptions
+from eval.core.options import ADDED, RunOptions, WorldOptions
+from relay_env.errors import require_int
+
+MIN_RANDOM = 19
+MIN_PAIRS = 8
+
+
+@dataclass(frozen=True)
+class RoutingOptions:
+    pairs: int = 32
+    """Held-out pairs of clips for the test."""
+    probe_pairs: int = 64
+    """Pairs on which the probes are fitted."""
+    random: int = MIN_RANDOM
+    """Random subspaces that the patch must beat; at least 19."""
+    kind: str | None = None
+    """The sites to probe. A VLM has head (the default), attn_out and residual."""
+    top: int | None = None
+    """How many sites are patched; by default 7% of them."""
+    map_pairs: int = 4
+    """Pairs for the map of layers; 0 leaves it out."""
+    map_layers: int = 8
+    """How many layers the map has, evenly spaced."""
+
+    def __post_init__(self) -> None:
+        require_int("pairs", self.pairs, MIN_PAIRS, 100_000)
+        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 100_000)
+        require_int("random", self.random, MIN_RANDOM, 1000)
+        require_int("map_pairs", self.map_pairs, 0, self.pairs)
+        require_int("map_layers", self.map_layers, 1)
+
+
+@dataclass(frozen=True)
+class Routing:
+    """Patch the belief from one clip into its twin, and see whether the action follows it."""
+
+    agent: tuple[str, ...]
+    """A hub id or a folder. One with no sites, such as chat:MODEL, gets the behavioural half."""
+    role: str | None = None
+    """The role under study; by default the world's first."""
+    test: RoutingOptions = field(default_factory=RoutingOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+    world: WorldOptions = field(default_factory=WorldOptions)
+    vlm: VLMOptions = field(default_factory=VLMOptions)
+    probes: Path | None = field(default=None, metadata=ADDED)
+    """A run of relay probe --method das. Its learned subspace is patched, in place of probes."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Run the routing test on planted agents and trained GRUs, and count its verdicts."""
+
+    seeds: int = 200
+    """Planted agents of each wiring."""
+    trained_seeds: int = 20
+    """Trained GRUs of each wiring."""
+    pairs: int = RoutingOptions.pairs
+    """Held-out pairs of clips for each agent's test."""
+    probe_pairs: int = RoutingOptions.probe_pairs
+    """Pairs on which each agent's probes are fitted."""
+    run: RunOptions = field(default_factory=RunOptions)
+    method: Literal["probes", "das"] = field(default="probes", metadata=ADDED)
+    """What is patched. das searches for a learned subspace, and adds wirings that tempt it."""
+
+    def __post_init__(self) -> None:
+        require_int("seeds", self.seeds, 1, 100_000)
+        require_int("trained_seeds", self.trained_seeds, 0, 100_000)
+        require_int("pairs", self.pairs, MIN_PAIRS, 1000)
+        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 1000)

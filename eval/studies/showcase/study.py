@@ -1,0 +1,99 @@
+"""Two models are probed and played, and a belief is written into one of them."""
+
+import gc
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agents import NO_EDIT, Agent
+from agents.lm.gradients import fast_engine
+from eval.core import statistics
+from eval.core.episodes import episodes_of
+from eval.core.folders import kept, open_folder
+from eval.core.options import stored
+from eval.core.playing import play_baselines
+from eval.core.teams import load_team
+from eval.studies.probing.learned import interchange_rows, kept_probes, record, twins_of
+from eval.studies.probing.learned_report import cell_rates
+from eval.studies.showcase.options import Showcase
+from eval.studies.steering.writing import play_both_rules, write_conditions
+from eval.studies.training.options import ONE_FRAME
+from interventions.interchange import Twins, follows_written, locations
+from interventions.learning import learn
+from interventions.recording import sites_of
+from probes import Activations, ProbeSet, fit
+from probes.defaults import STEPS
+from probes.probe_set import FILE_NAME
+from relay_runs.folder import Run
+from relay_runs.progress import progress, say
+
+ROLE, STOCK = "holder_0", "stock model"
+PAIRS_TABLE = "pairs"
+RANDOM = 2
+_EPISODES_AT_ONCE = 2  # so that a slow machine still shows progress
+
+
+def showcase(options: Showcase) -> Run:
+    config = {**stored(options), "agent": {ROLE: options.tuned}, "role": ROLE}
+    names = {STOCK: options.stock, ROLE: options.tuned}
+    say(f"Loading {options.stock}, stock and tuned. The first run downloads it.")
+    models = load_team(names, options.vlm, options.run, ONE_FRAME)
+    [location] = locations(models[ROLE], "residual", [options.layer], [options.tokens])
+    with open_folder("showcase", options.run, config, models) as run:
+        # Tuning leaves the vision tower alone, so each frame is encoded once for both.
+        fast_engine(tuned := models[ROLE]).features = fast_engine(models[STOCK]).features
+        _watched(run, "stock", models[STOCK])
+        unedited = [replace(NO_EDIT, name=STOCK)]
+        play_both_rules(run, {ROLE: models.pop(STOCK)}, unedited, _EPISODES_AT_ONCE)
+        gc.collect()  # learning needs the room, and a model refers to itself
+        fitting, test = _watched(run, "tuned", tuned)
+
+        def learned() -> ProbeSet:
+            record(fitting, [location], "Recording the tuned model")
+            with progress("Learning where its belief is used", STEPS) as advance:
+                return learn(
+                    fitting, location, options.rank, seed=options.run.seed, advance=advance
+                )
+
+        probes = kept_probes(run, "Learning", FILE_NAME, learned)
+        interchange_rows(run, test, probes, 1, {}, PAIRS_TABLE)
+        play_both_rules(
+            run, {ROLE: tuned}, write_conditions(run, probes, RANDOM), _EPISODES_AT_ONCE
+        )
+        episodes = episodes_of(config, options.episodes)
+        play_baselines(run, {}, episodes, options.episodes)
+    return run
+
+
+def _watched(run: Run, name: str, model: Agent) -> tuple[Twins, Twins]:
+    """The pairs to fit on and the held-out ones, once the model has been probed on them."""
+    count = run.options["pairs"]
+    both = twins_of(run, model, count, "fit"), twins_of(run, model, count // 2, "test")
+    kept(run, f"Probing the {name} model", f"{name}.json", partial(_probed, name, *both))
+    return both
+
+
+def _probed(name: str, fitting: Twins, test: Twins) -> dict[str, Any]:
+    """A probe's held-out accuracy on the model's heads, and its answers to the same clips."""
+    agent, pairs = test.agent, [*fitting.pairs, *test.pairs]
+    sites, clips = sites_of(agent, "head"), []
+    with progress(f"Reading the {name} model's heads", len(pairs)) as advance:
+        for twins in (fitting, test):
+            for pair in range(len(twins.pairs)):
+                clips += twins.values(pair, sites, "last")
+                advance(1)
+    activations = Activations(
+        {site: np.vstack([clip[site] for clip in clips]) for site in sites},
+        np.tile([0, 1], len(pairs)),
+        np.repeat([pair.family for pair in pairs], 2),
+        {site: agent.sites[site].layer for site in sites},
+    )
+    held_out = activations.take(np.arange(len(clips)) >= 2 * len(fitting.pairs))
+    reader = fit(activations, test_families=set(held_out.families)).reader
+    right = (reader.read(held_out.values) > 0.5) == held_out.labels
+    return {
+        "probe": statistics.rate(right.tolist(), held_out.families.tolist()),
+        "right": cell_rates(follows_written(-test.margins()), [pair.family for pair in test.pairs]),
+    }

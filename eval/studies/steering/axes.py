@@ -1,0 +1,94 @@
+"""Which probes a steering run uses: their axes, and the sites among theirs."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from eval.studies.steering.options import SiteOptions, span
+from probes import ProbeSet
+from probes.probe_set import FILE_NAME
+from relay_env.errors import InputError, require_int, require_known
+from relay_runs.files import user_path
+from relay_runs.nesting import run_at
+
+Axes = Mapping[str | None, ProbeSet]
+"""Probe sets by axis. A lone probe set has the axis None."""
+
+_FOLDER = "probes"
+
+
+def load_axes(path: Path, options: SiteOptions) -> Axes:
+    """From a probe set's file or folder, from a CARD run, or from an earlier steering run."""
+    path = user_path(path)
+    run = run_at(path)
+    if run and run.config["command"] == "card":
+        suffix = f"-{run.options['probe_seeds'][0]}.safetensors"
+    elif options.axis:
+        suffix = ".safetensors"
+    else:
+        return {None: _narrowed(ProbeSet.load(path), options)}
+    files = {f.name.removesuffix(suffix): f for f in sorted(path.glob(f"{_FOLDER}/*{suffix}"))}
+    if not files:
+        raise InputError(f"{path} has no probes by axis; name the folder of a model's `relay card`")
+    for axis in (axes := dict.fromkeys(options.axis or ["belief"])):
+        require_known(f"an axis of {path}", axis, files)
+    return {axis: _narrowed(ProbeSet.load(files[axis]), options) for axis in axes}
+
+
+def save_axes(folder: Path, axes: Axes) -> None:
+    """The first is also the folder's own probe set."""
+    next(iter(axes.values())).save(folder / FILE_NAME)
+    for axis in filter(None, axes):
+        axes[axis].save(folder / _FOLDER / f"{axis}.safetensors")
+
+
+def stored_axes(folder: Path, names: list[str]) -> Axes:
+    found: Axes = {axis: ProbeSet.load(folder / _FOLDER / f"{axis}.safetensors") for axis in names}
+    return found or {None: ProbeSet.load(folder)}
+
+
+def _narrowed(probes: ProbeSet, options: SiteOptions) -> ProbeSet:
+    if not (options.sites or options.layers or options.top is not None):
+        return probes
+    if probes.learned:
+        raise InputError("a learned subspace has one place; leave out --sites, --layers and --top")
+    names = list(probes.probes)
+    for pattern in options.sites:
+        if not any(fnmatchcase(site, pattern) for site in names):
+            raise InputError(
+                f"no site matches {pattern!r}; the probes have {names[0]} to {names[-1]}"
+            )
+    layers = span("--layers", options.layers or ":")
+    allowed = [
+        site
+        for site in dict.fromkeys([*probes.top, *names])  # so that ties keep the fit's order
+        if probes[site].layer in layers
+        and any(fnmatchcase(site, pattern) for pattern in options.sites or "*")
+    ]
+    if not allowed:
+        raise InputError(f"none of those sites lies in layers {options.layers}")
+    usual = len(allowed) if options.sites else min(len(allowed), len(probes.top))
+    count = usual if options.top is None else require_int("top", options.top, 1, len(allowed))
+    top = sorted(allowed, key=lambda site: -round(probes[site].selection, 9))[:count]
+    scores = {
+        "best_site": probes[top[0]].test,
+        "top_sites": float(np.mean([probes[site].test for site in top])),
+        "shuffled_labels": float(np.mean([probes[site].shuffled for site in top])),
+    }
+    stale = ("nonlinear", "nonlinear_shuffled", "intervals")
+    rest = {name: score for name, score in probes.scores.items() if name not in stale}
+    return replace(probes, top=tuple(top), scores=rest | scores)
+
+
+def digest(axes: Axes) -> str:
+    """Names the probes by what is in them, wherever their files lie."""
+    found = hashlib.sha256()
+    for probes in axes.values():
+        found.update(repr(probes.top).encode() + probes.reader.weights.tobytes())
+        for probe in probes.probes.values():
+            found.update(probe.direction.tobytes())
+    return found.hexdigest()[:16]

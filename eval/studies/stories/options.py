@@ -1,0 +1,122 @@
+"""The options of `relay stories` and `relay train stories`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from agents import VLMOptions
+from eval.core.options import RunOptions
+from eval.studies.routing.options import MIN_PAIRS, MIN_RANDOM
+from relay_env.errors import InputError, require_int
+from relay_env.stories.generator import ORDERS, ROUTES, VERBS
+from relay_env.tables import MAX_ROWS
+
+TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GENERATED_PAIRS = 108  # six of each route, order and verb
+
+Scaffold = Literal["none", "notes", "chain", "perspective"]
+
+
+@dataclass(frozen=True)
+class GeneratorOptions:
+    routes: tuple[str, ...] = ROUTES
+    """In generated stories, a belief is stated, or derived from who was in the room."""
+    orders: tuple[int, ...] = ORDERS
+    """How deeply their beliefs are nested, from 1 to 3."""
+    verbs: tuple[str, ...] = VERBS
+    """The verb of their belief question: thinks, knows or none."""
+
+
+@dataclass(frozen=True)
+class PatchOptions:
+    routing_pairs: int = 24
+    """Held-out pairs for the routing verdict; 0 leaves out the probes, patches and verdict."""
+    probe_pairs: int = 64
+    """The most pairs on which probes are fitted."""
+    random: int = MIN_RANDOM
+    """Random subspaces that the patch must beat; at least 19."""
+    kind: str | None = None
+    """The sites to probe: head (the default), attn_out or residual."""
+    top: int | None = None
+    """How many sites are patched; by default 7% of them."""
+
+    def __post_init__(self) -> None:
+        if self.routing_pairs:
+            require_int("routing_pairs", self.routing_pairs, MIN_PAIRS, MAX_ROWS)
+        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, MAX_ROWS)
+        require_int("random", self.random, MIN_RANDOM, 1000)
+
+
+@dataclass(frozen=True)
+class RouterOptions:
+    router: bool = False
+    """Also run the slot-and-router test, on generated stories."""
+    router_stories: int = 48
+    """Held-out stories for its table."""
+    router_layers: tuple[int, ...] = ()
+    """Where its subspaces are sought; by default six layers, evenly spaced."""
+    router_steps: int = 16
+    """Gradient steps for each subspace."""
+
+    def __post_init__(self) -> None:
+        require_int("router_stories", self.router_stories, len(ROUTES), MAX_ROWS)
+        require_int("router_steps", self.router_steps, 0)
+
+
+@dataclass(frozen=True)
+class Stories:
+    """Audit paired stories for shortcuts, and test whether a model holds and uses their beliefs."""
+
+    file: tyro.conf.Positional[Path | None] = None
+    """A CSV, TSV or JSONL file of at most 64 MB and 20,000 rows, or a datasets folder. By default,
+    stories are generated."""
+    agent: tuple[str, ...] = ()
+    """Language models, in the order of the curves. With none, the stories are only audited."""
+    format: Literal["columns", "bigtom"] = "columns"
+    """columns: the file has a header. bigtom: it is that benchmark's own file."""
+    pairs: int | None = None
+    """How many pairs are asked; by default all of a file, or 108 generated ones."""
+    scaffolds: tuple[Scaffold, ...] = ()
+    """Compare these scaffolds on the same stories, each against the first."""
+    generator: GeneratorOptions = field(default_factory=GeneratorOptions)
+    patch: PatchOptions = field(default_factory=PatchOptions)
+    slots: RouterOptions = field(default_factory=RouterOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+    vlm: VLMOptions = field(default_factory=VLMOptions)
+
+    def __post_init__(self) -> None:
+        if self.pairs is not None:
+            require_int("pairs", self.pairs, 1, MAX_ROWS)
+        for name, values in (("agent", self.agent), ("scaffolds", self.scaffolds)):
+            if len(set(values)) < len(values):
+                raise InputError(f"--{name} has the same name twice")
+
+
+@dataclass(frozen=True)
+class StoryTuning:
+    """Tune a language model with LoRA on generated stories. The run folder loads as --agent."""
+
+    agent: str = TEXT_MODEL
+    """A hub id or a folder."""
+    steps: int = 200
+    """Gradient steps."""
+    examples: int = 3
+    """Pairs of stories in each step."""
+    rate: float = 6e-4
+    """The highest learning rate."""
+    rank: int = 16
+    """The rank of the adapter."""
+    checkpoints: int = 4
+    """Adapters kept along the way, for curves."""
+    pairs: int = 18
+    """Validation pairs that the tuned model is asked at the end."""
+    run: RunOptions = field(default_factory=RunOptions)
+    vlm: VLMOptions = field(default_factory=VLMOptions)
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "examples", "rank", "checkpoints", "pairs"):
+            require_int(name, getattr(self, name), 1)
+        if not 0 < self.rate <= 1:
+            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")

@@ -1,0 +1,116 @@
+"""From one model's rows to its figures. The model, not the episode, is the unit of the study."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
+from scipy import stats
+
+from eval.core.contrasts import groups
+from eval.core.twins import twin_accuracy
+from eval.studies.surgery.experiments import DOUBTS, ONE_SHOT, STRENGTHS
+from eval.studies.surgery.models import Model
+from relay_env.spec import Fact
+from relay_env.worlds import spec_of
+from relay_runs.folder import Row
+from relay_runs.frames import frame_of
+
+Measures = dict[str, float | None]
+"""None where no row could give the figure, such as reversion after edits that never took."""
+
+_DIFFERENCES = {
+    "early_over_motor": ("early swap", "early motor"),
+    "subspace_over_direction": ("late swap", "late one direction"),
+    "doubt_over_motor": ("early no cue", "early motor scout"),
+}
+
+
+def _share(flags: "pd.Series[bool]") -> float | None:
+    return float(flags.mean()) if len(flags) else None
+
+
+def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
+    """The figures of all the experiments that the model went through, by name."""
+    table = frame_of(rows)
+    experiments = defaultdict(lambda: table[:0], groups(table, "trial"))
+    task = experiments["task"]
+    # With a re-cue, a wrong choice may be mended. Without one it counts, whatever the outcome.
+    counts = task["choice"].eq(task["fact"]) | bool(model.fact.recues)
+    found = {"task": _share(task["outcome"].eq("success") & counts)}
+    world = spec_of(model.world)
+    if world.correct:  # the outcome may be the partner's doing, or not what the role is paid for
+        found["task"] = _share(task[world.correct].astype(bool))
+        found["twin_accuracy"] = twin_accuracy(task, world.correct)["value"]
+    if model.certified:
+        found |= _flips(experiments["edit"], world.roles.index(model.role)) | _doubts(
+            experiments["edit"]
+        )
+    if "guess" in experiments:
+        found |= _reversions(experiments, model.fact)
+    for name, pair in _DIFFERENCES.items():
+        if set(pair) <= found.keys():
+            high, low = (found[measure] for measure in pair)
+            found[name] = None if high is None or low is None else high - low
+    return found
+
+
+def _flips(rows: pd.DataFrame, seat: int) -> Measures:
+    """`seat` is the place of the model's own action in each joint one."""
+    rows = rows.assign(actions=rows["actions"].map(lambda own: [joint[seat] for joint in own]))
+    natural = rows.query("edit == 'none'").set_index(["family", "fact"])["actions"].to_dict()
+
+    def as_in(own: pd.DataFrame, fact: str) -> "pd.Series[bool]":
+        """Whether each acts as the unedited agent does in that twin, for as long as both last."""
+        twins = (natural[twin] for twin in zip(own["family"], own[fact], strict=True))
+        pairs = zip(own["actions"], twins, strict=True)
+        return pd.Series([a[: len(b)] == b[: len(a)] for a, b in pairs], own.index, bool)
+
+    away = rows[rows["target"].notna() & rows["target"].ne(rows["fact"])]
+    names = (away["timing"] + " " + away["edit"] + " " + away["site"].fillna("")).str.strip()
+    edits = groups(away.assign(name=names, flips=away["choice"].eq(away["target"])), "name")
+    found = {
+        "locality": _share(as_in(rows.query("edit == 'donor' and target == fact"), "fact")),
+        "equivalence": _share(edits["late swap"]["flips"] & as_in(edits["late swap"], "target")),
+    }
+    for name, own in edits.items():
+        found |= {name: _share(own["flips"]), f"{name} disturbs": _share(~as_in(own, "fact"))}
+    return found
+
+
+def _doubts(rows: pd.DataFrame) -> Measures:
+    found: Measures = {}
+    unedited, doubts = rows.query("edit == 'none'"), rows[rows["edit"].isin(DOUBTS)]
+    for (timing, edit), own in doubts.groupby(["timing", "edit"], sort=False):
+        name, played = f"{timing} {edit}", {0: unedited, **groups(own, "strength")}
+        curve = [_share(played[strength]["scouted"]) for strength in (0, *STRENGTHS)]
+        found |= dict(zip((f"{name} at {s:g}" for s in (0, *STRENGTHS)), curve, strict=True))
+        full = played[STRENGTHS[-1]]
+        found |= {name: curve[-1], f"{name} errs": _share(full["choice"].ne(full["fact"]))}
+        rising = len(set(curve)) > 1 and stats.spearmanr(range(len(curve)), curve).statistic
+        found[f"{name} rho"] = float(rising)
+    return found
+
+
+def _reversions(experiments: dict[str, pd.DataFrame], fact: Fact) -> Measures:
+    """Only episodes that went down a wrong arm count: the others have nothing to revert from."""
+
+    def recovers(rows: pd.DataFrame) -> float | None:
+        return _share(rows["turned_back"] & rows["outcome"].eq("success"))
+
+    def taken_in(recue: str, timing: str) -> pd.DataFrame:
+        taken = experiments[recue].query("edit == 'swap' and choice == target != fact")
+        return taken[taken["timing"] == timing]
+
+    guessed = experiments["guess"].query("choice != fact")
+    misled = experiments["misled"].query("choice == cue")
+    found = {"obeys": recovers(guessed), "misled recovers": recovers(misled)}
+    for timing in ONE_SHOT:
+        turns = {recue: _share(taken_in(recue, timing)["turned_back"]) for recue in fact.recues}
+        found |= {f"{timing} turns {recue}": share for recue, share in turns.items()}
+        controls = [turns[recue] for recue in fact.recues[1:]]
+        found[f"{timing} worst control"] = max((c for c in controls if c is not None), default=None)
+        found[f"{timing} recovers"] = recovers(taken_in("informative", timing))
+    for index, arm in enumerate(fact.classes):
+        for name, rows in (("late", taken_in("informative", "late")), ("misled", misled)):
+            found[f"{name} recovers from {arm}"] = recovers(rows[rows["choice"] == index])
+    return found
