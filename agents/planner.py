@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from agents.protocol import Decision, Request
+from agents.protocol import Abilities, Decision, Request
 from agents.sites import Site, require_sites
 from relay_env import View
 
@@ -34,6 +34,10 @@ class Planner:
     @property
     def sites(self) -> Mapping[str, Site]:
         return {}
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(roles=self.roles)
 
     @property
     def identity(self) -> dict[str, Any]:

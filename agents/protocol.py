@@ -161,14 +161,8 @@ class Agent(Protocol):
 
 
 def abilities_of(agent: Agent) -> Abilities:
-    """What `agent` declares. Without `abilities`, plain attributes of the first release count."""
-    return getattr(agent, "abilities", None) or Abilities(
-        control=getattr(agent, "control", "primitive"),
-        privileged=getattr(agent, "privileged", False),
-        questions=getattr(agent, "reads_questions", True),
-        gradients=bool(agent.sites),
-        roles=getattr(agent, "roles", None),
-    )
+    """What `agent` declares. Without `abilities`: the defaults, and gradients if it has sites."""
+    return getattr(agent, "abilities", None) or Abilities(gradients=bool(agent.sites))
 
 
 def control_of(agent: Agent) -> str:

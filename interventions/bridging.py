@@ -7,19 +7,16 @@ nothing of the model's own routing.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice, pairwise, starmap
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from agents import Agent, Condition, Edit, Placed, Request
-from agents.forms import Gate
+from agents.forms import FormEdit, Gate
 from agents.protocol import Vector
 from agents.runner import run_batches
-from agents.sites import Seen
 from interventions.edits import Shift, tensors
 from interventions.recording import moments
 from probes import ProbeSet
@@ -39,7 +36,7 @@ _FORMAT = ("bridge", 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Bridge:
+class Bridge(FormEdit):
     """Adds `push * direction` when the probe set's reader is above `threshold`.
 
     Otherwise it subtracts `hold * direction`; `hold` is 0 for a model that firmly says No anyway.
@@ -61,21 +58,13 @@ class Bridge:
         return tuple(self.direction)
 
     @cached_property
-    def _tensors(self) -> tuple[Tensor, dict[str, Tensor]]:
-        return torch.tensor(self.probes.reader.weights), tensors(self.direction)
-
-    @property
     def form(self) -> Gate:
-        reader, joined = self.probes.reader, np.hstack(list(self.direction.values()))
-        weights, direction = tensors({"reads": reader.weights, "writes": joined}).values()
-        return Gate(weights, self.threshold - reader.bias, direction, self.push, -self.hold)
-
-    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
-        weights, direction = self._tensors
-        earlier = seen.joined(self.reads)
-        reading = earlier @ weights.to(earlier.device) + self.probes.reader.bias
-        gain = torch.where(reading > self.threshold, self.push, -self.hold).to(z.device)
-        return z + gain[..., None] * direction[site].to(z.device)
+        reader, vectors = self.probes.reader, list(self.direction.values())
+        weights, joined = tensors({"reads": reader.weights, "writes": np.hstack(vectors)}).values()
+        spans = starmap(slice, pairwise(accumulate(map(len, vectors), initial=0)))
+        columns = dict(zip(self.writes, spans, strict=True))
+        threshold = self.threshold - reader.bias
+        return Gate(self.reads, weights, threshold, columns, joined, self.push, -self.hold)
 
     def check(self, agent: Agent) -> None:
         self.probes.check(agent)

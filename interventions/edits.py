@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from agents import Agent
-from agents.forms import Projection
-from agents.sites import Seen
+from agents.forms import Addition, FormEdit, Projection
 from probes import ProbeSet
 from relay_env import InputError
 
@@ -34,7 +33,7 @@ def tensors(vectors: Mapping[str, ArrayLike | Tensor]) -> dict[str, Tensor]:
     return found
 
 
-class Shift:
+class Shift(FormEdit):
     """Adds a fixed vector at each site: `Shift({"head.3.1": vector})`.
 
     Args:
@@ -51,8 +50,9 @@ class Shift:
         self.writes = tuple(self.shifts)
         self.fitted = fitted
 
-    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
-        return z + self.shifts[site].to(z.device)
+    @property
+    def form(self) -> Addition:
+        return Addition(self.shifts)
 
     def check(self, agent: Agent) -> None:
         if self.fitted:
@@ -60,7 +60,7 @@ class Shift:
 
 
 @dataclass(frozen=True, eq=False)
-class _Removal:
+class _Removal(FormEdit):
     directions: Mapping[str, Tensor]
     strengths: Mapping[str, float]
     fitted: ProbeSet
@@ -73,10 +73,6 @@ class _Removal:
     @property
     def form(self) -> Projection:
         return Projection(self.directions, None, self.directions, self.strengths)
-
-    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
-        u = self.directions[site].to(z.device)
-        return z - self.strengths[site] * (z @ u)[..., None] * u
 
     def check(self, agent: Agent) -> None:
         self.fitted.check(agent)

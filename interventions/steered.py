@@ -31,9 +31,8 @@ class Steered:
         edits = fingerprint([inner.get("edits"), condition])
         self.identity = {**inner, "condition": condition.name, "edits": edits}
         # The wrapper needs the labels to know its event. It does not pass them on.
-        self.privileged = is_privileged(agent) or condition.event is not None
-        self.abilities = replace(abilities_of(agent), privileged=self.privileged)
-        self.control, self.reads_questions = self.abilities.control, self.abilities.questions
+        privileged = is_privileged(agent) or condition.event is not None
+        self.abilities = replace(abilities_of(agent), privileged=privileged)
 
     def views_in(self, memory: _Wrapped) -> tuple[View, ...]:
         return views_in(self.agent, memory.inner)

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from agents import Agent, Condition, Placed, Request
-from agents.forms import Projection, matched
-from agents.sites import Seen
+from agents.forms import FormEdit, Projection
 from interventions.edits import Shift, tensors
 from probes import ProbeSet
 from probes.subspace import Subspace
@@ -20,7 +19,7 @@ from relay_env.errors import InputError, require_choice, require_int
 
 
 @dataclass(frozen=True, eq=False)
-class Swap:
+class Swap(FormEdit):
     """Measures the way from `z` to the target in `bases`, and goes that way in `outlets`.
 
     Both are (rank, width). With `one_way`, an outlet is one direction, and only the length counts.
@@ -43,15 +42,6 @@ class Swap:
     def form(self) -> Projection:
         strengths = dict.fromkeys(self.bases, self.strength)
         return Projection(self.bases, self.targets, self.outlets, strengths, self.one_way)
-
-    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
-        basis, target, outlet = (
-            one[site].to(z.device) for one in (self.bases, self.targets, self.outlets)
-        )
-        way = ((target if target.ndim == 1 else matched(target, len(z))) - z) @ basis.T
-        return (
-            z + self.strength * (way.norm(dim=-1, keepdim=True) if self.one_way else way) @ outlet
-        )
 
     def check(self, agent: Agent) -> None:
         if self.fitted:

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import torch
 
-from agents import Decision, Site
+from agents import Abilities, Decision, Site
 from agents.sites import Seen
 
 WIDTH = 4
@@ -21,8 +21,7 @@ class Planted:
     site `s.4.0` along ACTION.
     """
 
-    control = "decision"
-    privileged = True
+    abilities = Abilities("decision", privileged=True, gradients=True)
 
     def __init__(self, routing=0.0, bias=-3.0, weights="planted"):
         self.routing, self.bias = routing, bias

@@ -32,7 +32,7 @@ def played(path, name="oracle", count=2, **options):
 class Talker:
     """Says No by a margin of 2 until it has seen the crossing, and writes `text` throughout."""
 
-    control, privileged = "decision", True
+    abilities = agents.Abilities("decision", privileged=True)
 
     def __init__(self, text):
         self.text, self.sites = text, {}

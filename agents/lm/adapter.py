@@ -1,17 +1,17 @@
 """What differs between model families. The defaults suit a plain decoder with causal attention."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
+from cachetools import LRUCache
 from PIL import Image
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from agents.lm.bounded_cache import Store
 from agents.lm.context import Picture, parts_of
 from agents.lm.decoder_parts import decoder_layers, head_count
 from agents.lm.option_scoring import Spellings
@@ -69,7 +69,7 @@ class Adapter:
         self.frame_size = frame_size
         self.video = video
         self.text_config = model.config.get_text_config()
-        self._tokens: Store[Tokens] = Store(4096)
+        self._tokens: LRUCache[Hashable, Tokens] = LRUCache(4096)
         if video and not self.takes_video:
             raise InputError(f"video input is not offered for {model.config.model_type} models")
 
@@ -261,7 +261,7 @@ class Adapter:
             passages = passages_in(self.tokenizer, numbers[: len(ids) - stem], prompt)
             tokens = Tokens(numbers, self.positions(inputs), spans, passages, stem)
             self._check(prompt, tokens)
-            self._tokens.put(key, tokens)
+            self._tokens[key] = tokens
         return tokens
 
     def _check(self, prompt: Prompt, tokens: Tokens) -> None:

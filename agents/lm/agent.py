@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
 from agents import replies
@@ -24,7 +25,7 @@ from agents.lm.hooks import Taps
 from agents.lm.identity import fingerprint, settings_checksums
 from agents.lm.option_scoring import Spellings
 from agents.lm.options import VLMOptions
-from agents.lm.prompts import Job, Prompt
+from agents.lm.prompts import Job, Prompt, Tokens
 from agents.lm.reference import Reference
 from agents.noise import MemoryRanOutError
 from agents.protocol import Abilities, Decision, Request, Vector
@@ -80,7 +81,7 @@ class LanguageAgent:
         if self.engine and not options.windowed:
             self.engine.prefixes.budget = max(self.engine.prefixes.budget, _HISTORY_BYTES)
         self._answers: Store[Any] = Store(_ANSWER_BYTES)
-        self._texts: Store[str] = Store(1024)
+        self._texts: LRUCache[Tokens, str] = LRUCache(1024)
         self.spellings = lru_cache(256)(partial(Spellings, self.adapter.tokenizer))
         self._aliases: dict[str, Mapping[str, str]] = {}
 
@@ -306,7 +307,7 @@ class LanguageAgent:
             edges = [0, *chain.from_iterable(tokens.spans), len(tokens.ids)]
             between = [tokens.ids[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
             text = "[frame]".join(map(self.adapter.tokenizer.decode, between))
-            self._texts.put(tokens, text)
+            self._texts[tokens] = text
         return text
 
     def _decision(

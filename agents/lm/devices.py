@@ -1,4 +1,4 @@
-"""Choosing devices and a dtype, sharing a model out among GPUs, and living within their memory."""
+"""Choosing devices, sharing a model out among GPUs, and living within their memory."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from accelerate.utils import compute_module_sizes, get_balanced_memory, infer_au
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch import Tensor
 
-from agents.lm.precision import or_halve, resolve_dtype, weights_dtype
+from agents.lm.precision import or_halve
 from relay_env.errors import InputError
 
 T = TypeVar("T")
@@ -43,11 +43,6 @@ def _usable(name: str) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"cannot use the device {name!r}: {gist(error)}") from None
     return device
-
-
-def choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    """The dtype in which the weights are held, for a name among the choices of `--dtype`."""
-    return weights_dtype(resolve_dtype(name, [device]))
 
 
 def share_out(skeleton: Any, free: Mapping[int, int]) -> dict[str, int]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.forms import Gate, Projection, Replacement, form_of, matched
+from agents.forms import Addition, Gate, Projection, Replacement, form_of, matched
 from agents.lm.devices import upload
 from agents.lm.hook_points import Ints, Points
 from agents.sites import Edit
@@ -64,8 +64,8 @@ def tables_of(edit: Edit, points: Points, device: torch.device) -> list[Table] |
     if isinstance(form, Gate):
         gate = form.threshold, form.above, form.below
         return [
-            Table("read", *_spread(form.weights, edit.reads, points, device), gate=gate),
-            Table("gate", *_spread(form.direction, edit.writes, points, device), gate=gate),
+            Table("read", *_spread(form.weights, form.reads, points, device), gate=gate),
+            Table("gate", *_spread(form.direction, form.writes, points, device), gate=gate),
         ]
     if isinstance(form, Projection):
         parts = form.bases, form.outlets, *([form.targets] if form.targets else [])
@@ -80,10 +80,10 @@ def tables_of(edit: Edit, points: Points, device: torch.device) -> list[Table] |
             )
             for names in _alike(points, form.values)
         ]
-    if (shifts := getattr(edit, "shifts", None)) is None:
-        return None
-    vectors = torch.cat([shifts[name] for name in edit.writes])
-    return [Table("add", *_spread(vectors, edit.writes, points, device))]
+    if isinstance(form, Addition):
+        vectors = torch.cat([form.vectors[name] for name in edit.writes])
+        return [Table("add", *_spread(vectors, edit.writes, points, device))]
+    return None
 
 
 def _spread(

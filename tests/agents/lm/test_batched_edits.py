@@ -115,9 +115,12 @@ def test_a_subclass_is_called_and_a_tensor_of_another_width_is_refused():
         def __call__(self, site, z, seen):
             return z
 
+    class IdleShift(Shift):
+        __call__ = Idle.__call__
+
     agent = make_agent()
     parts, plain = [drawn(agent, seed, 1) for seed in range(3)], Request(clip(agent, 1), QUESTION)
-    edited = replace(plain, edits=(Placed(Idle(*parts)),))
+    edited = replace(plain, edits=(Placed(Idle(*parts)), Placed(IdleShift(drawn(agent, 0)))))
     close(*(answer.logits for answer in agent.decide([plain, edited])))
     with pytest.raises(InputError, match=r"head\.0\.0 has width 16.*\(32,\)"):
         agent.decide([replace(plain, edits=(Placed(Overwrite({"head.0.0": np.ones(32)})),))])

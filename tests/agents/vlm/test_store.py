@@ -22,3 +22,12 @@ def test_a_value_over_the_budget_does_not_flush_the_rest():
     store.put("a", 1)
     store.put("b", 2, cost=6)
     assert (store.get("a"), store.get("b"), store.cost) == (1, None, 1)
+
+
+def test_a_lower_budget_keeps_the_latest_at_once():
+    store = Store(5)
+    for key in "abc":
+        store.put(key, key)
+    store.get("a")
+    store.budget = 2
+    assert ([store.get(key) for key in "abc"], store.budget) == (["a", None, "c"], 2)
