@@ -7,8 +7,8 @@ import pettingzoo
 
 from relay_env.errors import InputError
 from relay_env.importing import on_first_use
-from relay_env.spec import Label, Measure, WorldSpec
-from relay_env.world import Episode, Question, Turn, View, World
+from relay_env.spec import Episode, Label, Measure, WorldSpec
+from relay_env.world import Question, Turn, View, World
 from relay_env.worlds import episodes
 
 if TYPE_CHECKING:

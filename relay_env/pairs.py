@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from relay_env.errors import InputError
-from relay_env.world import Episode, Question, Turn, View, World, expert_action, expert_actions
+from relay_env.world import Question, Turn, View, World, expert_action, expert_actions
 
 Clip = tuple[View, ...]
 """All that a role saw up to a decision. Each view holds the labels of its step."""
@@ -13,6 +13,18 @@ Clip = tuple[View, ...]
 CELLS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
 """(wording, rule). Wording +1 asks "release?" and -1 "keep holding?". Rule +1 says to release once
 the crossing is seen, and -1 to hold then. The first cell is the question of closed loop."""
+
+
+class Playable(Protocol):
+    """What it takes to film an `Episode`."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def family(self) -> int: ...
+
+    def start(self) -> World: ...
 
 
 @dataclass(frozen=True)
@@ -80,7 +92,7 @@ def filmed(
         world.step(actions(world))
 
 
-def to_decision(episode: Episode, role: str, when: str | None = None) -> tuple[Clip, World]:
+def to_decision(episode: Playable, role: str, when: str | None = None) -> tuple[Clip, World]:
     """The expert plays up to the role's first decision, or until the label `when` holds."""
     world = episode.start()
 
@@ -94,7 +106,7 @@ def to_decision(episode: Episode, role: str, when: str | None = None) -> tuple[C
     return clip, world
 
 
-def demonstrated(episode: Episode) -> Iterator[tuple[World, dict[str, Any]]]:
+def demonstrated(episode: Playable) -> Iterator[tuple[World, dict[str, Any]]]:
     """The world before each step that the expert plays, with each role's action.
 
     In a world without an expert there is only the first step, and its actions are None.
@@ -118,13 +130,13 @@ def turns(world: World, role: str) -> dict[str, Turn]:
     return {control: world.turn(role, control) for control in ("decision", "primitive")}
 
 
-def pair_at(moment: str) -> Callable[[Sequence[Episode], str], Pair]:
+def pair_at(moment: str) -> Callable[[Sequence[Playable], str], Pair]:
     """For `WorldSpec.pair`: the expert plays two twins until the label `moment` holds.
 
     By then the label `belief` must be true in one twin, and false in the other.
     """
 
-    def pair(twins: Sequence[Episode], role: str) -> Pair:
+    def pair(twins: Sequence[Playable], role: str) -> Pair:
         worlds = [episode.start() for episode in twins]
         clips = [filmed(world, role, lambda clip: label(clip, moment)) for world in worlds]
         name, beliefs = twins[0].name.rpartition("-")[0], [label(clip, "belief") for clip in clips]

@@ -3,16 +3,17 @@
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
 
 from relay_env.errors import InputError, require_choice, require_int, require_known
-from relay_env.outside.world import OutsideWorld
+from relay_env.outside.world import Additions, OutsideWorld
 from relay_env.pairs import Pair, Quiz
-from relay_env.world import MAX_EPISODES, SPLITS, Episode, Turn, World, family_of
+from relay_env.readings import Label, Measure, Reading
+from relay_env.world import MAX_EPISODES, SPLITS, Turn, World, family_of
 
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _TWINS_APART = 2**33  # more than a run's seed, which may be added to an episode's `chance`
@@ -21,46 +22,32 @@ Twins = Mapping[str, Mapping[str, Any]]
 """The `reset` options of each episode in a family, by a short name."""
 
 
-Reading = Callable[[Any, str], Any]
-"""A function of your env, as your factory returned it, and of a role."""
-
-
 @dataclass(frozen=True)
-class Label:
-    """A fact about a role that holds, or not, at each step.
+class Episode:
+    """How to start one episode, as often as it is needed.
 
     Attributes:
-        meaning: What it says when it is true, such as "the cue was a key".
-        read: Gives its value. A `World` gives its labels itself.
-        options: If given, the label names one of these by its index, and is not True or False.
+        name: Names the episode in its rows.
+        family: Episodes of one family (twins) are never split apart.
+        seed: For the world's `reset`.
+        make: Makes a world that has not been reset.
+        options: For the world's `reset`, such as which twin this is.
+        spec: Describes the world.
+        chance: An agent that samples its actions draws them from `seed` and this.
     """
 
-    meaning: str
-    read: Reading | None = None
-    options: tuple[str, ...] = ()
+    name: str
+    family: int
+    seed: int
+    make: Callable[[], World] = field(repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    spec: "WorldSpec | None" = field(default=None, repr=False, compare=False)
+    chance: int = 0
 
-
-@dataclass(frozen=True)
-class Measure:
-    """A figure of each episode, for reports.
-
-    Attributes:
-        title: Its column's heading.
-        meaning: What it is, for the note under the table.
-        form: A number format such as `.1f`. Without one the measure is True or False: a rate.
-        read: Gives its value at the end of the episode. A `World` gives its measures itself.
-        score: `f1`, `brier` or `calibration`. The measure is then no field of a row, but that
-            score of the role's first Yes or No in each episode, against the question's label.
-    """
-
-    title: str
-    meaning: str = ""
-    form: str | None = None
-    read: Reading | None = None
-    score: str | None = None
-
-    def __post_init__(self) -> None:
-        require_choice("a measure's score", self.score, ("f1", "brier", "calibration", None))
+    def start(self) -> World:
+        world = self.make()
+        world.reset(seed=self.seed, options=dict(self.options))
+        return world
 
 
 @dataclass(frozen=True)
@@ -218,7 +205,10 @@ class WorldSpec:
             env = self.make()
         except (TypeError, AssertionError, gymnasium.error.Error) as error:
             raise InputError(f"cannot make {self.name} with these settings: {error}") from error
-        return env if isinstance(env, World) else OutsideWorld(self, env)
+        if isinstance(env, World):
+            return env
+        parts = {part.name: getattr(self, part.name) for part in fields(Additions)}
+        return OutsideWorld(Additions(**parts), env)
 
     @property
     def roles(self) -> tuple[str, ...]:

@@ -4,15 +4,12 @@ import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import compress, repeat
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relay_env.errors import InputError
-
-if TYPE_CHECKING:
-    from relay_env.spec import WorldSpec
 
 Frame = NDArray[np.uint8]
 """An RGB picture, (height, width, 3)."""
@@ -169,34 +166,6 @@ def expert_actions(world: World) -> dict[str, int]:
     if None in actions.values():
         raise InputError(NO_EXPERT)
     return actions
-
-
-@dataclass(frozen=True)
-class Episode:
-    """How to start one episode, as often as it is needed.
-
-    Attributes:
-        name: Names the episode in its rows.
-        family: Episodes of one family (twins) are never split apart.
-        seed: For the world's `reset`.
-        make: Makes a world that has not been reset.
-        options: For the world's `reset`, such as which twin this is.
-        spec: Describes the world.
-        chance: An agent that samples its actions draws them from `seed` and this.
-    """
-
-    name: str
-    family: int
-    seed: int
-    make: Callable[[], World] = field(repr=False)
-    options: Mapping[str, Any] = field(default_factory=dict)
-    spec: "WorldSpec | None" = field(default=None, repr=False, compare=False)
-    chance: int = 0
-
-    def start(self) -> World:
-        world = self.make()
-        world.reset(seed=self.seed, options=dict(self.options))
-        return world
 
 
 def family_seed(*key: object) -> int:

@@ -9,8 +9,7 @@ from typing import Any
 from relay_env.errors import require_known
 from relay_env.importing import imported, names_code
 from relay_env.pairs import Pair, Quiz
-from relay_env.spec import WorldSpec
-from relay_env.world import Episode
+from relay_env.spec import Episode, WorldSpec
 
 WORLDS = {
     "chain": "relay_env.chain.spec:SPEC",

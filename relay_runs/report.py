@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from relay_env.world import Episode
+from relay_env.spec import Episode
 from relay_runs.cells import Cell, text_of
 
 Line = dict[str, Cell]

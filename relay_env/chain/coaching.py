@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from relay_env import features as f
 from relay_env.chain import codes as c
+from relay_env.chain import features as f
 from relay_env.spec import Coaching
 
 PER_CELL = 0.05

@@ -8,7 +8,8 @@ from relay_env.chain import codes as c
 from relay_env.chain import questions
 from relay_env.errors import InputError, require_choice
 from relay_env.pairs import Clip, Pair, Quiz, filmed, label, turns
-from relay_env.world import Episode, expert_actions
+from relay_env.spec import Episode
+from relay_env.world import expert_actions
 
 REVERSED = questions.RULES["reversed"]
 NAMES = {"beliefs": ("not crossed", "crossed"), "wordings": ("release?", "keep holding?")}

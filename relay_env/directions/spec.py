@@ -7,8 +7,7 @@ from relay_env.directions import maps
 from relay_env.directions.game import GAME, QUESTIONS, Directions, told
 from relay_env.directions.sights import FOLLOWER, GUIDE, PLAYERS
 from relay_env.pairs import Pair, Quiz, pair_at
-from relay_env.spec import Label, Measure, WorldSpec
-from relay_env.world import Episode
+from relay_env.spec import Episode, Label, Measure, WorldSpec
 
 _PLACES = (*maps.PLACES, "nowhere")
 _BELIEF = "Do the two of you have different places in mind?"

@@ -1,8 +1,9 @@
 """A user's env, with what its WorldSpec adds to it, as a World."""
 
 import copy
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -10,12 +11,27 @@ from gymnasium import spaces
 from relay_env.errors import InputError, require_int
 from relay_env.outside.drivers import Driver, driver_of
 from relay_env.outside.views import array_of, fitted, view_of
-from relay_env.world import EXPERT, Question, Turn, View
-
-if TYPE_CHECKING:
-    from relay_env.spec import WorldSpec
+from relay_env.readings import Label, Measure, Reading
+from relay_env.world import EXPERT, NO_EXPERT, Question, Turn, View
 
 _TRIAL_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Additions:
+    """The parts of a `WorldSpec` that turn an env into a World. The spec says what each means."""
+
+    name: str
+    make: Callable[..., Any]
+    expert: Reading | None
+    decision: Callable[[Any, str], Turn | None] | None
+    actions: Sequence[str]
+    briefing: str
+    picture: Reading | None
+    outcome: Reading | None
+    max_steps: int
+    labels: Mapping[str, Label]
+    measures: Mapping[str, Measure]
 
 
 class OutsideWorld:
@@ -25,7 +41,7 @@ class OutsideWorld:
     many envs are copied by calling their constructor again, which loses the episode.
     """
 
-    def __init__(self, spec: "WorldSpec", env: Any) -> None:
+    def __init__(self, spec: Additions, env: Any) -> None:
         self._spec, self._driver = spec, driver_of(env)
         self.possible_agents: list[str] = list(self._driver.ids)
         self.agents: list[str] = []
@@ -159,10 +175,9 @@ class OutsideWorld:
         return found
 
     def _expert(self, role: str) -> int:
-        action, space = (
-            self._spec.needed("expert", "a script")(self._driver.env, role),
-            self.action_space(role),
-        )
+        if not self._spec.expert:
+            raise InputError(NO_EXPERT)
+        action, space = self._spec.expert(self._driver.env, role), self.action_space(role)
         return require_int("the expert's action", action - space.start, 0, space.n - 1)
 
     def turn(self, role: str, control: str) -> Turn:

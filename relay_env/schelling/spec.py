@@ -7,8 +7,8 @@ from relay_env.pairs import Pair, Quiz, pair_at
 from relay_env.schelling import words
 from relay_env.schelling.game import GAME, KNOWERS, QUESTION, SHARED, Schelling, told
 from relay_env.schelling.salience import LETTERS, PLAYERS, ROLES
-from relay_env.spec import Label, Measure, WorldSpec
-from relay_env.world import Episode, Question, Turn
+from relay_env.spec import Episode, Label, Measure, WorldSpec
+from relay_env.world import Question, Turn
 
 _SHARED = Question("Do you pick the word that suits both of you?", "belief", QUESTION.briefing)
 _QUIZ = Quiz.of(

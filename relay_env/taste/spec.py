@@ -6,12 +6,12 @@ from typing import Any
 
 from relay_env.errors import InputError
 from relay_env.pairs import Pair, Quiz, pair_at
-from relay_env.spec import Label, Measure, Twins, WorldSpec
+from relay_env.spec import Episode, Label, Measure, Twins, WorldSpec
 from relay_env.taste import hands
 from relay_env.taste.game import GAME, GUESS, TasteGame, told
 from relay_env.taste.hands import LETTERS
 from relay_env.taste.table import EVIDENCE, PLAYER, PLAYERS
-from relay_env.world import Episode, Question
+from relay_env.world import Question
 
 _QUIZ = Quiz.of(
     "Will the judge prefer card B?",

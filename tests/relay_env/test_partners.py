@@ -4,8 +4,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from relay_env import InputError
-from relay_env import features as f
 from relay_env.chain import codes as c
+from relay_env.chain import features as f
 from relay_env.chain.gym import RoleEnv
 from relay_env.chain.partners import RoleBatch
 from relay_env.recall.batch import RecallBatch

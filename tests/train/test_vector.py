@@ -5,7 +5,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import relay_env
-from relay_env import features as f
+from relay_env.chain import features as f
 from relay_env.chain.partners import RoleBatch
 from relay_env.world import expert_actions
 from tests.relay_env.play import MAP, ROLES, started
