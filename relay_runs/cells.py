@@ -1,6 +1,6 @@
 """The cells of a report's tables. A number stays a number until a writer formats it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,8 @@ Figure = Mapping[str, Any] | float | None
 class Number:
     """A value, with its interval and a `control`'s value where it has them.
 
-    `str` gives text such as `0.42 [0.35, 0.50]`, after multiplying by `scale`.
+    `str` gives text such as `0.42 [0.35, 0.50]`, after multiplying by `scale`. A chart also
+    marks the `samples` behind the value, such as each seed's.
     """
 
     value: float | None
@@ -24,6 +25,7 @@ class Number:
     unit: str = ""
     control: float | None = None
     shows_n: bool = False
+    samples: Sequence[float] = ()
 
     def _digits(self, value: float) -> str:
         return format(value * self.scale, self.form.replace(".", "z."))  # z: no negative zero
