@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from agents.sites import TOKENS, Edit, Placed
+from agents.sites import Edit, Placed
+from agents.token_choices import parse_tokens
 from relay_env.errors import InputError, require_choice
 
 
@@ -36,7 +37,7 @@ class Condition:
     fields: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_choice("tokens", self.tokens, TOKENS)
+        parse_tokens(self.tokens)
         if self.steps is not None and not isinstance(self.steps, Container):
             raise InputError(f"steps must be a range or a set of steps, not {self.steps!r}")
         if not math.isfinite(self.offset):

@@ -30,10 +30,11 @@ class Request:
         question: What is asked, with its options.
         edits: Applied in this order while the agent answers.
         record: The sites whose values to return, after the edits.
-        record_at: The token to record at, `last` or `vision_end`. With `vision` or `question` it
-            is all those tokens, as (tokens, width).
+        record_at: The tokens to record at, named as for an edit. A single one (`last`,
+            `vision_end` or `token:I`) gives (width,), and any other choice (tokens, width).
         gradients: The sites at which to return the margin's gradient.
         allowed: Marks the legal options, where only some are. The runner takes no other.
+        attention: The heads of a language model whose attention patterns to return.
     """
 
     memory: Memory
@@ -43,6 +44,7 @@ class Request:
     record_at: str = "last"
     gradients: tuple[str, ...] = ()
     allowed: tuple[bool, ...] | None = None
+    attention: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Decision:
         prompt: The text that a model was given.
         fault: Why there is no answer: `refused`, `cut_off`, `failed` or `unparsed`.
         reasoning: What a scaffold had the model work out first.
+        attention: By head, the weights from the tokens of `Request.record_at` to each token of
+            the prompt, under the request's edits.
     """
 
     logits: NDArray[np.float64]
@@ -76,6 +80,7 @@ class Decision:
     prompt: str | None = None
     fault: str | None = None
     reasoning: str | None = None
+    attention: Mapping[str, Vector] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.fault or not self.parsed:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Protocol
 
-from relay_env.errors import InputError, require_choice
+from agents.token_choices import parse_tokens
+from relay_env.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-TOKENS = ("last", "vision_end", "vision_end+last", "vision", "question", "all")
 GROUPS = ("vision", "question")
-"""Choices of tokens that are recorded token by token. `question` is all after the last frame."""
+"""The tokens of the views, and all that follows the last of them."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,16 @@ class Edit(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """An edit, and the tokens that it applies to. Sites without tokens ignore `tokens`."""
+    """An edit, and the tokens that it applies to. Sites without tokens ignore `tokens`.
+
+    `tokens` is a name such as `last` or `question`, or a span such as `frame:0` or `token:-8:-2`.
+    """
 
     edit: Edit
     tokens: str = "last"
 
     def __post_init__(self) -> None:
-        require_choice("tokens", self.tokens, TOKENS)
+        parse_tokens(self.tokens)
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -206,8 +206,11 @@ def sites_of(agent: Agent, kind: str | None) -> tuple[str, ...]:
             f"the agent {identity_of(agent)['name']} has no sites; the role under study needs a "
             "model, or an agent with `sites` such as agents.network.NetworkAgent"
         )
-    require_choice("the site kind", kind or kinds[0], kinds)
-    return tuple(name for name, site in agent.sites.items() if site.kind == (kind or kinds[0]))
+    # A decoder whose first layer has no heads is read at its residual stream.
+    starts_without_heads = "residual" in kinds and kinds[0] in ("attention", "mlp")
+    kind = kind or ("residual" if starts_without_heads else kinds[0])
+    require_choice("the site kind", kind, kinds)
+    return tuple(name for name, site in agent.sites.items() if site.kind == kind)
 
 
 def gathered(

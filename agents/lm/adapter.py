@@ -259,7 +259,7 @@ class Adapter:
             spans = tuple(zip(edges[::2], edges[1::2], strict=True))
             numbers, stem = tuple(ids.tolist()), len(prompt.stem)
             passages = passages_in(self.tokenizer, numbers[: len(ids) - stem], prompt)
-            tokens = Tokens(numbers, self.positions(inputs), spans, passages, stem)
+            tokens = Tokens(numbers, self.positions(inputs), spans, passages, stem, self.tokenizer)
             self._check(prompt, tokens)
             self._tokens[key] = tokens
         return tokens

@@ -30,10 +30,10 @@ from agents.lm.reference import Reference
 from agents.noise import MemoryRanOutError
 from agents.protocol import Abilities, Decision, Request, Vector
 from agents.replies import Reply
-from agents.sites import GROUPS, Site
+from agents.sites import Site
+from agents.token_choices import parse_tokens
 from agents.vlm.families import adapter_for
 from relay_env import InputError, View
-from relay_env.errors import require_choice
 from relay_runs.columns import side_by_side
 
 Ask = tuple[Job, tuple[str, ...]]
@@ -188,7 +188,7 @@ class LanguageAgent:
         found = {ask: kept for ask in asks if (kept := self._answers.get(_key(ask))) is not None}
         if missing := [ask for ask in dict.fromkeys(asks) if ask not in found]:
             found |= self._answer(missing)
-        decisions = [found[ask] for ask in asks]
+        decisions = self._with_attention([found[ask] for ask in asks], asks, requests)
         return list(map(self._with_gradients, decisions, asks, requests))
 
     def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
@@ -235,7 +235,7 @@ class LanguageAgent:
         return gradients.log_probabilities(self, requests)
 
     def _ask(self, request: Request, prompt: Prompt) -> Ask:
-        require_choice("record_at", request.record_at, ("last", "vision_end", *GROUPS))
+        parse_tokens(request.record_at, "record_at")
         edits, record = tuple(request.edits), tuple(request.record)
         job = Job(prompt, edits, record, request.record_at, self._new_tokens)
         return job, tuple(request.question.options)
@@ -324,6 +324,23 @@ class LanguageAgent:
             fields |= {"temperature": self.options.temperature, "answer_mass": mass}
         logits.flags.writeable = False
         return Decision(logits, **fields)
+
+    def _with_attention(
+        self, decisions: list[Decision], asks: list[Ask], requests: Sequence[Request]
+    ) -> list[Decision]:
+        """Patterns take a pass of their own, so that asking for them changes no answer."""
+        jobs = {
+            number: replace(asks[number][0], record=(), new_tokens=0)
+            for number, request in enumerate(requests)
+            if request.attention
+        }
+        if jobs:
+            heads = {head for number in jobs for head in requests[number].attention}
+            patterns = gradients.attention(self, list(jobs.values()), heads)
+            for number, job in jobs.items():
+                wanted = {head: patterns[job][head] for head in requests[number].attention}
+                decisions[number] = replace(decisions[number], attention=wanted)
+        return decisions
 
     def _with_gradients(self, decision: Decision, ask: Ask, request: Request) -> Decision:
         if not request.gradients:

@@ -10,6 +10,7 @@ from relay_env.errors import InputError
 _LAYERS = ("layers", "h")
 _ATTENTION = ("self_attn", "attention", "attn")
 _PROJECTION = ("o_proj", "dense", "c_proj")
+_MLP = ("mlp", "feed_forward")
 _FINAL_NORM = ("norm", "final_layer_norm", "ln_f")
 
 
@@ -36,6 +37,25 @@ def final_norm(model: Any) -> Any:
 def output_projection(layer: Any) -> Any:
     """The linear map that mixes the layer's heads. None for a layer without softmax attention."""
     return _part(_part(layer, _ATTENTION), _PROJECTION)
+
+
+def sublayers(layer: Any) -> dict[str, Any]:
+    """The modules whose outputs the layer adds to the residual stream: `attention` and `mlp`.
+
+    Gemma and OLMo 2 normalise each output before they add it. In other families
+    `post_attention_layernorm` belongs to the MLP's input.
+    """
+    if hasattr(layer, "post_feedforward_layernorm"):
+        attention, mlp = layer.post_attention_layernorm, layer.post_feedforward_layernorm
+    else:
+        attention, mlp = _part(layer, (*_ATTENTION, "linear_attn")), _part(layer, _MLP)
+    modules = {"attention": attention, "mlp": mlp}
+    return {kind: module for kind, module in modules.items() if module is not None}
+
+
+def attention_module(layer: Any) -> Any:
+    """The layer's softmax attention, or None."""
+    return _part(layer, _ATTENTION)
 
 
 def widths(projection: Any) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Packed passes that keep their gradients: to a model's weights, or to the tensors of an edit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from agents.lm import attention_patterns
 from agents.lm.engine import Engine
 from agents.lm.forward_override import forwards_replaced
 from agents.lm.gradient_checkpointing import free_bytes, pack_tokens, run_packs, thrift_for
@@ -18,7 +19,8 @@ from agents.lm.hooks import Tap
 from agents.lm.packing import Pack, Tree
 from agents.lm.prefix_cache import cache_of
 from agents.lm.prompts import Job, Prompt, Tokens
-from agents.protocol import Request
+from agents.protocol import Request, Vector
+from agents.sites import require_sites
 from relay_env import InputError
 
 if TYPE_CHECKING:
@@ -59,6 +61,24 @@ def log_probabilities(agent: "LanguageAgent", requests: Sequence[Request]) -> Te
             for spelled, own in zip(spellings, needed, strict=True)
         ]
     )
+
+
+def attention(
+    agent: "LanguageAgent", jobs: Sequence[Job], heads: Collection[str]
+) -> dict[Job, dict[str, Vector]]:
+    """For each job, the attention patterns of these heads at the tokens that it records at."""
+    require_sites(agent.sites, heads)
+    adapter, patterns = agent.adapter, {}
+    with attention_patterns.watching(adapter, [agent.sites[head] for head in heads]) as weights:
+        if agent.engine is None:
+            for job in jobs:
+                agent.reference.logits(job)
+                patterns[job] = attention_patterns.of_prompt(adapter, job, weights)
+        else:
+            for pack in _packs(agent, jobs, adapter.tokens):
+                _logits(agent, pack)
+                patterns |= attention_patterns.of_pack(adapter, pack, weights)
+    return patterns
 
 
 class _DeepEnoughError(Exception):

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from agents.lm.bounded_cache import Store
-from agents.lm.decoder_parts import output_projection, widths
+from agents.lm.decoder_parts import output_projection, sublayers, widths
 from agents.lm.hook_points import Points
 from agents.lm.hook_schedule import Recording, Selection, scheduled
 from agents.lm.prompts import Job, Tokens
 from agents.lm.stacked_edits import Table, tables_of
 from agents.protocol import Vector
-from agents.sites import GROUPS, Placed, Site, require_fit
+from agents.sites import Placed, Site, require_fit
+from agents.token_choices import parse_tokens
 
 _TABLE_BYTES, _EDIT_BYTES = 2**28, 2**19  # the second allows for the edit that a key keeps alive
 
@@ -42,41 +43,45 @@ class Tap:
         reply = range(tokens.last + 1, len(tokens.ids) + written)
         edits += [(p, [row(i)]) for p in job.edits if follows_reply(p) for i in reply]
         rows = [row(i) for i in tokens.at(job.record_at)]
-        return cls(edits, job.record, rows if job.record_at in GROUPS else rows[0])
+        return cls(edits, job.record, rows[0] if parse_tokens(job.record_at).is_single else rows)
 
 
 def follows_reply(placed: Placed) -> bool:
     """Whether an edit also applies to each token that the model writes."""
-    return placed.tokens.endswith(("last", "question", "all"))
+    return parse_tokens(placed.tokens).follows_reply
 
 
 class Taps:
     """The sites of a stack of decoder layers.
 
-    `head.L.H` is head H's part of the input to layer L's output projection, `attn_out.L.H` is the
-    H-th equal slice of that projection's output, and `residual.L` is the layer's output. A layer
-    with no `heads`, which has no softmax attention, has only the last of these.
+    `head.L.H` is head H's part of the input to layer L's output projection, and `attn_out.L.H` is
+    the H-th equal slice of that projection's output. A layer without softmax attention has neither.
+    `attention.L` and `mlp.L` are what the layer adds to the residual stream, and `residual.L` is
+    the layer's output.
     """
 
     def __init__(self, layers: Sequence[Any], heads: Sequence[int]) -> None:
         self.sites: dict[str, Site] = {}
-        self._layers = layers
+        self._modules: dict[tuple[int, str], Any] = {}
         self._projections = [output_projection(layer) for layer in layers]
         _, hidden = widths(next(filter(None, self._projections)))
         for layer, (projection, count) in enumerate(zip(self._projections, heads, strict=True)):
             if count:
-                self._add(layer, "head", widths(projection)[0], count)
-                self._add(layer, "attn_out", hidden, count)
-            self._add(layer, "residual", hidden, 1)
+                self._add(layer, "head", projection, widths(projection)[0], count)
+                self._add(layer, "attn_out", projection, hidden, count)
+            for kind, module in {**sublayers(layers[layer]), "residual": layers[layer]}.items():
+                self._add(layer, kind, module, hidden)
         self._points = Points(self.sites)
         self._selection = lru_cache(64)(partial(Selection, self._points))
         self._kept: Store[list[Table]] = Store(_TABLE_BYTES)
         self._require_fit = lru_cache(512)(lambda placed: require_fit(self.sites, placed.edit))
 
-    def _add(self, layer: int, kind: str, width: int, count: int) -> None:
-        for index in range(count):
-            name = f"{kind}.{layer}" if kind == "residual" else f"{kind}.{layer}.{index}"
-            self.sites[name] = Site(name, kind, width // count, layer, index, tokens=True)
+    def _add(self, layer: int, kind: str, module: Any, width: int, heads: int = 0) -> None:
+        """One site for each of the `heads`, or else one for the whole tensor."""
+        self._modules[layer, kind] = module
+        names = [f"{kind}.{layer}.{head}" for head in range(heads)] or [f"{kind}.{layer}"]
+        for index, name in enumerate(names):
+            self.sites[name] = Site(name, kind, width // len(names), layer, index, tokens=True)
 
     def _tables(self, placed: Placed) -> list[Table] | None:
         self._require_fit(placed)
@@ -97,7 +102,7 @@ class Taps:
             return before(module, output) if isinstance(output, tuple) else change(output)
 
         layer, kind = self._points.places[point]
-        module = self._layers[layer] if kind == "residual" else self._projections[layer]
+        module = self._modules[layer, kind]
         if kind == "head":
             stack.enter_context(module.register_forward_pre_hook(before))
         else:

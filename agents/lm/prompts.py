@@ -1,21 +1,40 @@
 """Prompts, their tokens, and the jobs that the two paths run on them."""
 
-from collections.abc import Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers.decoders import DecodeStream
 from torch import Tensor
 
 from agents.lm.context import History, Picture
 from agents.protocol import Vector
 from agents.sites import Placed
+from agents.token_choices import parse_tokens
 from relay_env import InputError
 
 Span = tuple[int, int]
 """Tokens [start, end)."""
+
+
+def pieces_of(tokenizer: Any, ids: Sequence[int]) -> list[str]:
+    """Each token's text. One that holds only the first bytes of a character has none."""
+    stream = DecodeStream(skip_special_tokens=False)
+    return [stream.step(tokenizer.backend_tokenizer, token) or "" for token in ids]
+
+
+def span_holding(pieces: Sequence[str], start: int, end: int) -> Span:
+    """The tokens that hold any of the characters [start, end) of the joined `pieces`."""
+    ends = list(accumulate(map(len, pieces)))
+    first = bisect_right(ends, start)
+    while first and not pieces[first - 1]:
+        first -= 1
+    return first, bisect_left(ends, end) + 1
 
 
 @dataclass(frozen=True)
@@ -57,6 +76,12 @@ class Tokens:
     spans: tuple[Span, ...]
     passages: tuple[Span, ...] = ()
     stem: int = 0
+    tokenizer: Any = field(default=None, repr=False)
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """The text of each token before the reply."""
+        return pieces_of(self.tokenizer, self.ids[: self.last + 1])
 
     @property
     def last(self) -> int:
@@ -70,7 +95,9 @@ class Tokens:
 
     def at(self, where: str) -> list[int]:
         """The indices that a choice of tokens stands for."""
-        last = self.last
+        last, (form, argument) = self.last, parse_tokens(where)
+        if argument:
+            return self._span(form, argument)
         if where in ("last", "all"):
             return [last] if where == "last" else list(range(last + 1))
         if not self.views:
@@ -81,6 +108,24 @@ class Tokens:
         if where == "question":
             return list(range(end + 1, last + 1))
         return [end] if where == "vision_end" else [end, last]
+
+    def _span(self, form: str, argument: str) -> list[int]:
+        everything = range(self.last + 1)
+        if form == "text":
+            if (start := "".join(self.pieces).rfind(argument)) < 0:
+                raise InputError(f"the prompt does not hold the words {argument!r}")
+            return list(range(*span_holding(self.pieces, start, start + len(argument))))
+        numbers = [int(number) if number else None for number in argument.split(":")]
+        if form == "token":
+            count, spans = len(everything), [(index, index + 1) for index in everything]
+        else:
+            count = len(spans := list(self.spans if form == "frame" else self.passages))
+        if len(numbers) == 1 and -count <= int(argument) < count:
+            return list(range(*spans[int(argument)]))
+        inside = all(abs(number or 0) <= count for number in numbers)
+        if len(numbers) == 2 and inside and (chosen := everything[slice(*numbers)]):
+            return list(chosen)
+        raise InputError(f"the prompt has no {form}:{argument}; its number of {form}s is {count}")
 
     @cached_property
     def image_of(self) -> NDArray[np.int64]:

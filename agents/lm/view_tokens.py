@@ -1,13 +1,9 @@
 """Finding the tokens of each view's words in a tokenized prompt."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
-from tokenizers.decoders import DecodeStream
-
-from agents.lm.prompts import Prompt, Span
+from agents.lm.prompts import Prompt, Span, pieces_of, span_holding
 from relay_env import InputError
 
 
@@ -18,10 +14,8 @@ def passages_in(tokenizer: Any, ids: Sequence[int], prompt: Prompt) -> tuple[Spa
     """
     if not (narrated := [shown for shown in prompt.views if shown.words]):
         return ()
-    backend, stream = tokenizer.backend_tokenizer, DecodeStream(skip_special_tokens=False)
-    # A token that holds only the first bytes of a character gives None.
-    pieces = [stream.step(backend, token) or "" for token in ids]
-    text, ends = "".join(pieces), list(accumulate(map(len, pieces)))
+    backend, pieces = tokenizer.backend_tokenizer, pieces_of(tokenizer, ids)
+    text = "".join(pieces)
 
     # From the end backwards: a template's system prompt or a briefing may hold the same words.
     def found_before(limit: int, words: str) -> tuple[int, int]:
@@ -35,8 +29,5 @@ def passages_in(tokenizer: Any, ids: Sequence[int], prompt: Prompt) -> tuple[Spa
     spans = []
     for shown in reversed(narrated):
         start, end = found_before(start, shown.words)
-        first = bisect_right(ends, start)
-        while first and not pieces[first - 1]:
-            first -= 1
-        spans.append((first, bisect_left(ends, end) + 1))
+        spans.append(span_holding(pieces, start, end))
     return tuple(reversed(spans))

@@ -11,6 +11,7 @@ import agents
 from agents import Placed, Request
 from eval.studies.check import verify
 from interventions.patching import Overwrite
+from interventions.recording import sites_of
 from relay_env import InputError, Question, View
 from tests import tiny
 from tests.agents.vlm.kit import QUESTION, Scale, ask, clip, close, differ, make_agent, noise, shift
@@ -122,9 +123,11 @@ def test_the_check_allows_for_a_models_own_rounding_and_still_finds_a_fault(monk
 
 
 def test_a_hybrid_model_has_heads_only_where_it_has_softmax_attention():
-    sites = make_agent("qwen3_5_text").sites.values()
-    assert {site.layer for site in sites if site.kind != "residual"} == {1, 2}
-    assert {site.layer for site in sites if site.kind == "residual"} == {0, 1, 2, 3}
+    agent = make_agent("qwen3_5_text")
+    for kinds, layers in (("head attn_out", {1, 2}), ("attention mlp residual", {0, 1, 2, 3})):
+        for kind in kinds.split():
+            assert {site.layer for site in agent.sites.values() if site.kind == kind} == layers
+    assert sites_of(agent, None) == sites_of(agent, "residual")
 
 
 def test_a_hybrid_vlm_answers_as_plain_transformers_does_whatever_it_saw_before():

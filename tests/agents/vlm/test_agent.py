@@ -60,6 +60,8 @@ def test_heads_are_query_heads_of_their_own_width():
     assert layer == [
         *((f"head.2.{head}", 16) for head in range(4)),
         *((f"attn_out.2.{head}", 12) for head in range(4)),
+        ("attention.2", 48),
+        ("mlp.2", 48),
         ("residual.2", 48),
     ]
     with pytest.raises(InputError, match=r"no site 'head\.2\.4'"):
