@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from scipy.stats import beta
-
 from probes.probe_set import ProbeSet
 
 _SCORES = (
@@ -22,18 +20,19 @@ def independent_samples(probes: ProbeSet) -> float:
     return float(min(len(probes.source["families"]["test"]), 4 * true * (total - true) / total))
 
 
+def accuracy_interval(accuracy: float, count: float) -> dict[str, Any]:
+    """The accuracy with its exact binomial 95% interval, as if from `count` independent samples."""
+    from statsmodels.stats.proportion import proportion_confint  # slow to import
+
+    ends = proportion_confint(round(accuracy, 9) * count, count, method="beta")
+    low, high = map(float, ends) if count > 1 else (None, None)
+    return {"value": accuracy, "low": low, "high": high, "n": max(1, round(count))}
+
+
 def intervals(probes: ProbeSet) -> dict[str, dict[str, Any]]:
-    """Each accuracy among the scores, with its exact binomial 95% interval at that count."""
-    count = independent_samples(probes)
-
-    def estimate(value: float) -> dict[str, Any]:
-        right, wrong = value * count, (1 - value) * count
-        low = float(beta.ppf(0.025, right, wrong + 1)) if right > 1e-9 else 0.0
-        high = float(beta.ppf(0.975, right + 1, wrong)) if wrong > 1e-9 else 1.0
-        ends = {"low": low, "high": high} if count > 1 else {"low": None, "high": None}
-        return {"value": value, **ends, "n": max(1, round(count))}
-
-    return {name: estimate(probes.scores[name]) for name in _SCORES if name in probes.scores}
+    """Each accuracy among the scores, with its interval at that cautious count."""
+    count, scores = independent_samples(probes), probes.scores
+    return {name: accuracy_interval(scores[name], count) for name in _SCORES if name in scores}
 
 
 def chance(probes: ProbeSet) -> float:

@@ -13,7 +13,7 @@ class Number:
     """A value, with its interval and a `control`'s value where it has them.
 
     `str` gives text such as `0.42 [0.35, 0.50]`, after multiplying by `scale`. A chart also
-    marks the `samples` behind the value, such as each seed's.
+    marks the `samples` behind the value, such as each seed's. `why` says why it has no interval.
     """
 
     value: float | None
@@ -26,6 +26,7 @@ class Number:
     control: float | None = None
     shows_n: bool = False
     samples: Sequence[float] = ()
+    why: str = ""
 
     def _digits(self, value: float) -> str:
         return format(value * self.scale, self.form.replace(".", "z."))  # z: no negative zero
@@ -36,8 +37,11 @@ class Number:
         text = self._digits(self.value) + self.unit
         if self.low is not None and self.high is not None:
             text += f" [{self._digits(self.low)}, {self._digits(self.high)}]"
-        if self.n and (self.shows_n or self.low is None):
-            text += f" (n = {self.n}{', no interval' * (self.low is None)})"
+        if self.n and self.low is None:
+            reason = f": {self.why}" if self.why else ""
+            text += f" (n = {self.n}, no interval{reason})"
+        elif self.n and self.shows_n:
+            text += f" (n = {self.n})"
         return text if self.control is None else f"{text} ({self._digits(self.control)}{self.unit})"
 
 

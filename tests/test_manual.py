@@ -16,7 +16,6 @@ import pytest
 
 from agents.vlm import families
 from eval.commands import COMMANDS
-from eval.core import statistics
 from eval.report import replay, viewer
 from relay_cli.main import main
 from tests.released.test_released import touched
@@ -94,7 +93,6 @@ def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, cap
     # Rendering would be half of the time, and each study's own tests do it.
     monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
     monkeypatch.setattr(viewer, "MAX_STEPS", 1)
-    monkeypatch.setattr(statistics, "RESAMPLES", 100)
     names = {}
     for language, block in blocks(page):
         if language == "python":

@@ -126,10 +126,8 @@ def figures_of(rows: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
 def recovered(table: pd.DataFrame, condition: str, best: str, plainest: str) -> Estimate:
     """The share of the return between the two baselines that `condition` gains."""
     returns = contrasts.paired(table, "return", condition, plainest, best)
-    return statistics.bootstrap(
-        returns[[0, 1, 2]].T,
-        list(returns["family"]),
-        lambda own, low, top: (own - low) / (top - low),
+    return statistics.ratio(
+        returns[0] - returns[1], returns[2] - returns[1], list(returns["family"])
     )
 
 

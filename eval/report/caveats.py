@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eval.core.statistics import direction as direction
 from probes import ProbeSet
 from probes.intervals import chance, intervals
 from relay_runs.cells import percent
@@ -33,12 +34,6 @@ def noise_of(run: Run) -> dict[str, Any] | None:
 def listed(names: Sequence[str], most: int = 6) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(f"'{name}'" for name in names[:most]) + more
-
-
-def direction(estimate: Mapping[str, Any], level: float = 0) -> int:
-    """+1 if the whole interval lies above `level`, -1 if below, and otherwise 0."""
-    low, high = estimate["low"], estimate["high"]
-    return 0 if low is None or high is None else int(low > level) - int(high < level)
 
 
 def noise_report(run: Run, effects: Mapping[str, float], leads: ArrayLike) -> Report:

@@ -94,7 +94,7 @@ def _extremes(column: str, numbers: Sequence[tuple[str, Number]]) -> str:
     if high.value == low.value:
         return f"All {len(numbers)} have the same {column}, {high}."
     if high.low is None or low.high is None:
-        doubt = "One sample gives no interval, so the order may be chance."
+        doubt = "Without an interval for each, the order may be chance."
     elif high.low > low.high:
         doubt = "Their intervals do not overlap."
     else:
@@ -150,7 +150,7 @@ def _across(cells: Sequence[Cell]) -> Cell:
     values = [number.value or 0 for number in numbers]
     shares = numbers[0].unit == "%" and 0 <= min(values) <= max(values) <= 1
     estimate: Mapping[str, Any] = statistics.across_seeds(values, shares)
-    return replace(numbers[0], **estimate, shows_n=len(numbers) < len(cells))
+    return replace(numbers[0], **{"why": "", **estimate}, shows_n=len(numbers) < len(cells))
 
 
 def _are_copies(seeds: Sequence[Entry]) -> bool:

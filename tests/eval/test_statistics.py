@@ -2,16 +2,32 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.coverage import CASES, coverage
 from eval.core import statistics
 from eval.core.episode_statistics import episode_table, recovered, summarise
 from relay_env.worlds import spec_of
+from relay_runs.cells import number
 
 
-def test_the_interval_matches_scipys_bootstrap():
-    values = np.random.default_rng(0).exponential(size=80)
-    ours = statistics.mean(values.tolist(), range(80))
-    theirs = stats.bootstrap([values], np.mean, method="percentile", rng=1).confidence_interval
-    assert (ours["low"], ours["high"]) == pytest.approx(theirs, abs=0.02)
+def test_in_a_large_sample_the_interval_is_students():
+    values = np.random.default_rng(0).normal(size=20_000)
+    ours = statistics.mean(values.tolist(), range(len(values)))
+    theirs = stats.ttest_1samp(values, 0).confidence_interval()
+    assert (ours["low"], ours["high"]) == pytest.approx(theirs, rel=0.03)
+
+
+def test_what_has_no_interval_says_why():
+    few = statistics.mean([0.1, 0.5, 0.2, 0.9, 0.4, 0.3, 0.7], range(7))
+    alike = statistics.mean([0.3] * 40, range(40))
+    unstable = statistics.ratio([1.0] * 9, [2, -1, 1, -2, 3, -1, 2, 1, -3], range(9))
+    assert [str(number(estimate)) for estimate in (few, alike, unstable)] == [
+        "0.44 (n = 7, no interval: under 8 independent samples)",
+        "0.30 (n = 40, no interval: all alike)",
+        "4.50 (n = 9, no interval: its divisor may be 0)",
+    ]
+    assert [statistics.direction(estimate) for estimate in (few, alike, unstable)] == [0, 1, 0]
+    seeds = statistics.across_seeds([0.6, 0.6, 0.6])
+    assert (seeds["low"], statistics.direction(seeds)) == (None, 0)
 
 
 def test_copies_of_a_row_within_a_family_do_not_narrow_the_interval():
@@ -27,7 +43,8 @@ def test_a_rate_of_zero_still_has_an_upper_bound():
 
 def test_nothing_is_claimed_from_no_rows_or_one_family():
     assert statistics.mean([None], [0])["value"] is None
-    assert statistics.mean([1.0, 2.0], [0, 0]) == {"value": 1.5, "low": None, "high": None, "n": 2}
+    alone = statistics.mean([1.0, 2.0], [0, 0], (0, 2))
+    assert (alone["value"], alone["low"], alone["high"], alone["n"]) == (1.5, None, None, 2)
 
 
 def test_holm_and_the_paired_tests_give_textbook_values():
@@ -46,10 +63,10 @@ def test_summaries_pair_rows_by_episode():
         for n in (range(10) if name != "bridge" else reversed(range(8)))
     )
     assert recovered(table, "bridge", "oracle", "always-no") == pytest.approx(
-        {"value": 0.75, "low": 0.75, "high": 0.75, "n": 8}
+        {"value": 0.75, "low": None, "high": None, "n": 8, "why": "all alike"}
     )
     change = summarise(table, spec_of("chain"))["conditions"]["bridge"]["change"]
-    assert (change["return"]["low"], change["sign_p"]) == pytest.approx((0.15, 2 / 2**8))
+    assert (change["return"]["value"], change["sign_p"]) == pytest.approx((0.15, 2 / 2**8))
 
 
 def test_a_rate_of_zero_among_twins_is_not_certain():
@@ -64,3 +81,9 @@ def test_wilcoxons_p_is_scipys_with_ties_and_without(differences):
     moved = [value for value in differences if value]
     found = statistics.paired_tests(differences, range(len(differences)))["wilcoxon_p"]
     assert found == pytest.approx(stats.wilcoxon(moved).pvalue)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_interval_covers_the_truth_at_the_smallest_size_that_has_one(name):
+    draws = 100 if name in ("F1", "Brier score", "calibration error") else 1000
+    assert coverage(CASES[name], CASES[name].fewest, draws) >= 0.93

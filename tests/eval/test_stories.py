@@ -7,7 +7,6 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import relay_runs
-from eval.core import statistics
 from eval.core.options import RunOptions
 from eval.studies.stories import audit as cues
 from eval.studies.stories import routing, tuning
@@ -22,11 +21,6 @@ from tests.tiny import save
 
 READERS = "tests.story_readers"
 NO_VERDICT = ("--routing-pairs", 0)
-
-
-@pytest.fixture(autouse=True)
-def _few_resamples(monkeypatch):
-    monkeypatch.setattr(statistics, "RESAMPLES", 100)
 
 
 @pytest.fixture(scope="module")

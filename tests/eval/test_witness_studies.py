@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from agents.network import NetworkAgent
-from eval.core import shortcuts, statistics
+from eval.core import shortcuts
 from eval.core.twins import twin_accuracy
 from eval.report import replay, viewer
 from relay_cli.main import main
@@ -50,7 +50,6 @@ def tangled():
 def relay(tmp_path, monkeypatch):
     """Runs a command, and gives its summary."""
     monkeypatch.setattr(shortcuts, "EPISODES", 12)
-    monkeypatch.setattr(statistics, "RESAMPLES", 100)
     monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
     monkeypatch.setattr(viewer, "MAX_STEPS", 1)
     monkeypatch.chdir(tmp_path)

@@ -1,6 +1,5 @@
 import pytest
 
-from eval.core import statistics
 from eval.report import replay, viewer
 from tests.released.test_released import touched
 
@@ -10,4 +9,3 @@ def _little_is_drawn(monkeypatch):
     """Clips and the viewer would be most of the time. One test asks for the viewer's episodes."""
     monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
     monkeypatch.setattr(viewer, "MAX_STEPS", 1)
-    monkeypatch.setattr(statistics, "RESAMPLES", 200)

@@ -87,9 +87,7 @@ def summarise(margins: Margins, floor: float = ROUNDING) -> dict[str, Any]:
         "swap": margins.contrasts(swap),
         "swap_by_cell": [margins.mean(column) for column in swap.T],
         "patch_by_cell": [margins.mean(column) for column in patch.T],
-        "share": statistics.bootstrap(
-            [contrast(patch), contrast(swap)], margins.families, lambda r, t: r / t
-        ),
+        "share": statistics.ratio(contrast(patch), contrast(swap), margins.families),
         "both_ways": margins.mean(contrast(patch - margins.effect("overshoot")) / 2),
         "random": randoms,
         "every_site": margins.mean(contrast(margins.effect("every site"))),
@@ -111,11 +109,11 @@ def _gap_shift(margins: Margins) -> Estimate | None:
 
 
 def above(estimate: Estimate | None, bound: float = ROUNDING) -> bool:
-    return estimate is not None and estimate["low"] is not None and estimate["low"] > bound
+    return estimate is not None and statistics.direction(estimate, bound) > 0
 
 
 def _below(estimate: Estimate, bound: float) -> bool:
-    return estimate["high"] is not None and estimate["high"] < bound
+    return statistics.direction(estimate, bound) < 0
 
 
 def _checks(summary: Mapping[str, Any], floor: float) -> dict[str, bool]:

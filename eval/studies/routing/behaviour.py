@@ -117,7 +117,7 @@ def _swap(table: pd.DataFrame, column: str) -> tuple[Floats, list[Any]]:
 
 
 def _within(estimate: Estimate, bound: float) -> bool:
-    return all(end is not None and abs(end) < bound for end in (estimate["low"], estimate["high"]))
+    return statistics.direction(estimate, -bound) > 0 > statistics.direction(estimate, bound)
 
 
 def _verdict(enough_pairs: bool, swap_above_zero: bool, stated: bool, swap_negligible: bool) -> str:

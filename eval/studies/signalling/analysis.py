@@ -29,7 +29,7 @@ def _by_signal(rows: pd.DataFrame, name: str) -> Estimate:
     """The mean of `name` where the right box was signalled, less that where the left one was."""
     rows = contrasts.answered(rows).dropna(subset=["signalled", name])
     columns = [rows[name].astype(float).where(rows["signalled"] == side) for side in SIDES]
-    return statistics.bootstrap(columns, list(rows["family"]), lambda left, right: right - left)
+    return statistics.jackknife(columns, list(rows["family"]), lambda left, right: right - left)
 
 
 def _within(rows: pd.DataFrame) -> dict[str, Estimate]:
