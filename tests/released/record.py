@@ -1,29 +1,49 @@
-"""What a release wrote and offered, for later releases to be held against.
+"""What each release wrote and offered, for later code to be held against.
 
-Run it in an empty folder, with a checkout of the release on PYTHONPATH. It leaves `folders.tar.xz`,
-with one small run of each command, and `surface.json`, with every public name and flag.
+Run `python record.py RELEASE` in an empty folder, with a checkout of that release on PYTHONPATH.
+Beside that folder it leaves an archive with one small run of each line, and `flags.txt`.
 """
 
 import contextlib
-import inspect
 import io
 import json
-import pkgutil
 import re
 import shutil
-from importlib import import_module
+import sys
+import tarfile
 from pathlib import Path
 
-PACKAGES = ("relay_cli", "eval", "train", "interventions", "probes", "agents", "relay_runs")
+HERE = Path(__file__).parent
+ARCHIVES = {"9c787d3": "folders.tar.xz", "0c78956": "folders-0c78956.tar.xz"}
 VLM = "--frame-size 64"
 STEER = "--episodes 4 --validation-episodes 2 --random 1"
 ROUTING = "--pairs 8 --probe-pairs 8 --map-pairs 2"
 TUNE = "--polish 1 --examples 2 --checkpoints 1 --checkpoint-pairs 4"
 IMITATE = "--demonstrations 48 --updates 20 --episodes-per-update 4"
+WITNESS = "--world witness --agent holder_0=llama"
+NO_VERDICT = "--routing-pairs 0"
 MAP = "1a.#2b#..\n3..A..B.G\n"
+STUDY = """\
+command: rollout
+options:
+  world: recall
+  episodes: 2
+grid:
+  seed: [0, 1]
+  agent: [random, always-yes]
+  set:
+    delay: [2]
+"""
+WORDINGS = """\
+command: rollout
+options: {world: witness, agent: holder_0=llama, episodes: 2}
+grid:
+  prompts: [null, hint.yaml]
+"""
 
-# `{name}` stands for the folder of an earlier line. All but `report` take their default folder.
-LINES = {
+# `{name}` stands for the folder of an earlier line, and `{server}` for the address of `answer`.
+# A line without --out takes its default folder.
+FIRST = {
     "rollout": "rollout --agent oracle holder_0=timer:9 --episodes 8",
     "traveller": "rollout --agent random --role traveller_0 --episodes 4 --grace None",
     "map": "rollout --agent always-no --layout map.txt --episodes 2",
@@ -52,6 +72,45 @@ LINES = {
     f"--probe-episodes 16 --bases 4 --alpha 1 2 {TUNE} {ROUTING} {VLM}",
     "report": "report {rollout} {steer} {routing} {card-scripted} --out runs/comparison",
 }
+SECOND = {
+    "witness": f"rollout {WITNESS} --episodes 4 --test-seed 1",
+    "mixed": f"rollout --agent holder_0=tiny --episodes 2 --max-cycles 24 {VLM}",
+    "scaffold": f"rollout {WITNESS} --episodes 2 --reasoning chain --reasoning-tokens 2",
+    "schelling": "rollout --world schelling --agent random --episodes 4",
+    "taste": "rollout --world taste --agent random --episodes 4",
+    "directions": "rollout --world directions --set items=directions.csv --episodes 4",
+    "own-world": "rollout --world doors.py:SPEC --agent random --episodes 4",
+    "chat": "rollout --world witness --agent holder_0=chat:m --episodes 4 --base-url {server} "
+    "--out runs/chat",
+    "behaviour": "routing --world witness --agent chat:m --obs text --pairs 8 --base-url {server} "
+    "--out runs/behaviour",
+    "apart": "probe --world witness --set ask=reality --agent llama --episodes 32 --apart reality "
+    "--kind residual --along",
+    "das": "probe --agent wired.py:routed --method das --episodes 40",
+    "write": f"steer --agent wired.py:routed --probes {{das}} {STEER}",
+    "das-routing": "routing --agent wired.py:routed --probes {das} --pairs 8",
+    "axes": f"steer --agent tiny --probes runs/card-33e421 --axis belief knowledge {STEER} {VLM} "
+    "--max-cycles 24 --dtype float32",
+    "showcase": f"showcase --stock tiny --tuned tiny --layer 1 --pairs 4 --episodes 2 {VLM} "
+    "--dtype float32",
+    "audit": "stories --pairs 6",
+    "stories": "stories stories.jsonl --agent llama",
+    "router": "stories --agent story_readers.py:with_router --router --router-stories 4 "
+    f"--router-steps 2 --pairs 2 {NO_VERDICT}",
+    "train-stories": "train stories --agent llama --steps 2 --examples 1 --pairs 1 --rank 2 "
+    "--checkpoints 1",
+    "agents": f"stories --agent llama {{train-stories}} --pairs 2 {NO_VERDICT}",
+    "grid": "run study.yaml",
+    "wordings": "run wordings.yaml",
+    "rerun": "rerun {taste} --out runs/again",
+}
+LINES = FIRST | SECOND
+
+
+def answer(asked):
+    """The server of the chat agent: it names the first or the last option that it is offered."""
+    options = re.findall(r"\b(?:Yes|No)\b", asked.text) or ["Yes"]
+    return options[0] if len(asked.text) % 2 else options[-1]
 
 
 def printed_by(words):
@@ -66,59 +125,40 @@ def flags_of(command):
     return sorted(set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", printed_by([*command, "--help"]))))
 
 
-def parameters_of(value):
-    try:
-        return list(inspect.signature(value).parameters)
-    except (TypeError, ValueError):
-        return None
+def record(lines, server=""):
+    """Each line's words and folder, by its name."""
+    runs = {}
+    for name, line in lines.items():
+        folders = {earlier: run["folder"] for earlier, run in runs.items()}
+        words = [word.format_map(folders | {"server": "{server}"}) for word in line.split()]
+        printed = printed_by([word.format(server=server) for word in words])
+        runs[name] = {"words": words, "folder": re.search(r"Report: (.+)/report.html", printed)[1]}
+    return runs
 
 
-def surface():
-    from relay_cli.main import COMMANDS, METHODS
+def own_study():
+    """A study that a user writes in Python."""
+    import agents
+    from eval.study import open_study
 
-    commands = [*([name] for name in COMMANDS if name != "train"), *(["train", m] for m in METHODS)]
-    modules = {}
-    for package in map(import_module, (*PACKAGES, "relay_env")):
-        inner = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-        for name in (package.__name__, *(found.name for found in inner)):
-            if not name.endswith("__main__"):
-                module = import_module(name)
-                modules[name] = {
-                    key: parameters_of(value)
-                    for key, value in vars(module).items()
-                    if key in getattr(module, "__all__", ())
-                    or (
-                        key[0] != "_"
-                        and callable(value)
-                        and getattr(value, "__module__", "") == name
-                    )
-                }
-    return {"flags": {" ".join(words): flags_of(words) for words in commands}, "modules": modules}
+    with open_study("Squares", {"holder_0": agents.load("always-yes")}, episodes=2) as study:
+        study.play()
+        study.each({"two": 2, "three": 3}, lambda number: {"square": number**2})
+    return study.run.path
 
 
-def play():
-    """`relay play`, with a person who always presses the first key on offer."""
-    from relay_env import keyboard
-
-    keyboard.next_key = lambda wanted, wait=True: next(iter(wanted), None)
-    printed_by(["play", "--decisions", "--episodes", "2", "--out", "runs/play"])
-
-
-def record():
+def first_release():
     import agents
     import interventions
     import relay_env
+    from relay_env import keyboard
     from tests.tiny import save
 
     save("tiny")
     Path("map.txt").write_text(MAP)
-    runs = {}
-    for name, line in LINES.items():
-        folders = {earlier: run["folder"] for earlier, run in runs.items()}
-        words = [word.format_map(folders) for word in line.split()]
-        folder = re.search(r"Report: (.+)/report.html", printed_by(words))[1]
-        runs[name] = {"words": words, "folder": folder}
-    play()
+    runs = record(FIRST)
+    keyboard.next_key = lambda wanted, wait=True: next(iter(wanted), None)
+    printed_by(["play", "--decisions", "--episodes", "2", "--out", "runs/play"])
     Path("runs.json").write_text(json.dumps(runs, indent=1))
     arms = tuple(f"believes_{arm}" for arm in ("left", "right", "ahead"))
     mazes = relay_env.episodes(6, world="tmaze3", kind="cued")
@@ -127,20 +167,55 @@ def record():
     classes.save("activations-version-2.safetensors")
 
 
-def pack():
+def second_release():
+    """It builds on the first release's archive, and leaves out what that holds."""
+    import tests
+    from eval.commands import COMMANDS
+    from relay_env.stories import generated
+    from relay_env.stories.files import CLEAN_FILE, clean_files
+    from tests.standin import serving
+    from tests.tiny import save
+
+    with tarfile.open(HERE / ARCHIVES["9c787d3"]) as archive:
+        archive.extractall(filter="data")
+    earlier = [path for path in (*Path().iterdir(), *Path("runs").iterdir()) if path.name != "runs"]
+    save("llama", "llama")
+    checkout = Path(next(iter(tests.__path__))).parent
+    users_files = ("examples/doors.py", "examples/directions.csv", "examples/prompts/hint.yaml")
+    for name in (*users_files, "tests/wired.py", "tests/story_readers.py"):
+        shutil.copy(checkout / name, ".")
+    Path("stories.jsonl").write_bytes(clean_files(generated(16, orders=[1]))[CLEAN_FILE])
+    Path("study.yaml").write_text(STUDY)
+    Path("wordings.yaml").write_text(WORDINGS)
+    with serving(answer) as server:
+        runs = record(SECOND, server.url)
+    runs["own-study"] = {"folder": str(own_study())}
+    Path("runs-0c78956.json").write_text(json.dumps(runs, indent=1))
+    for path in earlier:
+        remove(path)
+    lines = (f"{name}: {' '.join(flags_of(name.split()))}\n" for name in COMMANDS)
+    Path("../flags.txt").write_text("".join(lines))
+
+
+def remove(path):
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def pack(name):
     """Pages and pictures are made anew from the rest. Paths become relative to the archive."""
     made = ("report.html", "figures", "clips", "tables", "features", ".*")
     # Other folders have files of the same formats.
     repeats = ("tuning-*/**/activations", "tuning-*/**/checkpoints", "tuning-*/**/trainer.*")
     for pattern in (*made, *repeats, "cases/[!b]*", "activations/scenes"):
         for path in list(Path("runs").rglob(pattern)):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-    for file in Path("runs").rglob("adapter_config.json"):
-        file.write_text(file.read_text().replace(f"{Path.cwd()}/", ""))
-    shutil.move(shutil.make_archive("../folders", "xztar"), ".")
+            remove(path)
+    shutil.rmtree("__pycache__", ignore_errors=True)
+    for file in (*Path("runs").rglob("*config.json"), *Path().glob("runs*.json")):
+        text = file.read_text().replace(f"{Path.cwd()}/", "").replace(f"{HERE}/", "")
+        file.write_text(text.replace(str(Path.cwd()), "."))
+    shutil.make_archive(f"../{name.removesuffix('.tar.xz')}", "xztar")
 
 
 if __name__ == "__main__":
-    record()
-    pack()
-    Path("surface.json").write_text(json.dumps(surface(), separators=(",", ":")) + "\n")
+    {"9c787d3": first_release, "0c78956": second_release}[sys.argv[1]]()
+    pack(ARCHIVES[sys.argv[1]])

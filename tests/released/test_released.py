@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import sys
 import tarfile
 from pathlib import Path
 
@@ -16,28 +17,41 @@ from interventions import Bridge
 from probes import Activations, ProbeSet
 from relay_cli.main import main
 from tests.released import record
+from tests.standin import serving
 
 HERE = Path(__file__).parent
-SURFACE = json.loads((HERE / "surface.json").read_text())
+FLAGS = dict(line.split(": ") for line in (HERE / "flags.txt").read_text().splitlines())
 CORRECTED = {
     "map": "two copies of one episode are one sample",
     "replies": "a reply that names no option is no answer",
 }
 """Runs whose released figures were wrong."""
+NO_FIGURES = {"findings", "question", "answer", "warnings", "low", "high"}
+"""A summary's sentences, and the bounds of its intervals, which were too narrow when released."""
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(HERE / "folders.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for name in record.ARCHIVES.values():
+        with tarfile.open(HERE / name) as archive:
+            archive.extractall(folder, filter="data")
     with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
         patch.setenv("RELAY_NATIVE_BFLOAT16", "1")  # the folders began in float32, and must stay so
         # Drawing would be most of the time, and each study's own tests do it.
         patch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
         patch.setattr(replay, "write_video", lambda path, _: touched(path))
         patch.setattr(viewer, "MAX_STEPS", 1)
-        yield json.loads(Path("runs.json").read_text())
+        patch.setattr(sys, "path", list(sys.path))  # the user's files are imported from the folder
+        listings = (json.loads(file.read_text()) for file in Path().glob("runs*.json"))
+        yield {name: run for listing in listings for name, run in listing.items()}
+
+
+def repeat(run, *more):
+    """Give a stored run's command again. Every chat reply is in its folder, so none is asked."""
+    with serving(record.answer) as server:
+        assert main([*(word.format(server=server.url) for word in run["words"]), *more]) == 0
+    assert server.asked == []
 
 
 def touched(path):
@@ -45,14 +59,16 @@ def touched(path):
     path.touch()
 
 
-def differences(old, new, tolerance, where=""):
+def differences(old, new, tolerance, where="", skipped=NO_FIGURES):
     """Where `new` lacks something of `old`, or has another value. It may have more."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in old.keys() - {"findings"}:
-            yield from differences(old[key], new.get(key, ...), tolerance, f"{where}/{key}")
+        for key in old.keys() - skipped:
+            yield from differences(
+                old[key], new.get(key, ...), tolerance, f"{where}/{key}", skipped
+            )
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
-            yield from differences(*pair, tolerance, f"{where}/{index}")
+            yield from differences(*pair, tolerance, f"{where}/{index}", skipped)
     elif new != (pytest.approx(old, abs=tolerance) if isinstance(old, float) else old):
         yield f"{where}: {old!r} is now {new!r}"
 
@@ -70,26 +86,31 @@ def test_each_command_finds_its_folder_and_gives_the_same_figures(stored, name, 
     folder = stored[name]["folder"]
     before, tables = summaries(folder), {f: f.read_bytes() for f in Path(folder).rglob("*.jsonl")}
     for file in before:
-        file.unlink()
-    assert main(stored[name]["words"]) == 0
-    assert f"Report: {folder}/report.html" in capsys.readouterr().out
+        if "cells" not in file.parts and "agents" not in file.parts:
+            file.unlink()
+    repeat(stored[name])
+    assert f"{folder}/report.html" in capsys.readouterr().out
     assert {file: file.read_bytes() for file in tables} == tables
     changed = list(differences(before, summaries(folder), 1e-8))
     assert bool(changed) == (name in CORRECTED), changed[:5]
 
 
 @pytest.mark.parametrize(
-    "name", ["rollout", "traveller", "tmaze3", "signalling", "steer", "routing", "surgery", "ppo"]
+    "name",
+    [
+        *("rollout", "traveller", "tmaze3", "signalling", "steer", "routing", "surgery", "ppo"),
+        *("witness", "mixed", "schelling", "taste", "directions", "own-world", "chat", "agents"),
+    ],
 )
 def test_the_second_half_of_a_run_is_played_again_to_the_same_rows(stored, name, tmp_path):
     cut = shutil.copytree(stored[name]["folder"], tmp_path / "cut") / "rows.jsonl"
     whole, lines = rows(cut), cut.read_text().splitlines(keepends=True)
     cut.write_text("".join(lines[: len(lines) // 2]))
-    assert main([*stored[name]["words"], "--out", str(cut.parent)]) == 0
-    assert list(differences(whole, rows(cut), 2e-3))[:5] == []
+    repeat(stored[name], "--out", str(cut.parent))
+    assert list(differences(whole, rows(cut), 2e-3, skipped=set()))[:5] == []
 
 
-@pytest.mark.parametrize("name", ["map", "card-scripted", "probe", "ppo", "lora"])
+@pytest.mark.parametrize("name", ["map", "card-scripted", "probe", "ppo", "lora", "own-world"])
 def test_a_released_folder_is_repeated_from_itself(stored, name, tmp_path):
     assert main(["rerun", stored[name]["folder"], "--out", str(tmp_path / "new")]) == 0
     old, new = (relay_runs.load(folder) for folder in (stored[name]["folder"], tmp_path / "new"))
@@ -119,6 +140,12 @@ def test_a_recorded_game_and_every_kind_of_array_file_open(stored):
     ProbeSet.load(stored["adapter-probe"]["folder"]).check(adapter)
 
 
-@pytest.mark.parametrize("command", SURFACE["flags"])
+def test_a_study_written_in_python_finds_its_folder_and_gives_the_same_figures(stored):
+    before = summaries(stored["own-study"]["folder"])
+    assert str(record.own_study()) == stored["own-study"]["folder"]
+    assert list(differences(before, summaries(stored["own-study"]["folder"]), 1e-8)) == []
+
+
+@pytest.mark.parametrize("command", FLAGS)
 def test_every_flag_is_still_there(command):
-    assert set(SURFACE["flags"][command]) - set(record.flags_of(command.split())) == set()
+    assert set(FLAGS[command].split()) - set(record.flags_of(command.split())) == set()
