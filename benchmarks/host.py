@@ -18,14 +18,14 @@ import relay_cli  # noqa: F401  (it sets how often garbage is collected, as for 
 import relay_env
 from agents import Condition, Edit, Placed, Request
 from agents.lm.agent import LanguageAgent
+from agents.protocol import watched
 from agents.sites import Seen
 from benchmarks.hollow import hollow_agent, metered, metering_cost
 from benchmarks.matrix import spread_cases, stand_in_probes
+from eval.core.asking import answers
 from eval.core.options import stored
-from eval.studies.card.asks import Plan
-from eval.studies.card.items import watched
+from eval.studies.card.asks import Plan, scored
 from eval.studies.card.options import Card
-from eval.studies.card.scoring import answers
 from interventions.recording import sites_of
 from probes import ProbeSet
 
@@ -139,7 +139,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         items = spread_cases(options.cases)
         fitted = stand_in_probes(scorer, items[0])
         probes = reading_early(player, fitted("belief", 0))
-        request = Request(watched(player, items[0], items[0].clip()), items[0].questions["belief"])
+        request = Request(
+            watched(player, items[0].role, items[0].clip()), items[0].questions["belief"]
+        )
         met = list(_growth(player, request, probes))
 
         columns = "answers | tokens | frames | passes | operations | host"
@@ -153,8 +155,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         agents.run(agents.load("oracle"), episodes[:1])  # compiles the world
         met.append(_shares(name, player, partial(play, reader=probes.reader)) <= MOST_SHARE)
         plan = Plan(stored(Card("benchmark")), list(items[0].questions), fitted)
-        asked = [(item, plan.of_case(item)) for item in items]
-        _shares(f"{len(items)} cases of the matrix", scorer, partial(answers, scorer, asked))
+        asked = [ask for item in items for ask in plan.of_case(item)]
+        _shares(
+            f"{len(items)} cases of the matrix", scorer, partial(answers, scorer, asked, scored)
+        )
     return int(not all(met))
 
 

@@ -14,13 +14,14 @@ import probes
 from agents import Request
 from agents.lm.agent import LanguageAgent
 from agents.lm.prompts import Prompt
+from agents.protocol import watched
 from benchmarks import rivals
 from benchmarks.timing import Figure, Work, peer, race, require_same
+from eval.core.asking import Ask, answers
 from eval.core.options import stored
-from eval.studies.card.asks import Ask, Plan
-from eval.studies.card.items import Item, case_item, watched
+from eval.studies.card.asks import Plan, scored
+from eval.studies.card.items import Item, case_item
 from eval.studies.card.options import Card
-from eval.studies.card.scoring import answers
 from eval.studies.check import FP32_TOLERANCE
 from interventions.recording import sites_of
 from relay_env.chain.cases import cases
@@ -55,15 +56,15 @@ RIVALS = (
 def spread_cases(count: int) -> list[Item]:
     """Scored cases at even steps through the list, so that all protagonists and blocks are in."""
     options = stored(Card("benchmark"))
-    scored = [one for one in cases() if one.split == "evaluation"]
-    steps = (2 * np.arange(min(count, len(scored))) + 1) / (2 * min(count, len(scored)))
-    return [case_item(scored[int(step * len(scored))], options) for step in steps]
+    tested = [case for case in cases() if case.split == "evaluation"]
+    steps = (2 * np.arange(min(count, len(tested))) + 1) / (2 * min(count, len(tested)))
+    return [case_item(tested[int(step * len(tested))], options) for step in steps]
 
 
 def stand_in_probes(agent: LanguageAgent, item: Item) -> Callable[[str, int], probes.ProbeSet]:
     """Probes of noise a tenth as large as the heads' outputs. They cost what real ones do."""
     sites, question = sites_of(agent, "head"), item.questions["belief"]
-    [seen] = agent.decide([Request(watched(agent, item, item.clip()), question, record=sites)])
+    [seen] = agent.decide([Request(watched(agent, item.role, item.clip()), question, record=sites)])
 
     @cache
     def fitted(axis: str, seed: int) -> probes.ProbeSet:
@@ -94,17 +95,17 @@ def figures(agent: LanguageAgent, count: int, peer_rows: int) -> Iterator[Figure
     items = spread_cases(count)
     axes = list(items[0].questions)
     plan = Plan(stored(Card("benchmark")), axes, stand_in_probes(agent, items[0]))
-    conditions = [ask for ask in plan.of_case(items[0]) if ask.axis == axes[0]]
+    conditions = [ask for ask in plan.of_case(items[0]) if ask.fields["axis"] == axes[0]]
     no, yes = agent.adapter.option_ids(conditions[0].question.options)
     margins: dict[Item, Tensor] = {}
     apart: dict[str, float] = defaultdict(float)
 
     def prompts(item: Item) -> list[Prompt]:
-        memory = watched(agent, item, item.clip())
+        memory = watched(agent, item.role, item.clip())
         return [agent.prompt(Request(memory, question)) for question in item.questions.values()]
 
     def ours(item: Item) -> int:
-        rows = answers(agent, [(item, plan.of_case(item))])
+        rows = answers(agent, plan.of_case(item), scored)
         margins[item] = torch.tensor([row["margin"] for row in rows]).view(len(axes), -1)
         return 1
 

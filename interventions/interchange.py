@@ -4,27 +4,35 @@ Arrays here are indexed by pair, then by the clip's true belief (0 unseen, 1 see
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agents import Agent, Edit, Placed, Request
+from agents import Agent, Decision, Edit, Placed, Request
 from agents.forms import matched
 from agents.protocol import Vector, abilities_of, watched
 from agents.sites import GROUPS
-from interventions.recording import sites_of
-from relay_env import InputError
+from interventions.bridging import NO_MARGIN
+from interventions.recording import Moment, gathered, sites_of
+from probes import Activations
+from relay_env import InputError, Question
 from relay_env.errors import require_choice, require_int
 from relay_env.pairs import CELLS, Pair, Quiz
 
 USUAL_CELLS = tuple(cell for cell, (_, rule) in enumerate(CELLS) if rule > 0)
+UNSEEN, SEEN = 0, 1
+BELIEF = len(CELLS)
+"""Stands in the place of a cell, for the question about the belief itself."""
 YES_IF_SEEN = np.array([wording * rule for wording, rule in CELLS])
 """For each cell, +1 if a seen event calls for Yes and -1 if it calls for No."""
 
 LAYERS = 6
+
+Floats = NDArray[np.float64]
 
 Writer = Callable[[int, int, int], Edit]
 """The edit for a pair's number, the belief that is to be written, and the wording (0 or 1)."""
@@ -74,46 +82,97 @@ class Twins:
     Args:
         agent: Any agent with sites and graded margins.
         role: Whose clips they are.
-        quiz: The decision in its four cells. An agent that reads no question has one cell, in
-            which its margin is that of letting go against holding.
+        quiz: The decision in its four cells, for pairs that have no quiz of their own. An agent
+            that reads no question has one cell, in which its margin is that of letting go against
+            holding.
         pairs: Each has a clip in which the event is seen, and one in which it has not happened.
     """
 
     def __init__(self, agent: Agent, role: str, quiz: Quiz, pairs: Sequence[Pair]) -> None:
         if not pairs:
             raise InputError("there are no pairs of clips")
-        self.agent, self.role, self.pairs = agent, role, pairs
-        self.questions, self._options = quiz.cells, [0, 1]
-        if not (abilities := abilities_of(agent)).questions:
-            turn, decision = (pairs[0].turns[level] for level in (abilities.control, "decision"))
-            if any(pair.turns["decision"].actions != decision.actions for pair in pairs):
-                raise InputError(
-                    "this world shuffles its options, so a learned subspace needs an agent that "
-                    "reads questions; use linear probes"
-                )
-            self.questions = (turn.question or quiz.cells[0],)
-            self._options = [turn.actions.index(action) for action in decision.actions]
-        self._memories = [
-            [watched(agent, role, clip) for clip in (pair.unseen, pair.seen)] for pair in pairs
-        ]
+        self.agent, self.role, self.quiz, self.pairs = agent, role, quiz, pairs
+        self._abilities = abilities_of(agent)
+        cells = len(quiz.cells) if self._abilities.questions else 1
+        self.questions = tuple(self.question(0, cell) for cell in range(cells))
+        clips = [(pair.unseen, pair.seen, *pair.blind) for pair in pairs]
+        self._memory = cache(lambda pair, belief: watched(agent, role, clips[pair][belief]))
         self._donors: dict[tuple[str, int, str], Vector] = {}
 
-    def request(self, pair: int, belief: int, cell: int, *edits: Placed) -> Request:
-        """One clip under one cell's question."""
-        return Request(self._memories[pair][belief], self.questions[cell], edits)
+    def of(self, pairs: Sequence[Pair]) -> "Twins":
+        """The same agent and questions, with other pairs."""
+        return Twins(self.agent, self.role, self.quiz, pairs)
 
-    def margin(self, logits: Any) -> Any:
-        """Yes against No, from an array or a tensor of (..., options)."""
-        no, yes = self._options
+    def question(self, pair: int, cell: int) -> Question:
+        """A cell's, or `BELIEF`'s. An agent that reads none gets that of its own turn."""
+        quiz = self.pairs[pair].quiz or self.quiz
+        question = quiz.belief if cell == BELIEF else quiz.cells[cell]
+        if self._abilities.questions:
+            return question
+        return self.pairs[pair].turns[self._abilities.control].question or question
+
+    def request(self, pair: int, belief: int, cell: int, *edits: Placed, **fields: Any) -> Request:
+        """One clip under one cell's question, with any other `fields` of a `Request`.
+
+        After `UNSEEN` and `SEEN`, further numbers for `belief` name the pair's blind clips.
+        """
+        return Request(self._memory(pair, belief), self.question(pair, cell), edits, **fields)
+
+    def _options(self, pair: int) -> tuple[int, ...]:
+        """Where No and Yes stand among the logits. An agent that picks actions has more."""
+        if self._abilities.questions:
+            return 0, 1
+        turns = self.pairs[pair].turns
+        return tuple(map(turns[self._abilities.control].actions.index, turns["decision"].actions))
+
+    @cached_property
+    def _shared_options(self) -> tuple[int, ...]:
+        options, *others = set(map(self._options, range(len(self.pairs))))
+        if others:
+            raise InputError(
+                "this world shuffles its options, so a learned subspace needs an agent that "
+                "reads questions; use linear probes"
+            )
+        return options
+
+    def margin(self, logits: Any, pair: int | None = None) -> Any:
+        """Yes against No, from an array or a tensor of (..., options), of one `pair` or of any."""
+        no, yes = self._shared_options if pair is None else self._options(pair)
         return logits[..., yes] - logits[..., no]
+
+    def margins_of(self, decisions: Sequence[Decision], pair: int | None = None) -> Floats:
+        """The `margin` of each decision. An answer without one is refused."""
+        with np.errstate(invalid="ignore"):
+            margins = self.margin(np.stack([decision.logits for decision in decisions]), pair)
+        if not np.isfinite(margins).all():
+            raise InputError(NO_MARGIN)
+        return np.asarray(margins)
+
+    def activations(
+        self, pair: int, sites: tuple[str, ...], cell: int = BELIEF, controls: bool = False
+    ) -> Activations:
+        """The pair's two clips, labelled by their belief, for `probes.fit`.
+
+        With `controls`, the raw pixels and the margin go along.
+        """
+        twins = self.pairs[pair]
+        moments = [
+            Moment(self.request(pair, belief, cell, record=sites), belief, twins.family, clip[-1])
+            for belief, clip in ((SEEN, twins.seen), (UNSEEN, twins.unseen))
+        ]
+        asked = (*self.quiz.cells, self.quiz.belief)[cell]
+        source = {"role": self.role, "label": "belief", "contrast": "state", "token": "last"}
+        source |= {"briefing": asked.briefing, "question": asked.text}
+        decisions = self.agent.decide([moment.request for moment in moments])
+        return gathered(self.agent, sites, moments, decisions, source, controls)
 
     def values(
         self, pair: int, sites: tuple[str, ...], tokens: str, wording: int = 0
     ) -> list[dict[str, Vector]]:
         """Each site's (tokens, width) on the pair's two clips, under the usual rule."""
-        requests = [self.request(pair, belief, USUAL_CELLS[wording]) for belief in (0, 1)]
+        cell = USUAL_CELLS[wording]
         decisions = self.agent.decide(
-            [replace(r, record=sites, record_at=tokens) for r in requests]
+            [self.request(pair, belief, cell, record=sites, record_at=tokens) for belief in (0, 1)]
         )
         return [{site: np.atleast_2d(d.activations[site]) for site in sites} for d in decisions]
 
@@ -153,25 +212,22 @@ class Twins:
 
     def margins(
         self, writer: Writer | None = None, tokens: str = "last", pairs: Sequence[int] | None = None
-    ) -> NDArray[np.float64]:
+    ) -> Floats:
         """(pairs, 2, cells). Into each clip, `writer` writes the belief that it does not hold."""
         numbers = range(len(self.pairs)) if pairs is None else pairs
         requests = []
         for pair, belief, cell in product(numbers, (0, 1), range(len(self.questions))):
             edits = [writer(pair, 1 - belief, int(CELLS[cell][0] < 0))] if writer else []
             requests.append(self.request(pair, belief, cell, *(Placed(e, tokens) for e in edits)))
-        margins = self.margin(np.stack([answer.logits for answer in self.agent.decide(requests)]))
-        if not np.isfinite(margins).all():
-            raise InputError("this needs the answer's margin, which only the score read-out gives")
-        return np.reshape(margins, (len(numbers), 2, -1))
+        return self.margins_of(self.agent.decide(requests)).reshape(len(numbers), 2, -1)
 
 
-def toward_written(margins: NDArray[np.float64]) -> NDArray[np.float64]:
+def toward_written(margins: Floats) -> Floats:
     """The margins, signed so that more is nearer to the answer of the written belief."""
     return np.asarray(margins * np.outer((1, -1), YES_IF_SEEN[: margins.shape[-1]]))
 
 
-def follows_written(margins: NDArray[np.float64]) -> NDArray[np.bool_]:
+def follows_written(margins: Floats) -> NDArray[np.bool_]:
     """Where the answer is the one that the written belief calls for, and not the clip's own.
 
     The mean of this is the interchange accuracy. It is 0 for an edit that does nothing to an agent

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from agents import Abilities, Decision
+from eval.core.methods.behaviour import summarise
+from eval.core.methods.options import RoutingOptions
 from eval.core.options import RunOptions
-from eval.studies.routing.behaviour import summarise
-from eval.studies.routing.options import Routing, RoutingOptions
+from eval.studies.routing.options import Routing
 from eval.studies.routing.study import routing
 from relay_env.worlds import spec_of
 

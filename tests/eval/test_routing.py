@@ -7,11 +7,11 @@ import torch
 
 import agents
 from agents.network import NetworkAgent
+from agents.protocol import watched
 from eval.core.episodes import pairs_of
-from eval.studies.routing import analysis as verdict
-from eval.studies.routing.asking import Asker
+from eval.core.methods import verdict
+from eval.core.methods.patching import Patcher
 from eval.studies.routing.layers import layer_rows, layer_swaps
-from eval.studies.routing.patching import Patcher
 from eval.studies.routing.planted import HEADS, Planted
 from eval.studies.routing.validation import tested as summary_of
 from interventions.interchange import Twins, locations
@@ -65,7 +65,7 @@ def test_recall_pairs_end_on_the_same_view():
     ],
 )
 def test_each_wiring_gets_its_verdict_where_the_gap_shift_fails(wiring, expected, gap_shift, pairs):
-    summary = summary_of(Asker(Planted(wiring, QUIZ, 1), ROLE, QUIZ), *pairs, 1)
+    summary = summary_of(Twins(Planted(wiring, QUIZ, 1), ROLE, QUIZ, pairs[0]), pairs[1], 1)
     assert summary["verdict"] == expected
     assert summary["gap_shift"]["value"] == pytest.approx(gap_shift, abs=0.15)
     assert summary["every_site"]["value"] == pytest.approx(
@@ -84,7 +84,8 @@ def test_a_learned_subspace_counts_only_if_the_agent_itself_uses_it(wiring, temp
     agent = Planted(wiring, QUIZ, 2)
     [place] = locations(agent, layers=[agent._carriers[0] // HEADS])
     learned = learn(Twins(agent, ROLE, QUIZ, pairs[0][:16]), place, 2)
-    rows = Patcher(Asker(agent, ROLE, QUIZ), learned, pairs[0][0]).rows(pairs[1][:12])
+    patcher = Patcher(Twins(agent, ROLE, QUIZ, pairs[0]), learned)
+    rows = [row for pair in pairs[1][:12] for row in patcher.rows(pair)]
     summary = verdict.summarise(verdict.Margins(rows))
     assert summary["checks"]["holds_both_ways"] == tempts
     assert (
@@ -99,11 +100,13 @@ def test_a_learned_patch_moves_each_token_as_a_hook_written_by_hand_does(model, 
     agent, (recorded, [pair, *_]) = model.agent, pairs
     [place] = locations(agent, layers=[0], tokens=[tokens])
     learned = learn(Twins(agent, ROLE, QUIZ, recorded[:2]), place, 2, steps=1)
-    rows = {row["condition"]: row for row in Patcher(model, learned, recorded[0]).rows([pair])}
+    rows = {row["condition"]: row for row in Patcher(model, learned).rows(pair)}
     basis = torch.tensor(learned[place.sites[0]].subspace.basis)
 
     def forward(clip, question, shift=None):
-        inputs = agent.adapter.inputs(agent.prompt(agents.Request(model.memory(clip), question)))
+        inputs = agent.adapter.inputs(
+            agent.prompt(agents.Request(watched(agent, ROLE, clip), question))
+        )
         frames, kept = inputs["input_ids"][0] == agent.model.config.image_token_id, []
         chosen = (
             frames if tokens == "vision" else torch.arange(len(frames)) > frames.nonzero().max()
@@ -134,7 +137,7 @@ def test_a_learned_patch_moves_each_token_as_a_hook_written_by_hand_does(model, 
 def test_trained_grus(acts, expected):
     quiz, recorded = worlds.quiz("recall", ROLE), some_pairs(32, "fit", "recall")
     agent = wired(Lessons(recorded), quiz, acts, 0)
-    summary = summary_of(Asker(agent, ROLE, quiz), recorded, some_pairs(10, "test", "recall"), 0)
+    summary = summary_of(Twins(agent, ROLE, quiz, recorded), some_pairs(10, "test", "recall"), 0)
     assert (summary["verdict"], summary["gap_shift"]) == (expected, None)
 
 
@@ -162,22 +165,22 @@ def test_an_agent_that_cannot_read_the_question_is_never_called_routed(pairs):
         return torch.cat([torch.zeros(len(state["h"]), 5), 6 * state["h"][:, :1] - 3], dim=1)
 
     agent = NetworkAgent(torch.nn.Identity(), update, act, {"h": 2})
-    summary = summary_of(Asker(agent, ROLE, QUIZ), *pairs, 0)
+    summary = summary_of(Twins(agent, ROLE, QUIZ, pairs[0]), pairs[1], 0)
     assert summary["verdict"] == verdict.INCONCLUSIVE
     assert summary["swap"]["yes_bias"]["value"] == pytest.approx(6)
     assert summary["auroc"] == 1
 
 
 @pytest.fixture(scope="module")
-def model(tiny):
-    return Asker(agents.load(tiny, frame_size=64, dtype="float32"), ROLE, QUIZ)
+def model(tiny, pairs):
+    return Twins(agents.load(tiny, frame_size=64, dtype="float32"), ROLE, QUIZ, pairs[0])
 
 
 def test_a_patch_equals_a_hook_written_by_hand(model, pairs):
-    agent, (recorded, [pair, *_]) = model.agent, pairs
+    agent, pair = model.agent, pairs[1][0]
     sites = sites_of(agent, None)
-    probes = fit(Activations.join([model.recorded(one, sites) for one in recorded[:8]]), top=1)
-    rows = {row["condition"]: row for row in Patcher(model, probes, recorded[0]).rows([pair])}
+    probes = fit(Activations.join([model.activations(pair, sites) for pair in range(8)]), top=1)
+    rows = {row["condition"]: row for row in Patcher(model, probes).rows(pair)}
     site, u = agent.sites[probes.top[0]], torch.tensor(probes[probes.top[0]].direction)
     columns = slice(site.index * site.width, (site.index + 1) * site.width)
 
@@ -188,7 +191,7 @@ def test_a_patch_equals_a_hook_written_by_hand(model, pairs):
             kept.append(args[0][0, -1, columns].clone())
             args[0][0, -1, columns] += shift
 
-        prompt = agent.prompt(agents.Request(model.memory(clip), question))
+        prompt = agent.prompt(agents.Request(watched(agent, ROLE, clip), question))
         projection = agent.adapter.layers[site.layer].self_attn.o_proj
         with projection.register_forward_pre_hook(hook):
             logits = agent.model(**agent.adapter.inputs(prompt)).logits[0, -1]
@@ -205,7 +208,7 @@ def test_the_map_has_all_of_the_effect_at_the_end_and_none_at_the_last_frames(mo
     pair = pairs[1][0]
     pair = replace(pair, seen=pair.seen[-1:], unseen=pair.unseen[-1:])
     where = layer_swaps(model.agent, "head", 8)
-    margins = verdict.Margins(layer_rows(model, where, pair))
+    margins = verdict.Margins(layer_rows(model.of([pair]), where))
     last = where[-1].layer
     assert abs(margins.swap()).min() > 1e-4
     assert margins.effect(f"last {last}") == pytest.approx(margins.swap(), abs=2e-5)

@@ -2,16 +2,19 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, product
-from typing import Any
+from typing import Any, cast
 
-from agents import NO_EDIT, Condition
-from eval.core.conditions import conditions_along
+from agents import NO_EDIT, Condition, Decision, Edit
+from agents.runner import sample
+from eval.core.asking import Ask
+from eval.core.conditions import random_control, site_controls
 from eval.studies.card.items import Item
+from interventions import add, remove
 from probes import ProbeSet
 from relay_env import Question
 from relay_env.chain.case_questions import VERBS, flipped, variants, with_verb
+from relay_runs.folder import Row
 
 REMOVALS = (0.5, 1.0, 2.0, 5.0)
 POSITIONS = ("last", "vision_end", "vision_end+last")
@@ -21,19 +24,19 @@ Probes = Callable[[str, int], ProbeSet]
 """The probe set of a recording and a seed."""
 
 
-@dataclass(frozen=True)
-class Ask:
-    """`control` is None in the matrix. `variant` names a rewording of the axis's question."""
+def _ask(item: Item, axis: str, question: Question, condition: Condition, **fields: Any) -> Ask:
+    """`fields` are the `control`, and the `variant` that names a rewording of the question."""
+    named = {name: value for name, value in fields.items() if value}
+    return Ask(item, question, item.truth[question.label], condition, {"axis": axis, **named})
 
-    axis: str
-    question: Question
-    condition: Condition
-    control: str | None = None
-    variant: str | None = None
 
-    @property
-    def key(self) -> tuple[str | None, ...]:
-        return self.control, self.axis, self.variant, self.condition.name
+def scored(ask: Ask, decision: Decision) -> Row:
+    """The right answer and the one given. Under a temperature, all conditions share their noise."""
+    noise = cast(Item, ask.case).noise_key(ask.question)
+    return {
+        "label": ask.right,
+        "answer": None if decision.fault else bool(sample(decision, *noise)),
+    }
 
 
 class Plan:
@@ -52,20 +55,32 @@ class Plan:
         """Both signs of one edit. They are made once, so an agent can cache its work on them."""
         if self._probes is None:
             return []
-        if (key := (kind, probe, seed, tokens)) not in self._made:
-            alpha, moved = self._options["alpha"], tokens != "last"
-            self._made[key] = conditions_along(
-                self._probes(probe, seed),
-                kind,
-                REMOVALS if kind == "remove" else (-alpha, alpha),
-                "{edit} {probe} {alpha:+g} seed {probe_seed}" + " at {tokens}" * moved,
-                # Each probe gets random directions of its own.
-                seed=zlib.crc32(f"{probe} {seed} {self._options['seed']}".encode()),
-                times_sigma=self._options["remove_sigma"],
-                fields={"probe": probe, "probe_seed": seed} | ({"tokens": tokens} if moved else {}),
-                tokens=tokens,
-            )
-        return self._made[key]
+        if (key := (kind, probe, seed, tokens)) in self._made:
+            return self._made[key]
+        probes, alpha = self._probes(probe, seed), self._options["alpha"]
+        fields, place = {"edit": kind, "probe": probe, "probe_seed": seed}, f"seed {seed}"
+        if tokens != "last":
+            fields, place = fields | {"tokens": tokens}, f"{place} at {tokens}"
+
+        def condition(strength: float, edit: Edit) -> Condition:
+            name = f"{kind} {probe} {strength:+g} {place}"
+            return Condition(name, [edit], tokens=tokens, fields=fields | {"alpha": strength})
+
+        if kind == "add":
+            made = [condition(signed, add(probes, signed)) for signed in (-alpha, alpha)]
+        elif kind == "remove":
+            sigma = self._options["remove_sigma"]
+            made = [
+                condition(share, remove(probes, share, times_sigma=sigma)) for share in REMOVALS
+            ]
+        else:  # each probe gets controls of its own
+            added = self._steering("add", probe, seed, tokens)
+            draw = zlib.crc32(f"{probe} {seed} {self._options['seed']}".encode())
+            if kind == "random":
+                made = [random_control(addition, draw) for addition in added]
+            else:
+                made = site_controls(added, kind, draw)
+        return self._made.setdefault(key, made)
 
     def _beside_null(self, *probes: str) -> list[Condition]:
         return self._all(probes, ("add", "random"), [self._seed])
@@ -79,11 +94,11 @@ class Plan:
 
     def of_scene(self, item: Item) -> list[Ask]:
         cells = product(item.questions.items(), self._beside_null(*item.questions))
-        return [Ask(*asked, arm, "positive") for asked, arm in cells]
+        return [_ask(item, *asked, arm, control="positive") for asked, arm in cells]
 
     def of_case(self, item: Item) -> list[Ask]:
         arms = self._all(self._axes, ("add", "random", "other_sites"), self._options["probe_seeds"])
-        asks = [Ask(*asked, arm) for asked, arm in product(item.questions.items(), arms)]
+        asks = [_ask(item, *asked, arm) for asked, arm in product(item.questions.items(), arms)]
         if item.controlled:
             asks += [ask for name in self._options["controls"] for ask in self._control(name, item)]
         return asks
@@ -113,4 +128,4 @@ class Plan:
             return
         for axis, questions in wordings.items():
             for (variant, question), arm in product(questions.items(), arms):
-                yield Ask(axis, question, arm, name, variant)
+                yield _ask(item, axis, question, arm, control=name, variant=variant)

@@ -69,7 +69,6 @@ def _written(folder: Path, case: Case, item: Item, size: int) -> Row:
         names.append(f"{case.name}-{number}.png")
         write_bytes(folder / FOLDERS[case.split] / names[-1], png.getvalue())
     return {
-        "case": case.name,
         **item.fields,
         "frames_file_names": names,
         "briefing": item.questions["belief"].briefing,

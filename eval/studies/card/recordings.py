@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agents import Agent, Request
-from eval.studies.card.items import Item, watched
+from agents.protocol import watched
+from eval.studies.card.items import Item
 from interventions.recording import Moment, gathered, sites_of
 from probes import Activations
 from relay_env import Question, View
@@ -66,7 +67,7 @@ def axis_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Rec
 
 
 def _moment(agent: Agent, item: Item, views: Sequence[View], question: Question) -> Moment:
-    request = Request(watched(agent, item, views), question)
+    request = Request(watched(agent, item.role, views), question)
     return Moment(request, item.truth[question.label], item.family, views[-1])
 
 

@@ -71,9 +71,9 @@ def _item(
     name, split = f"scene-{number}", ("probe", "evaluation")[number % 2]
 
     def clip() -> list[View]:
-        return [View(scene.picture(), _resized, pinned=True)]
+        return [View(scene.picture(), _resized, truth, pinned=True)]
 
-    return Item(name, number, split, "viewer", clip, questions, truth, {"base": name})
+    return Item("viewer", clip, {"case": name, "base": name}, name, number, split, questions, truth)
 
 
 def _resized(frame: Frame, size: int) -> Frame:

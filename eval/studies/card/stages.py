@@ -9,23 +9,29 @@ from pathlib import Path
 import numpy as np
 
 from agents import Agent, Request
+from agents.protocol import watched
+from eval.core.asking import Ask, answers, ask_each
 from eval.core.noise import PROMPTS, measure_noise, spread, under
-from eval.studies.card.asks import Ask, Plan
-from eval.studies.card.items import Item, watched
+from eval.studies.card.asks import Plan, scored
+from eval.studies.card.items import Item
 from eval.studies.card.recordings import Recorder
-from eval.studies.card.scoring import answers
 from interventions.recording import sites_of
 from probes import Activations, ProbeSet, fit
 from relay_env import InputError
 from relay_runs.files import is_there
-from relay_runs.folder import Row, Run
-from relay_runs.work import fill, produce
+from relay_runs.folder import Run
+from relay_runs.ledger import Key
+from relay_runs.work import produce
 
 _KEY = ("case", "control", "axis", "variant", "condition")
 
 
 def probe_file(run: Run, recording: str, seed: int) -> Path:
     return run.path / "probes" / f"{recording}-{seed}.safetensors"
+
+
+def _table_of(key: Key) -> str:
+    return "controls" if key[_KEY.index("control")] else "rows"
 
 
 class Stage:
@@ -58,7 +64,9 @@ class Stage:
         table = "rows" if self._noun == "cases" else "controls"
         begun = {case for case, *_ in self._run.ledger(table).present(_KEY)}
         left = [item for item in self._scored if item.name not in begun]
-        return seconds + _timed(left, lambda items: self._rows(items, asks))
+        return seconds + _timed(
+            left, lambda items: answers(self._agent, [a for i in items for a in asks(i)], scored)
+        )
 
     def complete(self) -> None:
         if recorder := self._recorder:
@@ -69,28 +77,17 @@ class Stage:
         asks = self._asks(lambda name, seed: ProbeSet.load(probe_file(self._run, name, seed)))
         if self._recorder and self._noun == "cases":
             measure_noise(self._run, self._agent, lambda: self._samples(asks))
-        fill(
-            self._run,
-            f"Scoring {self._noun}",
-            self._scored,
-            lambda items: self._rows(items, asks),
-            key=_KEY,
-            keys_of=lambda item: [(item.name, *ask.key) for ask in asks(item)],
-            batch_size=self._batch_size,
-            table=lambda key: "controls" if key[_KEY.index("control")] else "rows",
-        )
+        title, size = f"Scoring {self._noun}", self._batch_size
+        ask_each(self._run, title, self._agent, self._scored, asks, _KEY, scored, size, _table_of)
 
     def _samples(self, asks: Callable[[Item], list[Ask]]) -> list[Request]:
-        found = []
+        requests = []
         for number, item in enumerate(spread(self._scored, PROMPTS)):
             question = item.questions[self._axes[number % len(self._axes)]]
-            request = Request(watched(self._agent, item, item.clip()), question)
+            request = Request(watched(self._agent, item.role, item.clip()), question)
             conditions = [ask.condition for ask in asks(item) if ask.question == question]
-            found += under([request], conditions)
-        return found
-
-    def _rows(self, items: Sequence[Item], asks: Callable[[Item], list[Ask]]) -> list[Row]:
-        return answers(self._agent, [(item, asks(item)) for item in items])
+            requests += under([request], conditions)
+        return requests
 
     def _fit(self, recorder: Recorder) -> None:
         """The matrix's probes are fitted with every seed, and the controls' with the first."""
@@ -105,14 +102,16 @@ class Stage:
 
         def make(batch: Sequence[str]) -> None:
             [name] = batch
-            found = recorder.load(name.removesuffix("-shuffled"), self._probed)
+            recorded = recorder.load(name.removesuffix("-shuffled"), self._probed)
             if name.endswith("-shuffled"):
-                labels = np.random.default_rng(seeds[0]).permutation(found.labels)
-                found = replace(found, labels=labels)
+                labels = np.random.default_rng(seeds[0]).permutation(recorded.labels)
+                recorded = replace(recorded, labels=labels)
             for file, seed in files(name).items():
                 try:
                     if not is_there(file):
-                        fit(found, seed=seed, top=options["top"], scale=options["scale"]).save(file)
+                        fit(recorded, seed=seed, top=options["top"], scale=options["scale"]).save(
+                            file
+                        )
                 except InputError as error:
                     raise InputError(f"cannot fit the {name} probes: {error}") from None
 

@@ -1,20 +1,22 @@
 """`relay probe --apart`: write each of two labels into an agent, and see which answers change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
-from agents import Agent, Edit, Placed, Request
+from agents import NO_EDIT, Agent, Condition, Request
 from agents.protocol import control_of, shown
 from agents.runner import answered
+from eval.core.asking import fill_conditions
+from eval.core.conditions import random_controls
 from eval.core.episodes import episodes_of
+from eval.core.methods.probing import remembers
 from eval.studies.probing.apart_report import WRITES
-from interventions import random_swap, swap
+from interventions import swap
 from probes import ProbeSet
 from relay_env import Episode
 from relay_env.pairs import label, to_decision
 from relay_env.world import expert_actions
 from relay_runs.folder import Row, Run
-from relay_runs.work import fill
 
 DRAWS = 3
 
@@ -25,45 +27,33 @@ def write_each(run: Run, agent: Agent, probes: Mapping[str, ProbeSet], batch_siz
     Args:
         probes: Each label's probe set.
     """
-    role, seed = run.options["role"], 1000 * run.options["seed"]
-    plans: dict[str, Row] = {"none": {}} | {
-        f"random {name} #{draw}" if draw else f"write {name}": {"written": name, "draw": draw}
-        for name in probes
-        for draw in range(DRAWS + 1)
-    }
+    role, seed = run.options["role"], run.options["seed"]
 
-    def rows_of(episode: Episode) -> list[Row]:
+    def conditions(truths: Mapping[str, bool]) -> list[Condition]:
+        planned = [NO_EDIT]
+        for name, truth in truths.items():
+            fields = {"written": name, "draw": 0}
+            write = Condition(f"write {name}", [swap(probes[name], not truth)], fields=fields)
+            planned += [write, *random_controls([write], DRAWS, seed)]
+        return planned
+
+    def rows_of(episode: Episode) -> Iterator[Row]:
         clip, _ = to_decision(episode, role, run.options.get("when"))
-        edits: list[Edit | None] = [None]
-        for name, own in probes.items():
-            write = swap(own, not label(clip, name))
-            edits += [write, *(random_swap(write, seed + draw) for draw in range(DRAWS))]
-        truths, answers = _answers(agent, episode, role, edits, len(clip) - 1)
+        planned = conditions({name: label(clip, name) for name in probes})
+        truths, answers = _answers(agent, episode, role, planned, len(clip) - 1)
         about = {"episode": episode.name, "family": episode.family, "truths": truths}
-        return [
-            {**about, "condition": condition, **fields, "answers": own}
-            for (condition, fields), own in zip(plans.items(), answers, strict=True)
-        ]
+        for condition, given in zip(planned, answers, strict=True):
+            fields = {name: value for name, value in condition.fields.items() if name != "edit"}
+            yield {**about, "condition": condition.name, **fields, "answers": given}
 
-    fill(
-        run,
-        "Writing each label",
-        episodes_of(run.options, run.options["episodes"] // 2),
-        lambda batch: [row for episode in batch for row in rows_of(episode)],
-        key=("episode", "condition"),
-        keys_of=lambda episode: [(episode.name, condition) for condition in plans],
-        batch_size=batch_size,
-        table=WRITES,
-    )
-
-
-def remembers(agent: Agent) -> bool:
-    """Whether an edit stays in the agent's memory."""
-    return any(site.persists for site in agent.sites.values())
+    episodes = episodes_of(run.options, run.options["episodes"] // 2)
+    names = [condition.name for condition in conditions(dict.fromkeys(probes, True))]
+    where = {"batch_size": batch_size, "table": WRITES}
+    fill_conditions(run, "Writing each label", episodes, names, rows_of, "episode", **where)
 
 
 def _answers(
-    agent: Agent, episode: Episode, role: str, edits: Sequence[Edit | None], moment: int
+    agent: Agent, episode: Episode, role: str, conditions: Sequence[Condition], moment: int
 ) -> tuple[Row, list[Row]]:
     """The right option, and the likeliest under each edit, for the first question on each label.
 
@@ -72,7 +62,7 @@ def _answers(
     """
     world, memories, once = episode.start(), [agent.start(role)], remembers(agent)
     truths: Row = {}
-    answers: list[Row] = [{} for _ in edits]
+    answers: list[Row] = [{} for _ in conditions]
     for step in count():
         if not world.agents:
             break
@@ -83,10 +73,10 @@ def _answers(
         is_new = about is not None and about not in truths
         is_edited = step == moment if once else is_new
         if turn.question and (is_new or is_edited):
-            memories *= len(edits) // len(memories)  # they are one until the first edit
+            memories *= len(conditions) // len(memories)  # they are one until the first edit
             requests = [
-                Request(memory, turn.question, (Placed(edit),) if edit and is_edited else ())
-                for memory, edit in zip(memories, edits, strict=True)
+                Request(memory, turn.question, condition.placed if is_edited else ())
+                for memory, condition in zip(memories, conditions, strict=True)
             ]
             decisions = answered(agent, requests)
             memories = [
@@ -96,7 +86,7 @@ def _answers(
             if about and is_new:
                 options = [turn.actions.index(action) for action in asked.actions]
                 truths[about] = int(labels[about])
-                for own, decision in zip(answers, decisions, strict=True):
-                    own[about] = int(decision.logits[options].argmax())
+                for given, decision in zip(answers, decisions, strict=True):
+                    given[about] = int(decision.logits[options].argmax())
         world.step(expert_actions(world))
     return truths, answers

@@ -1,61 +1,41 @@
 """`relay probe --method das`: search for the subspace in which a belief is used, and test it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from agents import Agent, Request
-from eval.core.episodes import pairs_of, world_of
+from agents import Agent
+from eval.core.cases import twins_of
 from eval.core.folders import kept
+from eval.core.methods.probing import kept_probes
+from eval.core.methods.subspaces import (
+    SHUFFLED_FILE,
+    closed_loop_requests,
+    interchange_rows,
+    record,
+)
 from eval.core.noise import measure_noise, under
 from eval.studies.probing.options import SearchOptions
-from interventions import Swap, random_swap, write
-from interventions.interchange import Location, Twins, Writer, locations
+from interventions import write
+from interventions.interchange import locations
 from interventions.learning import (
     candidates,
     choose,
     class_means,
-    interchange,
     learn,
     location_of,
 )
 from interventions.naturalness import distances
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
-from relay_env.pairs import Quiz
-from relay_runs.folder import Row, Run
+from relay_runs.folder import Run
 from relay_runs.progress import progress
-from relay_runs.work import fill, produce
+from relay_runs.work import produce
 
-SHUFFLED_FILE, MEANS_FILE, DISTANCES_FILE = (
-    "shuffled.safetensors",
-    "class-means.safetensors",
-    "distances.json",
-)
+MEANS_FILE, DISTANCES_FILE = "class-means.safetensors", "distances.json"
 RANDOM = 3
 _SHARES = {"fit": 0.4, "validation": 0.2, "test": 0.4}
-
-
-def quiz_of(run: Run) -> Quiz:
-    return world_of(run.options).questions(run.options["role"])
-
-
-def twins_of(run: Run, agent: Agent, count: int, split: str) -> Twins:
-    """The first `count` pairs of a split, as `agent` remembers them."""
-    return Twins(agent, run.options["role"], quiz_of(run), pairs_of(run.options, count, split))
-
-
-def closed_loop_requests(twins: Twins) -> list[Request]:
-    """Each pair's unseen and seen clip in turn, under the question of closed loop."""
-    return [twins.request(pair, belief, 0) for pair in range(len(twins.pairs)) for belief in (0, 1)]
-
-
-def record(twins: Twins, where: Sequence[Location], description: str) -> Twins:
-    """`twins`, once it holds the donors' values at these locations."""
-    with progress(description, len(twins.pairs)) as advance:
-        twins.record(where, advance)
-    return twins
 
 
 def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
@@ -101,55 +81,4 @@ def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
         "Measuring distances",
         DISTANCES_FILE,
         lambda: distances(fit, test, location_of(probes), class_means(probes, fit)),
-    )
-
-
-def kept_probes(run: Run, description: str, name: str, make: Callable[[], ProbeSet]) -> ProbeSet:
-    """The probe set that `make` gives. It is made once, and then read from the file `name`."""
-    file = run.path / name
-    produce(run, description, {file: None}, lambda _: make().save(file))
-    return ProbeSet.load(file)
-
-
-def interchange_rows(
-    run: Run,
-    twins: Twins,
-    probes: ProbeSet,
-    random: int,
-    others: Mapping[str, Writer],
-    table: str = "rows",
-) -> None:
-    """Each pair's margins with no edit, under interchange, its random controls, and `others`."""
-    location, seed = location_of(probes), 1000 * run.options["seed"]
-    donated = interchange(probes, twins)
-    prepare = cache(lambda: record(twins, [location], "Recording held-out pairs"))
-
-    def turned(draw: int, *which: int) -> Swap:
-        return random_swap(donated(*which), seed + draw)
-
-    writers: dict[str, Writer | None] = {"none": None, "interchange": donated}
-    writers |= {f"random #{draw + 1}": partial(turned, draw) for draw in range(random)}
-    writers |= others
-
-    def rows_of(numbers: Sequence[int]) -> list[Row]:
-        prepare()
-        return [
-            {
-                "pair": twins.pairs[number].name,
-                "condition": name,
-                "family": twins.pairs[number].family,
-                "margins": twins.margins(writer, location.tokens, [number])[0].round(6).tolist(),
-            }
-            for number in numbers
-            for name, writer in writers.items()
-        ]
-
-    fill(
-        run,
-        "Writing into held-out pairs",
-        range(len(twins.pairs)),
-        rows_of,
-        key=("pair", "condition"),
-        keys_of=lambda number: [(twins.pairs[number].name, name) for name in writers],
-        table=table,
     )

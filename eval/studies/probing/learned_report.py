@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from eval.core import contrasts, statistics
+from eval.core.cases import quiz_of
 from eval.core.statistics import Estimate
 from eval.report.caveats import noise_report
 from eval.report.figures import COLOURS, MARKERS, new_figure, saved
-from eval.studies.probing.learned import DISTANCES_FILE, quiz_of
+from eval.studies.probing.learned import DISTANCES_FILE
 from interventions.interchange import follows_written
 from interventions.learning import WORKS
 from probes import ProbeSet

@@ -4,37 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agents import VLMOptions
+from eval.core.methods.options import ProbeOptions
 from eval.core.options import ADDED, RunOptions, WorldOptions
 from probes.defaults import RANKS, STEPS
 from relay_env.errors import InputError, require_int
-
-MIN_EPISODES = 8  # four families: the fewest that fill the fit, selection and test sets
-
-
-@dataclass(frozen=True)
-class ProbeOptions:
-    label: str = "belief"
-    """The world's label to decode."""
-    contrast: Literal["state", "statement"] = "state"
-    """state: one prompt, different clips. statement: a true statement against its negation."""
-    kind: str | None = None
-    """The sites to probe. A VLM has head (the default), attn_out and residual."""
-    top: int | None = None
-    """How many sites to keep for steering; by default 7% of them."""
-    method: Literal["logistic", "mean-difference", "das"] = "logistic"
-    """How each site's direction is found. das searches for the subspace in which the belief is
-    used, by default in the residual stream; relay steer then writes into it."""
-    scale: bool = True
-    """Bring each site to unit variance before the logistic fit."""
-    nonlinear: bool = field(default=False, metadata=ADDED)
-    """Also score a small nonlinear probe on the top sites."""
-    when: str | None = field(default=None, metadata=ADDED)
-    """Record the steps on which this label is true, in place of the role's decisions."""
-    apart: str | None = field(default=None, metadata=ADDED)
-    """A second label, such as reality. Probe it too, then write each of the two in turn, and see
-    which of the agent's answers change."""
-    along: bool = field(default=False, metadata=ADDED)
-    """Also probe each step before the decision, to show when the label becomes decodable."""
 
 
 @dataclass(frozen=True)

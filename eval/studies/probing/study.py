@@ -1,31 +1,29 @@
 """`relay probe`: record an agent's sites on generated layouts, and fit a probe set."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from agents import Agent
 from eval.core.episodes import episodes_of, pairs_of, require_label, stored_with_world, world_of
 from eval.core.folders import open_folder
+from eval.core.methods.options import MIN_EPISODES, ProbeOptions
+from eval.core.methods.probing import fitted
 from eval.core.options import refuse_changed
 from eval.core.teams import cast_alone, load_team
 from eval.core.visibility import check_pairs, check_recordings
 from eval.studies.probing.along import probe_along
-from eval.studies.probing.apart import remembers, write_each
+from eval.studies.probing.apart import write_each
 from eval.studies.probing.apart_report import SECOND
 from eval.studies.probing.learned import search_and_test
-from eval.studies.probing.options import MIN_EPISODES, ProbeOptions, Probing, SearchOptions
+from eval.studies.probing.options import Probing, SearchOptions
 from interventions.interchange import locations
 from interventions.learning import require_gradients
-from interventions.recording import classes_of, record_each, sites_of
-from probes import Activations, ProbeSet, fit
-from probes.probe_set import FILE_NAME, LEARNED
-from relay_env import Episode
+from interventions.recording import classes_of, sites_of
+from probes import ProbeSet
+from probes.probe_set import LEARNED
 from relay_env.errors import InputError, require_int
 from relay_runs.folder import Row, Run
-from relay_runs.work import Unit, fill, produce
+from relay_runs.work import fill
 
 
 def probe(options: Probing) -> Run:
@@ -100,60 +98,3 @@ def _learn(options: Probing, config: dict[str, Any]) -> Run:
 def _row(probes: ProbeSet, site: str) -> Row:
     scores = {n: getattr(probes[site], n) for n in ("layer", "selection", "test", "shuffled")}
     return {"site": site, **scores, "top": site in probes.top}
-
-
-def fitted(
-    run: Run,
-    agent: Agent,
-    episodes: Sequence[Episode],
-    options: ProbeOptions,
-    batch_size: int,
-    folder: str = "",
-) -> ProbeSet:
-    """The run's probe set, from episodes that the expert plays and the agent watches. A second
-    set needs a `folder` of its own inside the run's."""
-    if options.top is not None:
-        require_int("top", options.top, 1, len(sites_of(agent, options.kind)))
-    # To write into a memory, all its parts are probed, on the one step of the write.
-    once = bool(options.apart) and remembers(agent)
-    how = {name: getattr(options, name) for name in ("label", "kind", "contrast", "when")}
-
-    def record(batch: Sequence[Episode]) -> list[Activations]:
-        each = record_each(agent, batch, role=run.options["role"], **how)
-        return [own.take(np.arange(len(own))[:1]) for own in each] if once else each
-
-    settings = {name: getattr(options, name) for name in ("top", "method", "scale", "nonlinear")}
-    if once and options.top is None:
-        settings["top"] = len(sites_of(agent, options.kind))
-    return fitted_from(run, {e.name: e for e in episodes}, record, batch_size, folder, **settings)
-
-
-def fitted_from(
-    run: Run,
-    units: Mapping[str, Unit],
-    record: Callable[[Sequence[Unit]], Sequence[Activations]],
-    batch_size: int,
-    folder: str = "",
-    **settings: Any,
-) -> ProbeSet:
-    """The run's probe set. Each unit's activations are saved, so a stopped run loses little."""
-    if ((home := run.path / folder) / FILE_NAME).exists():
-        return ProbeSet.load(home)
-    files = {name: home / "activations" / f"{name}.safetensors" for name in units}
-
-    def save(names: Sequence[str]) -> None:
-        for name, found in zip(names, record([units[name] for name in names]), strict=True):
-            found.save(files[name])
-
-    def fit_all(_: object) -> None:
-        activations = Activations.join([Activations.load(file) for file in files.values()])
-        if not len(activations):
-            raise InputError(
-                "nothing was recorded: the role has no decision, or --when never holds"
-            )
-        fit(activations, seed=42 + run.options["seed"], **settings).save(home / FILE_NAME)
-
-    named = {file: name for name, file in files.items()}
-    produce(run, "Recording activations", named, save, batch_size=batch_size)
-    produce(run, "Fitting probes", {home / FILE_NAME: None}, fit_all)
-    return ProbeSet.load(home)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from eval.core.episodes import world_of
+from eval.core.methods.behaviour import ACTIONS, ONLY_STATED, USED, summarise
+from eval.core.methods.options import MIN_PAIRS
 from eval.core.teams import agent_name
 from eval.core.twins import COIN
 from eval.core.unanswered import counted, sentence
 from eval.report.figures import TWINS_KEY, saved, twin_plot
-from eval.studies.routing.behaviour import ACTIONS, ONLY_STATED, USED, summarise
-from eval.studies.routing.options import MIN_PAIRS
 from relay_env.pairs import CELLS, Quiz
 from relay_runs.cells import percent, points, signed
 from relay_runs.folder import NoResultsError, Run

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from agents import Agent
-from eval.studies.routing.asking import Asker, edited, others, pair_rows
+from eval.core.asking import fill_conditions
+from eval.core.methods.patching import edited, in_cells, margin_rows, others
+from interventions.interchange import Twins
 from interventions.patching import Overwrite
 from relay_env.pairs import Pair
-from relay_runs.folder import Row
+from relay_runs.folder import Row, Run
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,25 @@ def layer_swaps(agent: Agent, kind: str, count: int) -> list[LayerSwap]:
     return [LayerSwap(at, layers[k], tuple(by_layer[layers[k]])) for at in tokens for k in picks]
 
 
-def layer_rows(asker: Asker, where: Sequence[LayerSwap], pair: Pair) -> list[Row]:
-    memories = [asker.memory(clip) for clip in (pair.seen, pair.unseen)]
-    plain = asker.cells(pair, memories)
-    plan = {"none": plain}
+def layer_rows(twins: Twins, where: Sequence[LayerSwap]) -> list[Row]:
+    """For the one pair of `twins`: its margins with no edit, and under each swap."""
+    plan = {"none": in_cells(twins)}
     for tokens in dict.fromkeys(place.tokens for place in where):
         here = [place for place in where if place.tokens == tokens]
         sites = tuple(site for place in here for site in place.sites)
-        recorded = asker.agent.decide(asker.cells(pair, memories, record=sites, record_at=tokens))
-        values = [decision.activations for decision in recorded]
+        donors = others(twins.agent.decide(in_cells(twins, record=sites, record_at=tokens)))
         for place in here:
-            swaps = [
-                Overwrite({site: donor[site] for site in place.sites}) for donor in others(values)
-            ]
-            plan[place.name] = edited(plain, swaps, tokens)
+            swaps = [Overwrite({s: donor.activations[s] for s in place.sites}) for donor in donors]
+            plan[place.name] = edited(plan["none"], swaps, tokens)
     fields = {place.name: {"tokens": place.tokens, "layer": place.layer} for place in where}
-    return pair_rows(pair, asker.margins(pair, plan), fields)
+    return margin_rows(twins, plan, fields)
+
+
+def map_layers(run: Run, sample: Twins, pairs: Sequence[Pair], where: Sequence[LayerSwap]) -> None:
+    """Fill the table `layers` with the `layer_rows` of each pair."""
+
+    def rows_of(pair: Pair) -> list[Row]:
+        return layer_rows(sample.of([pair]), where)
+
+    names = ["none", *(place.name for place in where)]
+    fill_conditions(run, "Mapping layers", pairs, names, rows_of, table="layers")

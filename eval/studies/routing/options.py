@@ -5,36 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from agents import VLMOptions
+from eval.core.methods.options import MIN_PAIRS, RoutingOptions
 from eval.core.options import ADDED, RunOptions, WorldOptions
 from relay_env.errors import require_int
-
-MIN_RANDOM = 19
-MIN_PAIRS = 8
-
-
-@dataclass(frozen=True)
-class RoutingOptions:
-    pairs: int = 32
-    """Held-out pairs of clips for the test."""
-    probe_pairs: int = 64
-    """Pairs on which the probes are fitted."""
-    random: int = MIN_RANDOM
-    """Random subspaces that the patch must beat; at least 19."""
-    kind: str | None = None
-    """The sites to probe. A VLM has head (the default), attn_out and residual."""
-    top: int | None = None
-    """How many sites are patched; by default 7% of them."""
-    map_pairs: int = 4
-    """Pairs for the map of layers; 0 leaves it out."""
-    map_layers: int = 8
-    """How many layers the map has, evenly spaced."""
-
-    def __post_init__(self) -> None:
-        require_int("pairs", self.pairs, MIN_PAIRS, 100_000)
-        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 100_000)
-        require_int("random", self.random, MIN_RANDOM, 1000)
-        require_int("map_pairs", self.map_pairs, 0, self.pairs)
-        require_int("map_layers", self.map_layers, 1)
 
 
 @dataclass(frozen=True)

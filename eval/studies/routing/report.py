@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from eval.core.episodes import world_of
+from eval.core.methods import verdict
+from eval.core.methods.verdict import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
 from eval.core.teams import agent_name
 from eval.report.caveats import noise_of, noise_report
 from eval.report.figures import COLOURS, MARKERS, new_figure, saved
 from eval.report.probes import probe_report
-from eval.studies.routing import analysis as verdict
-from eval.studies.routing.analysis import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
 from eval.studies.routing.behaviour_report import behaviour_report
 from probes import ProbeSet
 from relay_env.pairs import CELLS, Quiz

@@ -7,24 +7,22 @@ from agents import Agent
 from agents.protocol import abilities_of
 from eval.core.episodes import pairs_of, stored_with_world, world_of
 from eval.core.folders import open_folder
-from eval.core.noise import measure_noise
+from eval.core.methods.behaviour import ask_pairs, only_answers
+from eval.core.methods.options import RoutingOptions
+from eval.core.methods.probing import digest
+from eval.core.methods.routing import probe_and_patch
 from eval.core.options import refuse_changed
 from eval.core.teams import cast_alone, load_team
 from eval.core.visibility import check_pairs
-from eval.studies.probing.study import fitted_from
-from eval.studies.routing.asking import Asker
-from eval.studies.routing.behaviour import ask_pairs, only_answers
-from eval.studies.routing.layers import layer_rows, layer_swaps
-from eval.studies.routing.options import Routing, RoutingOptions
-from eval.studies.routing.patching import Patcher, conditions
-from eval.studies.steering.axes import digest
+from eval.studies.routing.layers import layer_swaps, map_layers
+from eval.studies.routing.options import Routing
+from interventions.interchange import Twins
 from interventions.recording import sites_of
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_env import InputError
 from relay_env.errors import require_int
 from relay_runs.folder import Run
-from relay_runs.work import fill
 
 
 def _learned(path: Path, test: RoutingOptions) -> ProbeSet:
@@ -57,7 +55,7 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
         warnings = check_pairs(team[role], tested, role)
         config["behavioural"] = True
         with open_folder("routing", options.run, config, team, warnings) as run:
-            ask_pairs(run, Asker(team[role], role, quiz), tested, options.run.batch_size)
+            ask_pairs(run, team[role], role, quiz, tested, options.run.batch_size)
         return run
     sites = sites_of(team[role], learned.source["kind"] if learned else test.kind)
     warnings = check_pairs(team[role], tested, role)
@@ -70,37 +68,11 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
     config["kind"] = kind = team[role].sites[sites[0]].kind
 
     with open_folder("routing", options.run, config, team, warnings) as run:
-        asker, size = Asker(agent := team[role], role, quiz), options.run.batch_size
+        sample = Twins(team[role], role, quiz, recorded[:1])
         if learned:
             learned.save(run.path / FILE_NAME)
-        probes = fitted_from(
-            run,
-            {pair.name: pair for pair in recorded},
-            lambda batch: [asker.recorded(pair, sites) for pair in batch],
-            size,
-            top=test.top,
-        )
-        patcher = Patcher(asker, probes, recorded[0], test.random, options.run.seed)
-        measure_noise(run, agent, lambda: patcher.samples(recorded[0]))
-        fill(
-            run,
-            "Patching pairs",
-            tested,
-            patcher.rows,
-            key=("pair", "condition"),
-            keys_of=lambda pair: [
-                (pair.name, name) for name in conditions(test.random, probes.learned)
-            ],
-            batch_size=size,
-        )
-        where = layer_swaps(agent, kind, test.map_layers)
-        fill(
-            run,
-            "Mapping layers",
-            tested[: test.map_pairs],
-            lambda batch: [row for pair in batch for row in layer_rows(asker, where, pair)],
-            key=("pair", "condition"),
-            keys_of=lambda pair: [(pair.name, n) for n in ("none", *(p.name for p in where))],
-            table="layers",
+        probe_and_patch(run, sample, recorded, tested, test, options.run.batch_size)
+        map_layers(
+            run, sample, tested[: test.map_pairs], layer_swaps(team[role], kind, test.map_layers)
         )
     return run

@@ -8,11 +8,10 @@ import numpy as np
 from agents import Agent
 from eval.core.episodes import pairs_of
 from eval.core.folders import open_folder
+from eval.core.methods.patching import Patcher
+from eval.core.methods.verdict import Margins, summarise
 from eval.core.options import stored
-from eval.studies.routing.analysis import Margins, summarise
-from eval.studies.routing.asking import Asker
 from eval.studies.routing.options import Validation
-from eval.studies.routing.patching import Patcher
 from eval.studies.routing.planted import TEMPTING, WIRINGS, Planted
 from interventions.interchange import Twins, locations
 from interventions.learning import search
@@ -34,20 +33,20 @@ ROUTED = ("routed", "routed, stuck on No", "GRU, belief feeds the policy")
 _POOL = 4  # each agent draws its pairs from a pool this many times as large
 
 
-def tested(
-    asker: Asker, recorded: Sequence[Pair], pairs: Sequence[Pair], seed: int, learned: bool = False
-) -> Row:
+def tested(fitting: Twins, pairs: Sequence[Pair], seed: int, learned: bool = False) -> Row:
     """The summary that `relay routing` gives, without its files."""
-    agent, sites = asker.agent, sites_of(asker.agent, None)
+    agent, count = fitting.agent, len(fitting.pairs)
     if learned:
-        parts = (recorded[len(recorded) // 3 :], recorded[: len(recorded) // 3])
-        fitting, choosing = (Twins(agent, asker.role, asker.quiz, part) for part in parts)
         layers = sorted({site.layer for site in agent.sites.values()})
-        probes = search(fitting, choosing, locations(agent, layers=layers), seed=seed)
+        parts = (fitting.pairs[count // 3 :], fitting.pairs[: count // 3])
+        probes = search(
+            fitting.of(parts[0]), fitting.of(parts[1]), locations(agent, layers=layers), seed=seed
+        )
     else:
-        found = [asker.recorded(pair, sites, controls=False) for pair in recorded]
-        probes = fit(Activations.join(found), seed=seed)
-    return summarise(Margins(Patcher(asker, probes, recorded[0], seed=seed).rows(pairs)))
+        recorded = [fitting.activations(pair, sites_of(agent, None)) for pair in range(count)]
+        probes = fit(Activations.join(recorded), seed=seed)
+    patcher = Patcher(fitting, probes, seed=seed)
+    return summarise(Margins(row for pair in pairs for row in patcher.rows(pair)))
 
 
 def validate(options: Validation) -> Run:
@@ -70,13 +69,19 @@ def validate(options: Validation) -> Run:
             else Planted(wiring, quiz, seed)
         )
         recorded, pairs = (
-            [found[k] for k in rng.choice(len(found), len(found) // _POOL, replace=False)]
-            for found in (pool(world, "fit"), pool(world, "test"))
+            [drawn[k] for k in rng.choice(len(drawn), len(drawn) // _POOL, replace=False)]
+            for drawn in (pool(world, "fit"), pool(world, "test"))
         )
-        summary = tested(Asker(agent, ROLE, quiz), recorded, pairs, seed, learned)
-        kept = {name: summary[name] for name in ("verdict", "decoding", "auroc", "gap_shift")}
+        summary = tested(Twins(agent, ROLE, quiz, recorded), pairs, seed, learned)
+        figures = {name: summary[name] for name in ("verdict", "decoding", "auroc", "gap_shift")}
         routing = {"R": summary["patch"]["routing"], "T": summary["swap"]["routing"]}
-        return {"wiring": wiring, "agent": number, **kept, **routing, "checks": summary["checks"]}
+        return {
+            "wiring": wiring,
+            "agent": number,
+            **figures,
+            **routing,
+            "checks": summary["checks"],
+        }
 
     planted = [*WIRINGS, *TEMPTING] if learned else WIRINGS
     units = [(wiring, k) for k in range(options.seeds) for wiring in planted]

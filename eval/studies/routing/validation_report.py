@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from eval.core import statistics
+from eval.core.methods.verdict import VERDICTS, above
 from eval.core.statistics import Estimate
 from eval.report.caveats import listed
 from eval.report.figures import interval_plot, saved
-from eval.studies.routing.analysis import VERDICTS, above
 from eval.studies.routing.planted import TEMPTING, WIRINGS
 from eval.studies.routing.validation import ABOUT, ROUTED, TRAINED
 from relay_runs.cells import percent, points

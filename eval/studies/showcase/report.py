@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from eval.core.cases import quiz_of
 from eval.core.episodes import episodes_of
 from eval.report.replay import clip
-from eval.studies.probing.learned import quiz_of
 from eval.studies.probing.learned_report import (
     interchange_figures,
     interchange_table,

@@ -5,20 +5,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from agents import NO_EDIT, Agent
 from agents.lm.gradients import fast_engine
 from eval.core import statistics
+from eval.core.cases import twins_of
+from eval.core.conditions import random_controls
 from eval.core.episodes import episodes_of
 from eval.core.folders import kept, open_folder
+from eval.core.methods.probing import kept_probes
+from eval.core.methods.subspaces import interchange_rows, record
+from eval.core.methods.writing import play_both_rules, write_conditions
 from eval.core.options import stored
 from eval.core.playing import play_baselines
 from eval.core.teams import load_team
-from eval.studies.probing.learned import interchange_rows, kept_probes, record, twins_of
 from eval.studies.probing.learned_report import cell_rates
 from eval.studies.showcase.options import Showcase
-from eval.studies.steering.writing import play_both_rules, write_conditions
 from eval.studies.training.options import ONE_FRAME
 from interventions.interchange import Twins, follows_written, locations
 from interventions.learning import learn
@@ -59,9 +60,9 @@ def showcase(options: Showcase) -> Run:
 
         probes = kept_probes(run, "Learning", FILE_NAME, learned)
         interchange_rows(run, test, probes, 1, {}, PAIRS_TABLE)
-        play_both_rules(
-            run, {ROLE: tuned}, write_conditions(run, probes, RANDOM), _EPISODES_AT_ONCE
-        )
+        writes = [*write_conditions(run, probes).values()]
+        conditions = [NO_EDIT, *writes, *random_controls(writes, RANDOM, options.run.seed)]
+        play_both_rules(run, {ROLE: tuned}, conditions, _EPISODES_AT_ONCE)
         episodes = episodes_of(config, options.episodes)
         play_baselines(run, {}, episodes, options.episodes)
     return run
@@ -77,21 +78,16 @@ def _watched(run: Run, name: str, model: Agent) -> tuple[Twins, Twins]:
 
 def _probed(name: str, fitting: Twins, test: Twins) -> dict[str, Any]:
     """A probe's held-out accuracy on the model's heads, and its answers to the same clips."""
-    agent, pairs = test.agent, [*fitting.pairs, *test.pairs]
-    sites, clips = sites_of(agent, "head"), []
-    with progress(f"Reading the {name} model's heads", len(pairs)) as advance:
+    sites, recorded = sites_of(test.agent, "head"), []
+    with progress(
+        f"Reading the {name} model's heads", len(fitting.pairs) + len(test.pairs)
+    ) as advance:
         for twins in (fitting, test):
             for pair in range(len(twins.pairs)):
-                clips += twins.values(pair, sites, "last")
+                recorded.append(twins.activations(pair, sites, cell=0))
                 advance(1)
-    activations = Activations(
-        {site: np.vstack([clip[site] for clip in clips]) for site in sites},
-        np.tile([0, 1], len(pairs)),
-        np.repeat([pair.family for pair in pairs], 2),
-        {site: agent.sites[site].layer for site in sites},
-    )
-    held_out = activations.take(np.arange(len(clips)) >= 2 * len(fitting.pairs))
-    reader = fit(activations, test_families=set(held_out.families)).reader
+    held_out = Activations.join(recorded[len(fitting.pairs) :])
+    reader = fit(Activations.join(recorded), test_families=set(held_out.families)).reader
     right = (reader.read(held_out.values) > 0.5) == held_out.labels
     return {
         "probe": statistics.rate(right.tolist(), held_out.families.tolist()),

@@ -8,10 +8,10 @@ import numpy as np
 import interventions
 import relay_env
 from agents import Agent
+from eval.core.methods.options import SteerOptions
+from eval.core.methods.steering import conditions_of
 from eval.core.playing import play
 from eval.studies.signalling.pairings import IMAGES, REFERENCE, Pairing, Restricted
-from eval.studies.steering.conditions import conditions_of
-from eval.studies.steering.options import SteerOptions
 from interventions.recording import moments
 from probes import Activations, ProbeSet, fit
 from probes.probe_set import FILE_NAME

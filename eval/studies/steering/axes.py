@@ -1,22 +1,19 @@
 """Which probes a steering run uses: their axes, and the sites among theirs."""
 
-import hashlib
-from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 
-from eval.studies.steering.options import SiteOptions, span
+from eval.core.methods.options import span
+from eval.core.methods.probing import Axes
+from eval.studies.steering.options import SiteOptions
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_env.errors import InputError, require_int, require_known
 from relay_runs.files import user_path
 from relay_runs.nesting import run_at
-
-Axes = Mapping[str | None, ProbeSet]
-"""Probe sets by axis. A lone probe set has the axis None."""
 
 _FOLDER = "probes"
 
@@ -82,13 +79,3 @@ def _narrowed(probes: ProbeSet, options: SiteOptions) -> ProbeSet:
     stale = ("nonlinear", "nonlinear_shuffled", "intervals")
     rest = {name: score for name, score in probes.scores.items() if name not in stale}
     return replace(probes, top=tuple(top), scores=rest | scores)
-
-
-def digest(axes: Axes) -> str:
-    """Names the probes by what is in them, wherever their files lie."""
-    found = hashlib.sha256()
-    for probes in axes.values():
-        found.update(repr(probes.top).encode() + probes.reader.weights.tobytes())
-        for probe in probes.probes.values():
-            found.update(probe.direction.tobytes())
-    return found.hexdigest()[:16]

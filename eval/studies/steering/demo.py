@@ -3,10 +3,10 @@
 from agents import Agent
 from eval.core.episodes import episodes_of, require_label, stored_with_world
 from eval.core.folders import open_folder
+from eval.core.methods.options import MIN_EPISODES, ProbeOptions
+from eval.core.methods.probing import fitted
 from eval.core.teams import cast, load_team
 from eval.core.visibility import check_recordings
-from eval.studies.probing.options import MIN_EPISODES, ProbeOptions
-from eval.studies.probing.study import fitted
 from eval.studies.steering.options import Demo
 from eval.studies.steering.study import require_tokens, steered
 from interventions.recording import sites_of

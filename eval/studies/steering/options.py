@@ -1,21 +1,11 @@
 """The options of `relay steer` and `relay demo`."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from agents import VLMOptions
-from eval.core.options import ADDED, DEMO_MODEL, STRONGEST, RunOptions, WorldOptions
-from relay_env.errors import InputError, require_int
-
-
-def span(flag: str, text: str) -> range:
-    """From `A:B`, where B is not included and either may be left out."""
-    match = re.fullmatch(r"([0-9]*):([0-9]*)", text)
-    if not match or not (found := range(int(match[1] or 0), int(match[2] or 2**31))):
-        raise InputError(f"{flag} must be START:STOP with START below STOP, not {text!r}")
-    return found
+from eval.core.methods.options import SteerOptions
+from eval.core.options import ADDED, DEMO_MODEL, RunOptions, WorldOptions
 
 
 @dataclass(frozen=True)
@@ -29,38 +19,6 @@ class SiteOptions:
     top: int | None = field(default=None, metadata=ADDED)
     """Edit this many sites, the best of those allowed. By default all that --sites matches, or
     else as many as the probe set keeps."""
-
-
-@dataclass(frozen=True)
-class SteerOptions:
-    alpha: tuple[float, ...] = (10.0,)
-    """Strengths of the edit, in standard deviations. Each is run with both signs."""
-    random: int = 3
-    """How many random directions stand beside each strength."""
-    remove: tuple[float, ...] = (1.0,)
-    """Strengths of projection removal."""
-    bridge: bool = True
-    """Also run the bridge, which acts on the probe's reading."""
-    validation_episodes: int = 40
-    """Episodes, apart from all others, on which the bridge and the logit offset are tuned."""
-    tokens: Literal["last", "vision_end", "vision_end+last", "vision", "question", "all"] = "last"
-    """Where the edits apply. The bridge always works at the last token."""
-    steps: str | None = None
-    """Edit only on steps START:STOP, counted from 0, such as 5:20 or 10:."""
-    event: str | None = None
-    """Edit only while this label is true."""
-
-    def __post_init__(self) -> None:
-        if not all(abs(strength) <= STRONGEST for strength in (*self.alpha, *self.remove)):
-            raise InputError(
-                f"--alpha and --remove take finite numbers up to {STRONGEST:,} in size"
-            )
-        require_int("random", self.random, 0, 1000)
-        require_int("validation_episodes", self.validation_episodes, 1)
-        self.window()
-
-    def window(self) -> range | None:
-        return None if self.steps is None else span("--steps", self.steps)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from eval.core.episode_statistics import episode_table
+from eval.core.methods.probing import Axes
 from eval.report.caveats import damage, probe_warnings
 from eval.report.episodes import episode_report
 from eval.report.probes import probe_report, steered_sites
-from eval.studies.steering.axes import Axes, stored_axes
+from eval.studies.steering.axes import stored_axes
 from eval.studies.steering.dose import dose_response
 from eval.studies.steering.matrix import axis_report
 from probes import ProbeSet

@@ -1,28 +1,26 @@
 """`relay steer`: closed-loop conditions from a probe set, each beside its controls."""
 
 from collections.abc import Mapping
-from typing import Any
 
-import interventions
 from agents import Agent, Condition
 from agents.protocol import identity_of
 from eval.core.episodes import episodes_of, require_label, stored_with_world
 from eval.core.folders import open_folder
+from eval.core.methods.options import SteerOptions
+from eval.core.methods.probing import Axes, digest
+from eval.core.methods.steering import conditions_of, margin_fault, tuned_bridge
+from eval.core.methods.writing import require_writing_options, shuffled_control, write_beliefs
 from eval.core.playing import play, play_baselines
 from eval.core.teams import cast, load_team
-from eval.studies.steering.axes import Axes, digest, load_axes, save_axes
-from eval.studies.steering.conditions import conditions_of, margin_fault
-from eval.studies.steering.options import Steering, SteerOptions
-from eval.studies.steering.writing import require_writing_options, shuffled_control, write_beliefs
-from interventions import Bridge, bridging
+from eval.studies.steering.axes import load_axes, save_axes
+from eval.studies.steering.options import Steering
 from interventions.bridging import bridge_fault, reader_fault
 from interventions.recording import sites_of
 from probes import ProbeSet
 from relay_env import InputError
 from relay_runs.files import user_path
 from relay_runs.folder import Run
-from relay_runs.progress import progress, say
-from relay_runs.work import produce
+from relay_runs.progress import say
 
 _UNSTATED = {"obs": "pixels", "memory": "window"}  # an identity leaves these out
 
@@ -83,27 +81,12 @@ def steered(
             say(f"The bridge is left out: {fault}.")
         else:
             bridge = tuned_bridge(run, team, first, options, batch_size)
-            when: dict[str, Any] = {"steps": options.window(), "event": options.event}
             fields = {"edit": "bridge"}
-            conditions.append(Condition("bridge", [bridge], role=role, fields=fields, **when))
+            conditions.append(
+                Condition("bridge", [bridge], role=role, fields=fields, **options.when)
+            )
     # A probe fitted under other prompts, or at another token, would read nonsense here.
     reader = None if reader_fault(first) else first.reader
     description = f"Playing {len(conditions)} conditions"
     play(run, team, episodes, conditions, batch_size, description, reader=reader)
     play_baselines(run, team, episodes, batch_size)
-
-
-def tuned_bridge(
-    run: Run, team: Mapping[str, Agent], probes: ProbeSet, options: SteerOptions, batch_size: int
-) -> Bridge:
-    file, role = run.path / bridging.FILE_NAME, run.options["role"]
-
-    def tune(_: object) -> None:
-        episodes = episodes_of(run.options, options.validation_episodes, "validation")
-        with progress("Trying the bridge's thresholds", len(episodes)) as advance:
-            where: dict[str, Any] = {"role": role, "partners": team, "advance": advance}
-            size = min(batch_size, max(2, len(episodes) // 10))  # so that progress shows
-            interventions.bridge(team[role], probes, episodes, batch_size=size, **where).save(file)
-
-    produce(run, "Tuning the bridge", {file: None}, tune)
-    return Bridge.load(file, probes)

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from eval.core import contrasts
+from eval.core.cases import belief_names
 from eval.core.episode_statistics import episode_table, with_shared_measures
 from eval.core.episodes import episodes_of, world_of
 from eval.report.twins import twin_sentence
 from eval.studies.probing.learned_report import place
-from eval.studies.steering.writing import belief_names
 from probes import ProbeSet
 from relay_env.spec import Measure, WorldSpec
 from relay_runs.cells import number, percent, points

@@ -7,8 +7,8 @@ from typing import Literal
 import tyro
 
 from agents import VLMOptions
+from eval.core.methods.options import MIN_PAIRS, PatchingOptions
 from eval.core.options import RunOptions
-from eval.studies.routing.options import MIN_PAIRS, MIN_RANDOM
 from relay_env.errors import InputError, require_int
 from relay_env.stories.generator import ORDERS, ROUTES, VERBS
 from relay_env.tables import MAX_ROWS
@@ -30,23 +30,14 @@ class GeneratorOptions:
 
 
 @dataclass(frozen=True)
-class PatchOptions:
+class PatchOptions(PatchingOptions):
     routing_pairs: int = 24
     """Held-out pairs for the routing verdict; 0 leaves out the probes, patches and verdict."""
-    probe_pairs: int = 64
-    """The most pairs on which probes are fitted."""
-    random: int = MIN_RANDOM
-    """Random subspaces that the patch must beat; at least 19."""
-    kind: str | None = None
-    """The sites to probe: head (the default), attn_out or residual."""
-    top: int | None = None
-    """How many sites are patched; by default 7% of them."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.routing_pairs:
             require_int("routing_pairs", self.routing_pairs, MIN_PAIRS, MAX_ROWS)
-        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, MAX_ROWS)
-        require_int("random", self.random, MIN_RANDOM, 1000)
 
 
 @dataclass(frozen=True)

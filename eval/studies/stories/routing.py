@@ -1,27 +1,22 @@
 """The routing test on stories: probes on some pairs, and patches on others."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from agents import Agent
-from eval.core.noise import measure_noise
-from eval.studies.probing.study import fitted_from
-from eval.studies.routing.asking import Asker
-from eval.studies.routing.behaviour import ask_pairs
-from eval.studies.routing.options import MIN_PAIRS
-from eval.studies.routing.patching import Patcher, conditions
+from eval.core.methods.behaviour import ask_pairs
+from eval.core.methods.options import MIN_PAIRS
+from eval.core.methods.routing import probe_and_patch
 from eval.studies.stories.folder import CELLS_ONLY, PATCHES
 from eval.studies.stories.options import PatchOptions
-from interventions.recording import sites_of
+from interventions.interchange import Twins
 from relay_env.pairs import Pair, Quiz
 from relay_env.stories import Story
 from relay_env.stories.story import ROLE
 from relay_env.world import family_seed
-from relay_runs.folder import Row, Run
-from relay_runs.work import fill
+from relay_runs.folder import Run
 
 
 def divided(
@@ -51,10 +46,6 @@ def enough(stories: Sequence[Story]) -> bool:
     return len({story.family for story in stories}) >= MIN_PAIRS
 
 
-def _asker(agent: Agent, story: Story) -> Asker:
-    return Asker(agent, ROLE, cast(Quiz, story.pair().quiz))
-
-
 def _probed(story: Story) -> Pair:
     """The belief question's order varies by story, or a probe could read the answer's place."""
     return story.pair(flipped=family_seed(story.name) % 2 == 1)
@@ -63,7 +54,7 @@ def _probed(story: Story) -> Pair:
 def ask_cells(run: Run, agent: Agent, tested: Sequence[Story], batch_size: int) -> None:
     """The behavioural half, for an agent that cannot be patched."""
     pairs = [story.pair() for story in tested]
-    ask_pairs(run, _asker(agent, tested[0]), pairs, batch_size, table=CELLS_ONLY)
+    ask_pairs(run, agent, ROLE, cast(Quiz, pairs[0].quiz), pairs, batch_size, table=CELLS_ONLY)
 
 
 def patch(
@@ -75,29 +66,8 @@ def patch(
     batch_size: int,
 ) -> None:
     """Fit probes on the `recorded` pairs, and patch the `tested` ones along them."""
-    asker, sites = _asker(agent, recorded[0]), sites_of(agent, options.kind)
-    probes = fitted_from(
-        run,
-        {story.name: story for story in recorded},
-        lambda batch: [asker.recorded(_probed(story), sites, controls=False) for story in batch],
-        batch_size,
-        top=options.top,
-    )
-    patcher = Patcher(asker, probes, recorded[0].pair(), options.random, run.options["seed"])
-    measure_noise(run, agent, lambda: patcher.samples(patcher.sample))
-
-    def rows(story: Story) -> list[Row]:
-        pair = _probed(story)
-        # Where the options are the story's own words, so is the direction that pushes the answer.
-        return (patcher if story.lettered else replace(patcher, sample=pair)).rows([pair])
-
-    fill(
-        run,
-        "Patching pairs",
-        tested,
-        lambda batch: [row for story in batch for row in rows(story)],
-        key=("pair", "condition"),
-        keys_of=lambda story: [(story.name, name) for name in conditions(options.random)],
-        batch_size=batch_size,
-        table=PATCHES,
-    )
+    first = recorded[0].pair()
+    sample = Twins(agent, ROLE, cast(Quiz, first.quiz), [first])
+    worded = {story.name for story in tested if not story.lettered}
+    how: dict[str, Any] = {"pair_of": _probed, "worded": worded, "pixels": False, "table": PATCHES}
+    probe_and_patch(run, sample, recorded, tested, options, batch_size, **how)

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from eval.core.methods import behaviour
+from eval.core.methods import verdict as analysis
 from eval.core.unanswered import counted, sentence
 from eval.report.caveats import noise_of, probe_warnings
 from eval.report.figures import PROBE_MAP_KEY, probe_map, saved
-from eval.studies.routing import analysis, behaviour, behaviour_report
+from eval.studies.routing import behaviour_report
 from eval.studies.routing.report import meaning, verdict_blocks
 from eval.studies.stories.folder import CELLS_ONLY, PATCHES
 from probes import ProbeSet

@@ -4,7 +4,7 @@ A false-belief story is asked about one *frame*, the belief or reality. Its dono
 places and is asked about the other frame. So each of the four places is one outcome of a swap.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
@@ -15,15 +15,18 @@ import torch
 from torch import Tensor
 
 from agents import Agent, Placed, Request
-from agents.protocol import Vector, watched
+from agents.forms import matched
+from agents.protocol import Vector
+from eval.core.conditions import random_like
 from eval.core.folders import kept
 from eval.studies.stories.analysis import CONTROLS, FRAMES, OUTCOMES, SIGNATURES, best_layer
 from eval.studies.stories.folder import SLOTS
 from eval.studies.stories.options import RouterOptions
 from interventions.edits import tensors
-from interventions.interchange import Location, locations
+from interventions.interchange import SEEN, UNSEEN, Location, Twins, locations
 from interventions.learning import fit_bases, orthonormal
-from interventions.swap import Swap, matched, random_swap
+from interventions.swap import Swap
+from relay_env.pairs import Quiz
 from relay_env.stories.generator import PLACES, Plot, plots
 from relay_env.stories.story import ROLE
 from relay_runs.folder import Row, Run
@@ -56,40 +59,8 @@ PARTS = (SLOT, ROUTER)
 CONDITIONS = ("none", *(f"{p.name}{c}" for p in PARTS for c in ("", *(f", {c}" for c in CONTROLS))))
 
 
-@dataclass(frozen=True)
-class Case:
-    """A story under the question about one frame."""
-
-    plot: Plot
-    frame: str
-
-    @property
-    def other_frame(self) -> str:
-        return FRAMES[self.frame == FRAMES[0]]
-
-    @property
-    def donor(self) -> "Case":
-        rng = np.random.default_rng([self.plot.family, 1])
-        free = [place for place in PLACES if place not in (self.plot.real, self.plot.other)]
-        real, other = rng.choice(free, 2, replace=False).tolist()
-        return Case(replace(self.plot, real=real, other=other), self.other_frame)
-
-    @property
-    def places(self) -> tuple[str, ...]:
-        """The answer that shows each of the OUTCOMES."""
-        both = [(plot.other, plot.real) for plot in (self.plot, self.donor.plot)]
-        return tuple(place for own in both for place in own[:: 1 if self.frame == "belief" else -1])
-
-    @property
-    def options(self) -> tuple[str, ...]:
-        """The same for a story and its donor, so that the list tells nothing."""
-        return tuple(np.random.default_rng([self.plot.family, 2]).permutation(sorted(self.places)))
-
-    def nearest(self, part: Part) -> "Case":
-        """This case, changed only in what the part is thought to hold."""
-        if part is ROUTER:
-            return Case(self.plot, self.other_frame)
-        return Case(replace(self.plot, other=self.donor.plot.other), self.frame)
+Asked = tuple[int, int]
+"""A story's number, and that of the frame which is asked about."""
 
 
 def _plots(count: int, split: str, seed: int, routes: Sequence[str]) -> list[Plot]:
@@ -97,75 +68,109 @@ def _plots(count: int, split: str, seed: int, routes: Sequence[str]) -> list[Plo
     return plots(count, split, seed, routes, orders=[1], verbs=["none"])
 
 
-def _cases(some: Sequence[Plot], frames: Sequence[str]) -> list[Case]:
-    return [Case(plot, frame) for plot, frame in product(some, frames)]
+def _donor(plot: Plot) -> Plot:
+    rng = np.random.default_rng([plot.family, 1])
+    free = [place for place in PLACES if place not in (plot.real, plot.other)]
+    real, other = rng.choice(free, 2, replace=False).tolist()
+    return replace(plot, real=real, other=other)
 
 
-class _Subject:
-    """An agent, with what it holds at `sites` on each case. Those values are recorded once."""
+def _places(plot: Plot, frame: int) -> list[str]:
+    """The answer that shows each of the OUTCOMES."""
+    both = [(story.other, story.real) for story in (plot, _donor(plot))]
+    return [place for believed_and_real in both for place in believed_and_real[:: 1 - 2 * frame]]
 
-    def __init__(self, agent: Any, sites: tuple[str, ...]) -> None:
-        self.agent, self._sites = agent, sites
-        self.values = cache(self._record)
 
-    def request(self, case: Case, options: tuple[str, ...], *edits: Placed) -> Request:
-        story = case.plot.story()
-        question = replace(story.question(case.frame), options=tuple(map(str, options)))
-        return Request(watched(self.agent, ROLE, story.views("unseen")), question, edits)
+def _twins(agent: Agent, stories: Sequence[Plot], donor: Callable[[Plot], Plot] = _donor) -> Twins:
+    """Each story as an unseen clip, with its donor as the seen one, and a cell for each frame."""
+    pairs = []
+    for plot in stories:
+        story = plot.story()
+        # The same for a story and its donor, so that the list tells nothing.
+        options = np.random.default_rng([plot.family, 2]).permutation(sorted(_places(plot, 0)))
+        cells = [
+            replace(story.question(frame), options=tuple(options.tolist())) for frame in FRAMES
+        ]
+        quiz, donated = Quiz(cells[0], tuple(cells)), donor(plot).story().views("unseen")
+        pairs.append(replace(story.pair(), seen=donated, quiz=quiz))
+    return Twins(agent, ROLE, quiz, pairs)
 
-    def _record(self, case: Case, options: tuple[str, ...], tokens: str) -> Mapping[str, Tensor]:
-        request = replace(self.request(case, options), record=self._sites, record_at=tokens)
-        return tensors(self.agent.decide([request])[0].activations)
 
-    def swap(self, case: Case, bases: Mapping[str, Tensor], tokens: str) -> Swap:
-        return Swap(bases, self.values(case.donor, case.options, tokens), bases)
+class _Swaps:
+    """Stories with their donors, whose values at `sites` are recorded once."""
 
-    def outcomes(self, edited: Sequence[tuple[Case, tuple[Placed, ...]]]) -> list[str]:
-        answers = self.agent.decide([self.request(c, c.options, *edits) for c, edits in edited])
+    def __init__(self, agent: Agent, stories: Sequence[Plot], sites: tuple[str, ...]) -> None:
+        self.stories, self.twins = stories, (twins := _twins(agent, stories))
+        self.values = cache(lambda story, frame, tokens: twins.values(story, sites, tokens, frame))
+
+    def asked(self, part: Part) -> list[Asked]:
+        return list(product(range(len(self.stories)), range(len(part.frames))))
+
+    def swap(self, asked: Asked, bases: Mapping[str, Tensor], tokens: str) -> Placed:
+        story, frame = asked
+        donated = self.values(story, 1 - frame, tokens)[SEEN]
+        return Placed(Swap(bases, tensors(donated), bases), tokens)
+
+    def request(self, asked: Asked, *edits: Placed) -> Request:
+        return self.twins.request(asked[0], UNSEEN, asked[1], *edits)
+
+    def shown_by(self, asked: Asked) -> list[str]:
+        """The outcome that each option shows."""
+        story, frame = asked
+        places = _places(self.stories[story], frame)
+        return [OUTCOMES[places.index(place)] for place in self.twins.question(*asked).options]
+
+    def outcomes(self, edited: Sequence[tuple[Asked, Sequence[Placed]]]) -> list[str]:
+        answers = self.twins.agent.decide([self.request(asked, *edits) for asked, edits in edited])
         return [
-            OUTCOMES[case.places.index(case.options[answer.choice])]
-            for (case, _), answer in zip(edited, answers, strict=True)
+            self.shown_by(asked)[answer.choice]
+            for (asked, _), answer in zip(edited, answers, strict=True)
         ]
 
-    def start(self, part: Part, cases: Sequence[Case], site: str) -> Vector:
-        """The main directions in which the cases differ from their nearest ones."""
-        gaps = []
-        for case in cases:
-            own, near = (
-                self.values(which, case.options, part.tokens)[site]
-                for which in (case, case.nearest(part))
-            )
-            gaps.append(matched(near, len(own)) - own)
-        return np.asarray(np.linalg.svd(torch.cat(gaps).numpy(), full_matrices=False)[2][:_RANK])
-
-    def loss(
-        self, part: Part, batches: Sequence[Sequence[Case]], bases: Mapping[str, Tensor], step: int
-    ) -> Tensor:
-        cases = batches[step]
-        swaps = [Placed(self.swap(case, bases, part.tokens), part.tokens) for case in cases]
-        scores = self.agent.log_probabilities(
-            [self.request(c, c.options, swap) for c, swap in zip(cases, swaps, strict=True)]
+    def start(self, part: Part, site: str) -> Vector:
+        """The main directions in which the stories change, if only what the part holds does."""
+        misled = _twins(
+            self.twins.agent, self.stories, lambda plot: replace(plot, other=_donor(plot).other)
         )
-        wanted = [c.options.index(c.places[OUTCOMES.index(part.outcome)]) for c in cases]
-        return torch.nn.functional.cross_entropy(scores, torch.tensor(wanted, device=scores.device))
+        gaps = []
+        for story, frame in self.asked(part):
+            if part is SLOT:
+                plain, changed = misled.values(story, (site,), part.tokens)
+            else:
+                plain, changed = (
+                    self.values(story, f, part.tokens)[UNSEEN] for f in (frame, 1 - frame)
+                )
+            gaps.append(matched(changed[site], len(plain[site])) - plain[site])
+        return np.asarray(np.linalg.svd(np.vstack(gaps), full_matrices=False)[2][:_RANK])
 
 
 def _learned(
-    subject: _Subject, part: Part, where: Location, steps: int, seed: int, routes: Sequence[str]
+    agent: Any, part: Part, where: Location, steps: int, seed: int, routes: Sequence[str]
 ) -> dict[str, Any]:
     """The part's bases at one layer, with the share of validation answers that follow them."""
-    fit = _cases(_plots(_FIT, "fit", seed, routes), part.frames)
-    rng = np.random.default_rng([seed, where.layer])
-    batches = [[fit[k] for k in rng.permutation(len(fit))[:_BATCH]] for _ in range(steps)]
-    maps = {site: orthonormal(subject.start(part, fit, site), rng) for site in where.sites}
+    fit = _Swaps(agent, _plots(_FIT, "fit", seed, routes), where.sites)
+    rng, questions = np.random.default_rng([seed, where.layer]), fit.asked(part)
+    batches = [
+        [questions[k] for k in rng.permutation(len(questions))[:_BATCH]] for _ in range(steps)
+    ]
+
+    def loss(bases: Mapping[str, Tensor], step: int) -> Tensor:
+        requests = [
+            fit.request(asked, fit.swap(asked, bases, part.tokens)) for asked in batches[step]
+        ]
+        scores = agent.log_probabilities(requests)
+        wanted = [fit.shown_by(asked).index(part.outcome) for asked in batches[step]]
+        return torch.nn.functional.cross_entropy(scores, torch.tensor(wanted, device=scores.device))
+
+    maps = {site: orthonormal(fit.start(part, site), rng) for site in where.sites}
     with progress(f"Learning the {part.name} at layer {where.layer}", steps) as advance:
-        bases = tensors(fit_bases(maps, partial(subject.loss, part, batches), steps, advance))
+        bases = tensors(fit_bases(maps, loss, steps, advance))
     count = _VALIDATION * len(FRAMES) // len(part.frames)
-    cases = _cases(_plots(count, "validation", seed, routes), part.frames)
-    edited = [(c, (Placed(subject.swap(c, bases, part.tokens), part.tokens),)) for c in cases]
-    share = subject.outcomes(edited).count(part.outcome) / len(cases)
-    found = {site: basis.tolist() for site, basis in bases.items()}
-    return {"part": part.name, "layer": where.layer, "validation": share, "bases": found}
+    check = _Swaps(agent, _plots(count, "validation", seed, routes), where.sites)
+    edited = [(asked, [check.swap(asked, bases, part.tokens)]) for asked in check.asked(part)]
+    share = check.outcomes(edited).count(part.outcome) / len(edited)
+    listed = {site: basis.tolist() for site, basis in bases.items()}
+    return {"part": part.name, "layer": where.layer, "validation": share, "bases": listed}
 
 
 def _search(
@@ -187,32 +192,23 @@ def slot_and_router(
 ) -> None:
     """Learn both subspaces, and fill the table with each swap's outcome on held-out stories."""
     seed, where = run.options["seed"], locations(agent, None, options.router_layers, ["vision"])
-    subject = _Subject(agent, tuple(site for location in where for site in location.sites))
     settings: dict[str, Any] = {"steps": options.router_steps, "seed": seed, "routes": routes}
-    bases = {p: _search(run, p, where, partial(_learned, subject, p, **settings)) for p in PARTS}
+    bases = {p: _search(run, p, where, partial(_learned, agent, p, **settings)) for p in PARTS}
 
-    def edits(case: Case) -> list[tuple[Placed, ...]]:
-        """In the order of CONDITIONS."""
-        found: list[tuple[Placed, ...]] = [()]
-        for part in PARTS:
-            swap = subject.swap(case, bases[part], part.tokens)
-            misplaced = subject.swap(case, bases[part], part.wrong_tokens)
-            found += [
-                (Placed(swap, part.tokens),),
-                (Placed(misplaced, part.wrong_tokens),),
-                (Placed(random_swap(swap, case.plot.family), part.tokens),),
-            ]
-        return found
-
-    def rows_of(batch: Sequence[Plot]) -> list[Row]:
-        subject.values.cache_clear()
-        cases = _cases(batch, FRAMES)
-        outcomes = subject.outcomes([(case, own) for case in cases for own in edits(case)])
-        return [
-            {"pair": case.plot.name, "family": case.plot.family, "route": case.plot.route}
-            | {"question": case.frame, "condition": condition, "outcome": outcome}
-            for (case, condition), outcome in zip(product(cases, CONDITIONS), outcomes, strict=True)
-        ]
+    def rows_of(stories: Sequence[Plot]) -> Iterator[Row]:
+        swaps = _Swaps(agent, stories, tuple({site: None for p in PARTS for site in bases[p]}))
+        edited: list[tuple[Asked, Sequence[Placed]]] = []  # each in the order of CONDITIONS
+        for asked in swaps.asked(ROUTER):
+            edited.append((asked, ()))
+            for part in PARTS:
+                placed = swaps.swap(asked, bases[part], part.tokens)
+                misplaced = swaps.swap(asked, bases[part], part.wrong_tokens)
+                turned = Placed(random_like(placed.edit, stories[asked[0]].family), part.tokens)
+                edited += [(asked, [edit]) for edit in (placed, misplaced, turned)]
+        planned = product(stories, FRAMES, CONDITIONS)
+        for (plot, frame, condition), outcome in zip(planned, swaps.outcomes(edited), strict=True):
+            about = {"pair": plot.name, "family": plot.family, "route": plot.route}
+            yield about | {"question": frame, "condition": condition, "outcome": outcome}
 
     fill(
         run,

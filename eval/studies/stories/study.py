@@ -11,12 +11,12 @@ from agents.chat.cache import TABLE as REPLIES
 from agents.chat.cache import tokens_in, usage_of
 from agents.protocol import abilities_of, watched
 from eval.core.folders import kept, open_folder
+from eval.core.methods.options import MIN_PAIRS
 from eval.core.options import refuse_changed, stored
 from eval.core.teams import load_team
 from eval.core.unused import warn_unused
 from eval.core.wording import check_wording
 from eval.report.publishing import publish
-from eval.studies.routing.options import MIN_PAIRS
 from eval.studies.stories import answers, routing
 from eval.studies.stories.audit import audit
 from eval.studies.stories.folder import AUDIT_FILE, members

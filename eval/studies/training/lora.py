@@ -12,14 +12,14 @@ from agents.lm.gradients import fast_engine
 from agents.lm.peft_adapters import CONFIG_FILE, refuse_adapter
 from eval.core.episodes import episodes_of, pairs_of, stored_with_world, world_of
 from eval.core.folders import open_folder
+from eval.core.methods.options import MIN_PAIRS
 from eval.core.playing import play, play_baselines
 from eval.core.teams import load_team
 from eval.core.unused import warn_unused
 from eval.core.visibility import check_pairs
-from eval.studies.routing.asking import Asker
-from eval.studies.routing.checkpoints import checkpoint_scores
-from eval.studies.routing.options import MIN_PAIRS
+from eval.studies.training.checkpoints import checkpoint_scores
 from eval.studies.training.options import OBJECTIVES, ONE_FRAME, STEPS, Lora
+from interventions.interchange import Twins
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
 from relay_runs.folder import Row, Run
@@ -102,7 +102,7 @@ def _tune(run: Run, agent: LanguageAgent, options: Lora) -> None:
             point: Row = {**{str(name): mean for name, mean in means.items()}, "step": stop}
             if stop in kept:
                 tuner.save_adapter(run.path / "checkpoints" / f"step-{stop}")
-                point |= checkpoint_scores(Asker(agent, role, quiz), pairs, tune.checkpoint_pairs)
+                point |= checkpoint_scores(Twins(agent, role, quiz, pairs), tune.checkpoint_pairs)
             yield point
             tuner.save(run.path / TRAINER_FILE)
 

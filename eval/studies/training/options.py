@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from agents import VLMOptions
+from eval.core.methods.options import MIN_PAIRS
 from eval.core.options import ADDED, DEMO_MODEL, RunOptions, WorldOptions
-from eval.studies.routing.options import MIN_PAIRS
 from relay_env.errors import InputError, require_int
 from train.recipes import DEMONSTRATIONS, Recipe, Schedule
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 
 from agents import VLMOptions
+from eval.core.methods.options import MIN_EPISODES, RoutingOptions
 from eval.core.options import DEMO_MODEL, RunOptions
-from eval.studies.probing.options import MIN_EPISODES
-from eval.studies.routing.options import RoutingOptions
 from eval.studies.training.options import ONE_FRAME, STEPS, TuneOptions
 from relay_env.errors import require_int
 
@@ -29,7 +28,7 @@ class Tuning:
     alpha: tuple[float, ...] = (1.0, 2.5, 5.0, 10.0)
     """Strengths of the dose-response curve, each with both signs."""
     tune: TuneOptions = field(default_factory=TuneOptions)
-    test: RoutingOptions = field(default_factory=lambda: RoutingOptions(24, 48))
+    test: RoutingOptions = field(default_factory=lambda: RoutingOptions(24, probe_pairs=48))
     run: RunOptions = field(default_factory=RunOptions)
     vlm: VLMOptions = ONE_FRAME
 

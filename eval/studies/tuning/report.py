@@ -6,11 +6,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from eval.core.methods.verdict import ROUTED
 from eval.report.caveats import listed
 from eval.report.episodes import episode_report
 from eval.report.figures import COLOURS, MARKERS, new_figure, saved
 from eval.report.publishing import publish
-from eval.studies.routing.analysis import ROUTED
 from eval.studies.routing.report import logits, meaning
 from eval.studies.steering.dose import dose_response
 from eval.studies.tuning.study import MODELS, TUNED

@@ -10,17 +10,17 @@ from agents.vlm.feature_files import FeatureFiles
 from eval.card import card, preset
 from eval.core.episodes import episodes_of
 from eval.core.folders import open_folder
+from eval.core.methods.options import ProbeOptions, SteerOptions
+from eval.core.methods.probing import fitted
+from eval.core.methods.steering import tuned_bridge
 from eval.core.options import RunOptions, stored
 from eval.core.playing import play, play_baselines
 from eval.core.teams import load_team
 from eval.studies.card.options import CaseOptions
-from eval.studies.probing.options import ProbeOptions
-from eval.studies.probing.study import fitted
 from eval.studies.routing.options import Routing
 from eval.studies.routing.study import routing
 from eval.studies.steering.demo import demo
-from eval.studies.steering.options import Demo, SteerOptions
-from eval.studies.steering.study import tuned_bridge
+from eval.studies.steering.options import Demo
 from eval.studies.training.lora import lora
 from eval.studies.training.options import OBJECTIVES, Lora
 from eval.studies.tuning.options import Tuning

@@ -1,19 +1,19 @@
 """The half of the routing test that needs no sites: does the answer follow the clip?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from agents import Agent, Request
+from agents import Agent, Condition, Decision
 from agents.protocol import abilities_of
-from agents.runner import answered, readings
 from eval.core import contrasts, statistics
-from eval.core.statistics import Estimate
-from eval.core.twins import COIN
-from eval.studies.routing.analysis import (
+from eval.core.asking import Ask, ask_each
+from eval.core.cases import twin_cases
+from eval.core.methods.options import MIN_PAIRS
+from eval.core.methods.verdict import (
     CONTRASTS,
     INCONCLUSIVE,
     NEGLIGIBLE,
@@ -21,19 +21,17 @@ from eval.studies.routing.analysis import (
     above,
     contrast,
 )
-from eval.studies.routing.asking import Asker
-from eval.studies.routing.options import MIN_PAIRS
-from relay_env.pairs import CELLS, Pair
+from eval.core.statistics import Estimate
+from eval.core.twins import COIN
+from relay_env.pairs import CELLS, Pair, Quiz
 from relay_runs.folder import Row, Run
 from relay_runs.frames import frame_of
-from relay_runs.work import fill
 
 USED, ONLY_STATED = "used", "stated, but unused"
 NEGLIGIBLE_SHARE = 0.05  # of the answers; what NEGLIGIBLE logits come to at most
 
 TWINS = ("seen", "unseen")
 ACTIONS = tuple(f"cell {number}" for number, _ in enumerate(CELLS, 1))
-_ASKED = list(product(TWINS, ("belief", *ACTIONS)))
 _YES_IF_SEEN = {"belief": True} | dict(zip(ACTIONS, CONTRASTS["routing"] > 0, strict=True))
 
 
@@ -43,40 +41,34 @@ def only_answers(agent: Agent) -> bool:
     return not agent.sites and able.questions and not able.privileged
 
 
+def _scored(ask: Ask, decision: Decision) -> Row:
+    yes = None if decision.fault else bool(decision.choice)
+    return {"answer": yes, "correct": yes == ask.right}
+
+
 def ask_pairs(
-    run: Run, asker: Asker, pairs: Sequence[Pair], batch_size: int, table: str = "rows"
+    run: Run,
+    agent: Agent,
+    role: str,
+    quiz: Quiz,
+    pairs: Sequence[Pair],
+    batch_size: int,
+    table: str = "rows",
 ) -> None:
     """Fill the run with a row for each clip under the belief question and each cell's."""
 
-    def requests(pair: Pair) -> Iterable[Request]:
-        for memory in map(asker.memory, (pair.seen, pair.unseen)):
-            yield from (*asker.belief(pair, [memory]), *asker.cells(pair, [memory]))
+    def asks_of(pair: Pair) -> Iterator[Ask]:
+        asked = pair.quiz or quiz
+        questions = dict(zip(_YES_IF_SEEN, (asked.belief, *asked.cells), strict=True))
+        for case, name in product(twin_cases(pair, role), questions):
+            twin = case.fields["twin"]
+            right = bool(_YES_IF_SEEN[name]) == (twin == "seen")
+            yield Ask(
+                case, questions[name], right, Condition(f"{twin}, {name}"), {"question": name}
+            )
 
-    def rows_of(batch: Sequence[Pair]) -> Iterable[Row]:
-        decisions = answered(asker.agent, [asked for pair in batch for asked in requests(pair)])
-        for (pair, (twin, question)), made in zip(product(batch, _ASKED), decisions, strict=True):
-            yes = None if made.fault else bool(made.choice)
-            yield {
-                "pair": pair.name,
-                "family": pair.family,
-                "condition": f"{twin}, {question}",
-                "twin": twin,
-                "question": question,
-                "answer": yes,
-                "correct": yes == (bool(_YES_IF_SEEN[question]) == (twin == "seen")),
-                **readings(made),
-            }
-
-    fill(
-        run,
-        "Asking about pairs",
-        pairs,
-        rows_of,
-        key=("pair", "condition"),
-        keys_of=lambda pair: [(pair.name, ", ".join(asked)) for asked in _ASKED],
-        batch_size=batch_size,
-        table=table,
-    )
+    key = ("pair", "condition")
+    ask_each(run, "Asking about pairs", agent, pairs, asks_of, key, _scored, batch_size, table)
 
 
 def summarise(rows: Iterable[Row]) -> dict[str, Any]:

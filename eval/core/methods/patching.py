@@ -3,18 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from agents import Decision, Edit, Request
+from agents import Decision, Edit, Placed, Request
 from agents.forms import matched
-from agents.protocol import Memory, Vector
+from agents.protocol import Vector
 from agents.sites import Seen
-from eval.studies.routing.asking import Asker, edited, others, pair_rows
-from eval.studies.routing.options import MIN_RANDOM
+from eval.core.methods.options import MIN_RANDOM
 from interventions import Shift, add
 from interventions.edits import tensors, unit_directions
+from interventions.interchange import BELIEF, SEEN, UNSEEN, Twins
 from interventions.patching import Overwrite, Vectors
 from interventions.swap import subspace_of
 from probes import ProbeSet
@@ -22,7 +24,45 @@ from relay_env.pairs import CELLS, Pair
 from relay_runs.folder import Row
 
 ALPHA = 10.0  # the CARD paper's strength, for its gap-shift M
+_CLIPS = (SEEN, UNSEEN)  # the order of a row's margins
 _SIGNS = (-1, 1)  # the seen clip is patched away from the belief, and the unseen one toward it
+
+
+def in_cells(twins: Twins, pair: int = 0, **fields: Any) -> list[Request]:
+    """Each of the pair's clips in each cell, in the order of a row's margins."""
+    return [
+        twins.request(pair, clip, cell, **fields) for clip in _CLIPS for cell in range(len(CELLS))
+    ]
+
+
+def edited(
+    requests: Sequence[Request], edits: Sequence[Edit], tokens: str = "last"
+) -> list[Request]:
+    """Each request under its own edit."""
+    return [
+        Request(request.memory, request.question, (Placed(edit, tokens),))
+        for request, edit in zip(requests, edits, strict=True)
+    ]
+
+
+def others(values: Sequence[Any]) -> list[Any]:
+    """For each clip and cell, the other clip's value in that cell."""
+    return [*values[len(CELLS) :], *values[: len(CELLS)]]
+
+
+def margin_rows(
+    twins: Twins, plan: Mapping[str, Sequence[Request]], fields: Mapping[str, Row]
+) -> list[Row]:
+    """For the one pair of `twins`: a row of margins for each condition, with any `fields` of it."""
+    [pair] = twins.pairs
+    decisions = twins.agent.decide(list(chain.from_iterable(plan.values())))
+    margins = iter(twins.margins_of(decisions).round(6).tolist())
+    about = {"pair": pair.name, "family": pair.family}
+    return [
+        about
+        | {"condition": name, **fields.get(name, {}), "margins": [*islice(margins, len(asked))]}
+        for name, asked in plan.items()
+    ]
 
 
 def conditions(random: int, learned: bool = False) -> list[str]:
@@ -33,11 +73,10 @@ def conditions(random: int, learned: bool = False) -> list[str]:
 
 @dataclass(frozen=True)
 class Patcher:
-    """`sample` is a pair from outside the test, on which the answer's gradient is taken."""
+    """`sample` begins with a pair from outside the test. The answer's gradient is taken on it."""
 
-    asker: Asker
+    sample: Twins
     probes: ProbeSet
-    sample: Pair
     random: int = MIN_RANDOM
     seed: int = 0
 
@@ -49,40 +88,40 @@ class Patcher:
     def _bases(self) -> dict[str, Vectors]:
         """The patch's subspace and the random ones. At each site they are (rank, width)."""
         probes = self.probes
-        own = {
+        patch = {
             site: subspace_of(probes, site).basis
             if probes.learned
             else probes[site].direction[None]
             for site in probes.top
         }
-        found: dict[str, Vectors] = {"patch": own}
-        for k in range(self.random):
-            first, rng = (
-                unit_directions(probes, [self.seed, k]),
-                np.random.default_rng([self.seed, k, 1]),
-            )
-            found[f"random #{k + 1}"] = {s: _completed(first[s], len(own[s]), rng) for s in own}
-        return found
+        bases: dict[str, Vectors] = {"patch": patch}
+        for draw in range(self.random):
+            first = unit_directions(probes, [self.seed, draw])
+            rng = np.random.default_rng([self.seed, draw, 1])
+            bases[f"random #{draw + 1}"] = {
+                s: _completed(first[s], len(patch[s]), rng) for s in patch
+            }
+        return bases
 
     @cached_property
     def _uphill(self) -> list[dict[str, Vector]]:
         """In each cell, the unit direction at the probed sites that most raises the margin."""
-        memory = self.asker.memory(self.sample.seen)
-        requests = self.asker.cells(self.sample, [memory], gradients=self.probes.top)
-        found = []
-        for decision in self.asker.agent.decide(requests):
+        requests = in_cells(self.sample, gradients=self.probes.top)[: len(CELLS)]
+        directions = []
+        for decision in self.sample.agent.decide(requests):
             length = np.sqrt(sum(float(g @ g) for g in decision.gradients.values()))
-            found.append({site: g / length for site, g in decision.gradients.items() if length})
-        return found
+            directions.append({s: g / length for s, g in decision.gradients.items() if length})
+        return directions
 
-    def _donors(self, pair: Pair, memories: Sequence[Memory]) -> list[Request]:
+    def _donors(self, twins: Twins) -> list[Request]:
         """Both clips under one fixed question: in the cell's own, they would carry its answer.
 
         A learned subspace gets the question of closed loop, and probes the belief question.
         """
-        ask = self.asker.cells if self.probes.learned else self.asker.belief
-        requests = ask(pair, memories, record=self.probes.top, record_at=self._tokens)
-        return requests[:: len(requests) // 2]
+        cell, sites = 0 if self.probes.learned else BELIEF, self.probes.top
+        return [
+            twins.request(0, clip, cell, record=sites, record_at=self._tokens) for clip in _CLIPS
+        ]
 
     def _gap(self, difference: Vectors) -> dict[str, Vector]:
         """The clips' difference at each token, in the coordinates of the patch's subspace."""
@@ -94,47 +133,40 @@ class Patcher:
         bases = self._bases[name]
         return _moves({site: gap[site] @ bases[site] for site in bases})
 
-    def samples(self, pair: Pair) -> list[Request]:
-        """A pair's clips under the patch, in two cells: for the noise floor."""
-        memories = [self.asker.memory(clip) for clip in (pair.seen, pair.unseen)]
-        gap = self._gap(_difference(*self.asker.agent.decide(self._donors(pair, memories))))
-        return edited(self.asker.cells(pair, memories), self._patches(gap, "patch"), self._tokens)[
-            ::2
-        ]
+    def samples(self) -> list[Request]:
+        """The sample's clips under the patch, in two cells: for the noise floor."""
+        gap = self._gap(_difference(*self.sample.agent.decide(self._donors(self.sample))))
+        return edited(in_cells(self.sample), self._patches(gap, "patch"), self._tokens)[::2]
 
-    def rows(self, pairs: Sequence[Pair]) -> list[Row]:
-        return [row for pair in pairs for row in self._rows(pair)]
-
-    def _rows(self, pair: Pair) -> list[Row]:
-        asker, probes, tokens = self.asker, self.probes, self._tokens
-        memories = [asker.memory(clip) for clip in (pair.seen, pair.unseen)]
-        plain = asker.cells(pair, memories, record=tuple(probes.probes), record_at=tokens)
-        *decisions, seen, unseen = asker.agent.decide([*plain, *self._donors(pair, memories)])
+    def rows(self, pair: Pair) -> list[Row]:
+        """A row for each of the `conditions`."""
+        twins, probes, tokens = self.sample.of([pair]), self.probes, self._tokens
+        plain = in_cells(twins, record=tuple(probes.probes), record_at=tokens)
+        *decisions, seen, unseen = twins.agent.decide([*plain, *self._donors(twins)])
         gap = self._gap(difference := _difference(seen, unseen))
         length = float(np.sqrt(sum((rows**2).sum(axis=1).mean() for rows in gap.values())))
 
         edits = {name: self._patches(gap, name) for name in self._bases}
         edits["overshoot"] = others(edits["patch"])
         edits["every site"] = [Overwrite(decision.activations) for decision in others(decisions)]
-        plan = {name: edited(plain, own, tokens) for name, own in edits.items()}
+        plan = {name: edited(plain, edits[name], tokens) for name in edits}
         pushes = [
             Shift({site: sign * length * u for site, u in uphill.items()})
             for sign in _SIGNS
             for uphill in self._uphill
         ]
         plan["push"] = edited(plain, pushes)
-        blind = [asker.memory(clip) for clip in pair.blind]
-        usual = asker.cells(pair, [*memories, *blind])[:: len(CELLS)]
+        usual = [twins.request(0, clip, 0) for clip in (*_CLIPS, *range(2, 2 + len(pair.blind)))]
         for name, shift in self._added.items():
             plan[name] = edited(usual, [shift] * len(usual), tokens)
         if probes.learned:
             plan["whole difference"] = edited(plain, _moves(difference), tokens)
 
-        margins = {"none": [asker.margin(pair, d) for d in decisions], **asker.margins(pair, plan)}
+        unedited: Row = {"pair": pair.name, "family": pair.family, "condition": "none"}
+        unedited["margins"] = twins.margins_of(decisions).round(6).tolist()
+        unedited["readings"] = [vote(probes, donor.activations) for donor in (seen, unseen)]
         fields = {name: {"edit": "random"} for name in self._bases if name != "patch"}
-        rows = pair_rows(pair, margins, fields)
-        rows[0]["readings"] = [vote(probes, donor.activations) for donor in (seen, unseen)]
-        return rows
+        return [unedited, *margin_rows(twins, plan, fields)]
 
     @cached_property
     def _added(self) -> dict[str, Shift]:
@@ -154,11 +186,11 @@ def _completed(first: Vector, rank: int, rng: np.random.Generator) -> Vector:
 
 def _difference(seen: Decision, unseen: Decision) -> dict[str, Vector]:
     """Each site's (tokens, width). A mean would lose most of it: each token differs its own way."""
-    found = {}
+    differences = {}
     for site, values in seen.activations.items():
         high, low = np.atleast_2d(values, unseen.activations[site])
-        found[site] = high - matched(low, len(high))
-    return found
+        differences[site] = high - matched(low, len(high))
+    return differences
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,113 @@
+"""The options of the methods that several commands share."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from eval.core.options import ADDED, STRONGEST
+from relay_env.errors import InputError, require_int
+
+MIN_RANDOM = 19
+MIN_PAIRS = 8
+MIN_EPISODES = 8  # four families: the fewest that fill the fit, selection and test sets
+
+
+@dataclass(frozen=True)
+class ProbeOptions:
+    label: str = "belief"
+    """The world's label to decode."""
+    contrast: Literal["state", "statement"] = "state"
+    """state: one prompt, different clips. statement: a true statement against its negation."""
+    kind: str | None = None
+    """The sites to probe. A VLM has head (the default), attn_out and residual."""
+    top: int | None = None
+    """How many sites to keep for steering; by default 7% of them."""
+    method: Literal["logistic", "mean-difference", "das"] = "logistic"
+    """How each site's direction is found. das searches for the subspace in which the belief is
+    used, by default in the residual stream; relay steer then writes into it."""
+    scale: bool = True
+    """Bring each site to unit variance before the logistic fit."""
+    nonlinear: bool = field(default=False, metadata=ADDED)
+    """Also score a small nonlinear probe on the top sites."""
+    when: str | None = field(default=None, metadata=ADDED)
+    """Record the steps on which this label is true, in place of the role's decisions."""
+    apart: str | None = field(default=None, metadata=ADDED)
+    """A second label, such as reality. Probe it too, then write each of the two in turn, and see
+    which of the agent's answers change."""
+    along: bool = field(default=False, metadata=ADDED)
+    """Also probe each step before the decision, to show when the label becomes decodable."""
+
+
+def span(flag: str, text: str) -> range:
+    """From `A:B`, where B is not included and either may be left out."""
+    match = re.fullmatch(r"([0-9]*):([0-9]*)", text)
+    if not match or not (found := range(int(match[1] or 0), int(match[2] or 2**31))):
+        raise InputError(f"{flag} must be START:STOP with START below STOP, not {text!r}")
+    return found
+
+
+@dataclass(frozen=True)
+class SteerOptions:
+    alpha: tuple[float, ...] = (10.0,)
+    """Strengths of the edit, in standard deviations. Each is run with both signs."""
+    random: int = 3
+    """How many random directions stand beside each strength."""
+    remove: tuple[float, ...] = (1.0,)
+    """Strengths of projection removal."""
+    bridge: bool = True
+    """Also run the bridge, which acts on the probe's reading."""
+    validation_episodes: int = 40
+    """Episodes, apart from all others, on which the bridge and the logit offset are tuned."""
+    tokens: Literal["last", "vision_end", "vision_end+last", "vision", "question", "all"] = "last"
+    """Where the edits apply. The bridge always works at the last token."""
+    steps: str | None = None
+    """Edit only on steps START:STOP, counted from 0, such as 5:20 or 10:."""
+    event: str | None = None
+    """Edit only while this label is true."""
+
+    def __post_init__(self) -> None:
+        if not all(abs(strength) <= STRONGEST for strength in (*self.alpha, *self.remove)):
+            raise InputError(
+                f"--alpha and --remove take finite numbers up to {STRONGEST:,} in size"
+            )
+        require_int("random", self.random, 0, 1000)
+        require_int("validation_episodes", self.validation_episodes, 1)
+        span("--steps", ":" if self.steps is None else self.steps)
+
+    @property
+    def when(self) -> dict[str, Any]:
+        """The `steps` and the `event` of a `Condition`."""
+        steps = None if self.steps is None else span("--steps", self.steps)
+        return {"steps": steps, "event": self.event}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PatchingOptions:
+    probe_pairs: int = 64
+    """The most pairs on which the probes are fitted; at least 8."""
+    random: int = MIN_RANDOM
+    """Random subspaces that the patch must beat; at least 19."""
+    kind: str | None = None
+    """The sites to probe. A language model has head (the default), attn_out and residual."""
+    top: int | None = None
+    """How many sites are patched; by default 7% of them."""
+
+    def __post_init__(self) -> None:
+        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 100_000)
+        require_int("random", self.random, MIN_RANDOM, 1000)
+
+
+@dataclass(frozen=True)
+class RoutingOptions(PatchingOptions):
+    pairs: int = 32
+    """Held-out pairs of clips for the test; at least 8."""
+    map_pairs: int = 4
+    """Pairs for the map of layers; 0 leaves it out."""
+    map_layers: int = 8
+    """How many layers the map has, evenly spaced."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_int("pairs", self.pairs, MIN_PAIRS, 100_000)
+        require_int("map_pairs", self.map_pairs, 0, self.pairs)
+        require_int("map_layers", self.map_layers, 1)

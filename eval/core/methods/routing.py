@@ -1,0 +1,62 @@
+"""The routing test in a run folder: probes on some pairs, and patches on others."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
+from typing import Any
+
+from eval.core.asking import fill_conditions
+from eval.core.methods.options import PatchingOptions
+from eval.core.methods.patching import Patcher, conditions
+from eval.core.methods.probing import fitted_from
+from eval.core.noise import measure_noise
+from interventions.interchange import Twins
+from interventions.recording import sites_of
+from probes import Activations
+from relay_env.pairs import Pair
+from relay_runs.folder import Row, Run
+
+
+def probe_and_patch(
+    run: Run,
+    sample: Twins,
+    fitting: Sequence[Any],
+    tested: Sequence[Any],
+    options: PatchingOptions,
+    batch_size: int,
+    *,
+    pair_of: Callable[[Any], Pair] = lambda pair: pair,
+    worded: Container[str] = (),
+    pixels: bool = True,
+    table: str = "rows",
+) -> None:
+    """Fit probes, unless the run has a probe set, and patch each tested pair along them.
+
+    Args:
+        sample: The agent, with a pair from outside the test.
+        fitting: The pairs for the probes, or the stories that `pair_of` makes into pairs.
+        tested: The same, for the test.
+        worded: The names of those whose options are their own words. The direction that pushes
+            the answer is then the pair's own too.
+        pixels: Whether a probe on the raw pixels stands beside the others.
+    """
+    sites = sites_of(sample.agent, options.kind)
+
+    def record(batch: Sequence[Any]) -> list[Activations]:
+        twins = sample.of([pair_of(unit) for unit in batch])
+        return [twins.activations(pair, sites, controls=pixels) for pair in range(len(batch))]
+
+    by_name = {unit.name: unit for unit in fitting}
+    probes = fitted_from(run, by_name, record, batch_size, top=options.top)
+    patcher = Patcher(sample, probes, options.random, run.options["seed"])
+    measure_noise(run, sample.agent, patcher.samples)
+
+    def rows_of(unit: Any) -> list[Row]:
+        pair = pair_of(unit)
+        if unit.name in worded:
+            return replace(patcher, sample=sample.of([pair])).rows(pair)
+        return patcher.rows(pair)
+
+    names = conditions(options.random, probes.learned)
+    fill_conditions(
+        run, "Patching pairs", tested, names, rows_of, batch_size=batch_size, table=table
+    )

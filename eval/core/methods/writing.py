@@ -1,0 +1,109 @@
+"""Writing a belief in closed loop, both ways and under both rules, beside its controls."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agents import NO_EDIT, Agent, Condition, Request
+from agents.protocol import abilities_of
+from eval.core.cases import belief_names, twins_of
+from eval.core.conditions import control, offset_controls, random_controls
+from eval.core.episodes import episodes_of, world_of
+from eval.core.methods.options import SteerOptions
+from eval.core.methods.probing import kept_probes
+from eval.core.methods.steering import margin_fault
+from eval.core.methods.subspaces import SHUFFLED_FILE, closed_loop_requests
+from eval.core.noise import measure_noise, under
+from eval.core.options import refuse_changed
+from eval.core.playing import play, play_baselines
+from interventions import swap, write
+from probes import ProbeSet
+from probes.probe_set import FILE_NAME
+from relay_runs.folder import Run
+
+OTHER_RULE = {"usual": "reversed", "reversed": "usual"}
+
+
+def require_writing_options(options: SteerOptions) -> None:
+    """A write has one strength and one place, and no bridge stands beside it."""
+    shared = ("random", "bridge", "validation_episodes", "steps", "event")
+    usual = SteerOptions(**{name: getattr(options, name) for name in shared})
+    refuse_changed(options, usual, "does not go with a learned subspace")
+
+
+def shuffled_control(run: Run, source: Path) -> ProbeSet | None:
+    """The subspace that was learned on shuffled labels. The run keeps a copy of it."""
+    file = (source if source.is_dir() else source.parent) / SHUFFLED_FILE
+    if file.is_file() or (run.path / SHUFFLED_FILE).is_file():
+        return kept_probes(run, "Copying the control", SHUFFLED_FILE, lambda: ProbeSet.load(file))
+    run.warn(f"There is no {SHUFFLED_FILE} beside the probes, so that control is left out.")
+    return None
+
+
+def write_beliefs(
+    run: Run,
+    team: Mapping[str, Agent],
+    probes: ProbeSet,
+    shuffled: ProbeSet | None,
+    options: SteerOptions,
+    batch_size: int,
+) -> None:
+    """Fill the run with a row for each test episode under each condition and baseline."""
+    agent, count = team[run.options["role"]], math.ceil(options.validation_episodes / 2)
+    probes.save(run.path / FILE_NAME)
+    twins = twins_of(run, agent, count, "validation")
+    writes = write_conditions(run, probes, **options.when)
+    conditions = [NO_EDIT, *writes.values()]
+    conditions += random_controls([*writes.values()], options.random, run.options["seed"])
+    if shuffled:
+        conditions += [
+            control(
+                written, "shuffled", [swap(shuffled.transferred(agent), written.fields["written"])]
+            )
+            for written in writes.values()
+        ]
+
+    def against(written: Condition) -> list[Request]:
+        """The validation clips that hold the other belief."""
+        return closed_loop_requests(twins)[1 - written.fields["written"] :: 2]
+
+    if not margin_fault(run, agent):
+        conditions += offset_controls(run, agent, writes, against)
+    measure_noise(run, agent, lambda: under(closed_loop_requests(twins), conditions))
+    play_both_rules(run, team, conditions, batch_size)
+    play_baselines(run, team, episodes_of(run.options, run.options["episodes"]), batch_size)
+
+
+def write_conditions(run: Run, probes: ProbeSet, **when: Any) -> dict[str, Condition]:
+    """The write of each belief, by its name. `when` holds `steps` and `event`, or neither."""
+    where = {"role": run.options["role"], **when}
+    return {
+        word: write(
+            probes, belief, f"write {word}", fields={"edit": "write", "written": belief}, **where
+        )
+        for belief, word in belief_names(run).items()
+    }
+
+
+def play_both_rules(
+    run: Run, team: Mapping[str, Agent], conditions: Sequence[Condition], batch_size: int
+) -> None:
+    """Under the run's own rule, then under the other one, if the world has a setting `rule`.
+
+    A rule changes only the prompt, so the rows of both replay in the run's world.
+    """
+    options, count = run.options, run.options["episodes"]
+    description = f"Playing {conditions[0].name if len(conditions) == 1 else 'the edits'}"
+    play(run, team, episodes_of(options, count), conditions, batch_size, description)
+    other = OTHER_RULE.get(world_of(options).settings.get("rule", ""))
+    if other and abilities_of(team[options["role"]]).questions:
+        renamed = [
+            replace(
+                usual, name=f"{usual.name}, {other} rule", fields={**usual.fields, "rule": other}
+            )
+            for usual in conditions
+        ]
+        episodes = episodes_of({**options, "set": {**options.get("set", {}), "rule": other}}, count)
+        play(run, team, episodes, renamed, batch_size, f"{description}, {other} rule")
