@@ -24,7 +24,13 @@ class Reworded:
         self.sites, self.start, self.observe = agent.sites, agent.start, agent.observe
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("agent"), name)  # a copy is asked before it has one
+        """A method that takes requests is there only if the inner agent has it."""
+        inner = getattr(vars(self).get("agent"), name)  # a copy is asked before it has one
+        if name == "prompt":
+            return lambda request: inner(self._reworded(request))
+        if name == "log_probabilities":
+            return lambda requests: inner(list(map(self._reworded, requests)))
+        return inner
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -32,12 +38,6 @@ class Reworded:
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
         return list(self.agent.decide(list(map(self._reworded, requests))))
-
-    def log_probabilities(self, requests: Sequence[Request]) -> Any:
-        return self.agent.log_probabilities(list(map(self._reworded, requests)))
-
-    def prompt(self, request: Request) -> Any:
-        return self.agent.prompt(self._reworded(request))
 
     def _reworded(self, request: Request) -> Request:
         """Two rules or roles that got one briefing would be compared with no warning."""

@@ -33,14 +33,21 @@ class Asked:
         return "\n".join(part.get("text", "") for part in self.parts)
 
 
-def completion(text, finish="stop", top=None, usage=True, **message):
-    """`top` gives the log-probabilities of the first token's rivals."""
+def completion(text, finish="stop", top=None, usage=True, tokens=None, **message):
+    """`top` gives the log-probabilities of the first token's rivals, and `tokens` those of each.
+
+    The first of a token's rivals is the token itself. `usage` may be the counts to report.
+    """
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
-    if top:
-        rivals = [{"token": token, "logprob": value} for token, value in top.items()]
-        choice["logprobs"] = {"content": [{**rivals[0], "top_logprobs": rivals}]}
-    counts = {"usage": {"prompt_tokens": INPUT, "completion_tokens": OUTPUT}} if usage else {}
-    return Raw(200, json.dumps({"choices": [choice], **counts}))
+    if top or tokens:
+        choice["logprobs"] = {"content": list(map(_place, tokens or [top]))}
+    counts = {"prompt_tokens": INPUT, "completion_tokens": OUTPUT} if usage is True else usage
+    return Raw(200, json.dumps({"choices": [choice], **({"usage": counts} if counts else {})}))
+
+
+def _place(logprobs):
+    rivals = [{"token": token, "logprob": value} for token, value in logprobs.items()]
+    return {**rivals[0], "top_logprobs": rivals}
 
 
 class _Handler(BaseHTTPRequestHandler):

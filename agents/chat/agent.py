@@ -3,7 +3,7 @@
 import io
 import math
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -12,19 +12,22 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from agents import replies
+from agents.chat.adjustments import Body
 from agents.chat.cache import TABLE, ReplyCache
-from agents.chat.endpoint import Body, Endpoint
+from agents.chat.endpoint import Endpoint
 from agents.lm.context import History, Picture, parts_of, remembered
 from agents.lm.options import VLMOptions
+from agents.menus import menu_of
 from agents.protocol import Abilities, Decision, Request
 from agents.replies import Reply
 from agents.sites import Site, require_sites
-from relay_env import InputError, View
+from relay_env import InputError, Question, View
 from relay_runs.folder import Row, Run
 
 Parts = list[str | Picture]
 
 _RIVALS = 20  # the most that OpenAI's protocol allows
+_TIE = 1e-9  # servers round, and in a tie the option that was written must lead
 _LOCAL_OPTIONS = {"video", "engine", "device", "dtype", "revision", "steer_during"}
 
 
@@ -46,6 +49,7 @@ class ChatAgent:
         self.obs = options.obs or "text"  # a server does not say whether it takes pictures
         about = {"name": f"chat:{model}", "obs": self.obs, "address": self.endpoint.address}
         self.identity = own | about
+        self._thinks = False
 
     def keep_replies_in(self, run: Run) -> None:
         """From now on the run's folder holds the replies, and the budget is that of the run."""
@@ -67,35 +71,88 @@ class ChatAgent:
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
         readout = self.options.readout
         prompts = [
-            _parts(request, replies.asking(request.question, readout)) for request in requests
+            _parts(request, replies.asking(request.question, readout, request.allowed))
+            for request in requests
         ]
         scoring = {"logprobs": True, "top_logprobs": _RIVALS} if readout == "score" else {}
-        found = self._complete(prompts, self.options.max_new_tokens, **scoring)
-        return list(map(self._decision, requests, prompts, found))
+
+        def unanswered(number: int, reply: Reply) -> bool:
+            return self._read(reply, requests[number].question)[1] == "cut_off"
+
+        rows = self._complete(prompts, self.options.max_new_tokens, unanswered, **scoring)
+        return list(map(self._decision, requests, prompts, rows))
 
     def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         """Free text in reply to each question's own words."""
         prompts = [_parts(request, request.question.text) for request in requests]
-        return [Reply(row["text"], row["fault"]) for row in self._complete(prompts, max_tokens)]
+        rows = self._complete(prompts, max_tokens, lambda _, reply: reply.spent_on_thought)
+        return list(map(_reply_in, rows))
 
-    def _complete(self, prompts: Sequence[Parts], max_tokens: int, **more: Any) -> list[Row]:
+    def _complete(
+        self,
+        prompts: Sequence[Parts],
+        max_tokens: int,
+        needs_more: Callable[[int, Reply], bool],
+        **more: Any,
+    ) -> list[Row]:
+        """A reply to each prompt. One that `needs_more` is asked for again, with room to think.
+
+        Once the model has been seen to think, every new request has that room from the start.
+        """
         fields = {"model": self.model, "max_tokens": max_tokens, "temperature": 0, **more}
         messages = ([{"role": "user", "content": _content(parts)}] for parts in prompts)
-        return self.endpoint.complete([{**fields, "messages": own} for own in messages])
+        brief = [{**fields, "messages": turns} for turns in messages]
+        roomy = [body | {"max_tokens": max_tokens + self.options.thinking_tokens} for body in brief]
+        paid = self.endpoint.has_reply
+        sent = [
+            long if paid(long) or (self._thinks and not paid(short)) else short
+            for short, long in zip(brief, roomy, strict=True)
+        ]
+        rows = self.endpoint.complete(sent)
+        self._thinks |= any(_reply_in(row).spent_on_thought for row in rows)
+        again = [
+            n for n, row in enumerate(rows) if sent[n] != roomy[n] and needs_more(n, _reply_in(row))
+        ]
+        for number, row in zip(
+            again, self.endpoint.complete([roomy[n] for n in again]), strict=True
+        ):
+            rows[number] = row
+        return rows
+
+    def _read(self, reply: Reply, question: Question) -> tuple[int, str | None]:
+        return replies.read(reply, question.options, self.options, menu_of(question))
 
     def _decision(self, request: Request, parts: Parts, row: Row) -> Decision:
-        """The reply must name an option. Log-probabilities alone would turn a refusal into one."""
-        question, reply = request.question, Reply(row["text"], row["fault"])
+        """The reply's words decide. Log-probabilities only add a margin, where they bear it out."""
+        question, reply = request.question, _reply_in(row)
         prompt = "\n".join(part if isinstance(part, str) else "[frame]" for part in parts)
-        choice, fault = replies.read(reply, question.options, self.options)
-        fields: dict[str, Any] = {"reply": reply.text, "prompt": prompt, "fault": fault}
+        choice, fault = self._read(reply, question)
+        fields: dict[str, Any] = {"reply": reply.answer, "reasoning": reply.thought or None}
+        fields |= {"prompt": prompt, "fault": fault}
         logits = _logits(row["first_word"], question.options)
-        if fault or not np.isfinite(logits[choice]) or not replies.begins(reply, question.options):
+        graded = np.isfinite(logits[choice]) and logits[choice] == logits.max()
+        if fault or not graded or not _taken_at_answer(row, question.options):
             if self.options.temperature and not fault:
                 self.endpoint.warn("--temperature has no effect on answers with no margin.")
             return Decision.certain(choice, question, **fields)
         mass = min(1.0, float(np.exp(logits).sum()))
+        logits[:choice][logits[:choice] == logits[choice]] -= _TIE
         return Decision(logits, self.options.temperature, answer_mass=mass, **fields)
+
+
+def _reply_in(row: Row) -> Reply:
+    return Reply(row["text"], row["fault"])
+
+
+def _taken_at_answer(row: Row, options: Sequence[str]) -> bool:
+    """Whether the row's rivals are those of the option, and not of a word or thought before it."""
+    reply, best = _reply_in(row), max(logprob for _, logprob in row["first_word"])
+    likeliest = tuple(_word(token) for token, logprob in row["first_word"] if logprob == best)
+    return replies.begins(reply, options) and _word(reply.answer).startswith(likeliest)
+
+
+def _word(text: str) -> str:
+    return text.strip().lstrip("\"'`*([ ").casefold()
 
 
 def _parts(request: Request, text: str) -> Parts:
@@ -128,14 +185,14 @@ def _logits(rivals: Sequence[tuple[str, float]], options: Sequence[str]) -> NDAr
 
     An option that is no whole token counts by the tokens that begin it and no other option.
     """
-    words = [(token.strip().casefold(), value) for token, value in rivals if token.strip()]
+    words = [(_word(token), value) for token, value in rivals if _word(token)]
     names, logits = [option.casefold() for option in options], []
     for name in names:
         whole = [value for word, value in words if word == name]
         begun = [
             value
             for word, value in words
-            if len(word) > 2 and [own for own in names if own.startswith(word)] == [name]
+            if len(word) > 2 and [other for other in names if other.startswith(word)] == [name]
         ]
         logits.append(np.logaddexp.reduce(whole or begun, initial=-math.inf))
     return np.array(logits)

@@ -4,39 +4,35 @@ import hashlib
 import json
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from typing import Any, cast
+from typing import cast
 
 import httpx2
 import openai
-from pydantic import ValidationError
 
+from agents.chat.adjustments import Adjustment, Body, adjusted, adjustment_for, shortened
 from agents.chat.cache import ReplyCache, described, tokens_in
-from agents.chat.completion import Completion
+from agents.chat.completion import Completion, Usage
+from agents.chat.errors import BAD_REQUEST, REMEDIES, is_filtered, set_true_status
 from agents.lm.options import VLMOptions
 from relay_env import InputError
 from relay_runs.folder import Row
 from relay_runs.keys import api_key, redacted, without_keys
 from relay_runs.progress import LOG_SECONDS, say
 
-Body = dict[str, Any]
-
 MOST_FAILURES = 16
 """After so many failed requests in a row, the server is taken to be down."""
 _RESUME = "Finished work and all replies are saved"
-_BAD_REQUEST = (400, 413, 422)
-_REMEDIES = {
-    401: "set OPENAI_API_KEY to a key that it takes",
-    402: "see to the account",
-    403: "check that the key may use this model",
-    404: "check the model's name, and the address, which mostly ends in /v1",
-}
-# Fields that some servers reject, and what is then sent in their place.
-_SUBSTITUTES = {"logprobs": None, "temperature": None, "max_tokens": "max_completion_tokens"}
 _CHARACTERS_A_TOKEN, _TOKENS_AN_IMAGE = 4, 256
+_SMALLEST_CONTEXT = 512  # tokens; a lower count says that the server counts in another way
+_CUT_PROMPTS = (
+    "The server cut some prompts to fit its context, so those requests count as failed. Give it a "
+    "longer context, and repeat the command."
+)
 
 
 class Endpoint:
@@ -49,8 +45,8 @@ class Endpoint:
         self.cache = ReplyCache()
         self.warn: Callable[[str], None] = say
         self._options, self._stopping = options, Event()
-        self._rejected: dict[str, None] = {}
-        self._failures: list[str] = []
+        self._adjustments: dict[Adjustment, None] = {}
+        self._failures = 0
         self._shown = time.monotonic()
         logging.getLogger("httpx2").addFilter(_hide_keys)
         self._client = openai.OpenAI(
@@ -61,14 +57,18 @@ class Endpoint:
             max_retries=options.retries,
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False,  # nothing goes to an address that the user did not give
-                event_hooks={"request": [self._unless_stopping], "response": [_retry_rubbish]},
+                event_hooks={"request": [self._unless_stopping], "response": [set_true_status]},
             ),
         )
 
+    def has_reply(self, body: Body) -> bool:
+        """Whether the request has been paid for already."""
+        return self._cached(body) is not None
+
     def complete(self, bodies: Sequence[Body]) -> list[Row]:
         """A reply to each: its `text`, its `fault`, and the rivals for its `first_word`."""
-        names = [hashlib.sha256(json.dumps(body).encode()).hexdigest()[:32] for body in bodies]
-        replies = {name: self.cache.get(name) for name in names}
+        names = list(map(_checksum, bodies))
+        replies = dict(zip(names, map(self._cached, bodies), strict=True))
         missing = {n: body for n, body in zip(names, bodies, strict=True) if not replies[n]}
         replies |= zip(missing, self._fetch(missing), strict=True)
         if None in replies.values():
@@ -77,21 +77,30 @@ class Endpoint:
                 f"{described(self.cache.usage)} {_RESUME}; the same command with a larger "
                 "--token-budget resumes it"
             )
-        for field in list(self._rejected):
-            if not _SUBSTITUTES[field]:
-                self.warn(f"The server rejects `{field}`, so requests go without it.")
-        return cast(list[Row], [replies[name] for name in names])
+        for adjustment in list(self._adjustments):
+            if adjustment.warning:
+                self.warn(adjustment.warning)
+        rows = cast(list[Row], [replies[name] for name in names])
+        causes = list(map(_cut_prompt, bodies, rows))
+        if any(causes):
+            self.warn(_CUT_PROMPTS)
+        return [_failed(cause) if cause else row for cause, row in zip(causes, rows, strict=True)]
+
+    def _cached(self, body: Body) -> Row | None:
+        """A reply to a cut prompt is stored for its tokens, and is not used."""
+        reply = self.cache.get(_checksum(body))
+        return None if reply is None or _cut_prompt(body, reply) else reply
 
     def _fetch(self, bodies: Mapping[str, Body]) -> list[Row | None]:
         """On any stop, requests in flight are waited for. They are charged, so they are kept."""
         self._stopping.clear()
         with ThreadPoolExecutor(self._options.concurrency) as pool:
             try:
-                found = []
+                replies = []
                 for reply in pool.map(self._reply, bodies, bodies.values()):
-                    found.append(reply)
+                    replies.append(reply)
                     self._show_usage()
-                return found
+                return replies
             finally:
                 self._stopping.set()
 
@@ -110,44 +119,45 @@ class Endpoint:
         if budget is not None and tokens_in(self.cache.usage) >= budget:
             return None
         try:
-            reply = self._kept(self._send(body), body)
+            reply = self._row(self._send(body), body)
         except openai.APIError as error:
-            if error.code != "content_filter":
-                return {"text": self._failure(error), "fault": "failed", "first_word": []}
+            if not is_filtered(error):
+                return _failed(self._failure(error))
             reply = {"text": self._cause(error), "fault": "refused", "first_word": []}
             reply |= {"input_tokens": 0, "output_tokens": 0, "estimated": False}
-        self._failures = []
+        self._failures = 0
         self.cache.put({"request": name, "served_model": body["model"], **reply})
         return reply
 
     def _send(self, body: Body) -> Completion:
-        fields = dict(body)
-        for field in list(self._rejected):
-            if field in fields:
-                value, substitute = fields.pop(field), _SUBSTITUTES[field]
-                fields |= {substitute: value} if substitute else {}
-        if "logprobs" not in fields:
-            fields.pop("top_logprobs", None)
-        try:
-            response = self._client.chat.completions.with_raw_response.create(**fields)
-        except openai.APIStatusError as error:
-            if not (rejected := _rejected_field(error, fields)):
-                raise
-            self._rejected[rejected] = None
-            return self._send(body)
-        return Completion.model_validate_json(response.content)
+        """An error may only quote a field, so an adjustment is kept only once it has worked."""
+        tried = dict(self._adjustments)
+        body = adjusted(body, tried)
+        while True:
+            try:
+                response = self._client.chat.completions.with_raw_response.create(**body)
+            except openai.APIStatusError as error:
+                said = error.response.text if error.status_code in (*BAD_REQUEST, 403) else ""
+                if adjustment := adjustment_for(said, body):
+                    tried[adjustment], body = None, adjustment.change(body)
+                elif shorter := shortened(said, body):
+                    body = shorter
+                else:
+                    raise
+            else:
+                self._adjustments.update(tried)
+                return cast(Completion, response.http_response.extensions["completion"])
 
-    def _kept(self, completion: Completion, body: Body) -> Row:
-        choice, usage = completion.choices[0], completion.usage
-        text = choice.message.refusal or choice.message.content or ""
-        counts = (usage.prompt_tokens, usage.completion_tokens) if usage else (None, None)
+    def _row(self, completion: Completion, body: Body) -> Row:
+        choice, usage = completion.choices[0], completion.usage or Usage()
+        text, fault = choice.reply
         return {
             "text": without_keys(text, self._url),
-            "fault": choice.fault,
+            "fault": fault,
             "first_word": [[without_keys(t, self._url), p] for t, p in choice.first_word()],
-            "input_tokens": counts[0] or _estimate(body["messages"][0]["content"]),
-            "output_tokens": counts[1] or _estimate(text),
-            "estimated": not counts[0] or counts[1] is None,
+            "input_tokens": usage.prompt_tokens or _estimate(body["messages"][0]["content"]),
+            "output_tokens": usage.output_tokens or _estimate(text),
+            "estimated": not usage.prompt_tokens or usage.completion_tokens is None,
         }
 
     def _cause(self, error: openai.APIError) -> str:
@@ -155,23 +165,23 @@ class Endpoint:
             return f"no reply within {self._options.timeout:g} s"
         cause = str(error.__cause__ or error)
         if isinstance(error, openai.APIStatusError):
-            status = error.response.extensions.get("rubbish", f"HTTP {error.status_code}")
-            cause = f"{status}: {error.response.text}"
+            cause = f"{error.response.extensions['label']}: {error.response.text}"
         cause = redacted(without_keys(cause, self._url, shortest=3))
         return "".join(filter(str.isprintable, " ".join(cause.split())))[:300]
 
     def _failure(self, error: openai.APIError) -> str:
         """The cause, for the row. If the next request would fare no better, the run stops."""
         cause, status = self._cause(error), getattr(error, "status_code", 0)
-        if status not in _BAD_REQUEST:
-            self._failures.append(cause)
+        # One bad request says nothing of the next, unless the server has never taken any.
+        if status not in BAD_REQUEST or not self.cache.usage["requests"]:
+            self._failures += 1
         if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             remedy = "check the address, and that the server is running"
         elif 300 <= status < 400:
             remedy = "give the address that it redirects to"
-        elif len(self._failures) >= MOST_FAILURES:
+        elif self._failures >= MOST_FAILURES:
             remedy = f"{MOST_FAILURES} requests in a row have failed, so see to the server"
-        elif not (remedy := _REMEDIES.get(status, "")):
+        elif not (remedy := REMEDIES.get(status, "")):
             return cause
         raise InputError(
             f"cannot use the server at {self.address} ({cause}); {remedy}. {_RESUME}, and the same "
@@ -197,20 +207,30 @@ def _checked(address: str) -> httpx2.URL:
     return url
 
 
-def _retry_rubbish(response: httpx2.Response) -> None:
-    """Pass a success that holds no completion for a server's fault, which the client retries."""
-    if response.is_success:
-        try:
-            Completion.model_validate_json(response.read())
-        except ValidationError:
-            response.status_code, response.extensions["rubbish"] = 502, "not a chat completion"
+def _checksum(body: Body) -> str:
+    return hashlib.sha256(json.dumps(body).encode()).hexdigest()[:32]
 
 
-def _rejected_field(error: openai.APIStatusError, fields: Body) -> str | None:
-    """A complaint about the value of `max_tokens` is no reason to rename it."""
-    said = error.response.text if error.status_code in (*_BAD_REQUEST, 403) else ""
-    named = (f for f, other in _SUBSTITUTES.items() if f in fields and (other or f) in said)
-    return next(named, None)
+def _failed(cause: str) -> Row:
+    return {"text": cause, "fault": "failed", "first_word": []}
+
+
+def _cut_prompt(body: Body, reply: Row) -> str | None:
+    """The evidence, if the server has dropped part of the prompt, as Ollama does with no error.
+
+    A word takes a token at least, so a whole prompt has more tokens than words.
+    """
+    tokens = reply.get("input_tokens", 0)
+    if tokens < _SMALLEST_CONTEXT or tokens == _estimate(body["messages"][0]["content"]):
+        return None
+    words = sum(len(re.findall(r"\w\S*", _text_of(turn["content"]))) for turn in body["messages"])
+    if tokens >= 0.9 * words:
+        return None
+    return f"the server cut the prompt: it counted {tokens:,} tokens for {words:,} words"
+
+
+def _text_of(content: str | list[Body]) -> str:
+    return content if isinstance(content, str) else " ".join(p.get("text", "") for p in content)
 
 
 def _estimate(content: str | list[Body]) -> int:

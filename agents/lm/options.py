@@ -33,7 +33,10 @@ class VLMOptions:
     temperature: float = 0.0
     """0 takes the likeliest option; above 0, options are sampled. Replies are always greedy."""
     max_new_tokens: int = 24
-    """The longest reply under the generate read-out, or from a chat agent."""
+    """The longest reply under the generate read-out, or from a chat agent, with no thought."""
+    thinking_tokens: int = field(default=8192, metadata=ADDED)
+    """Further tokens for a reply that reaches its limit while the model is still thinking, or
+    before a chat agent has answered. 0 allows none."""
     engine: Literal["fast", "reference"] = "fast"
     """reference runs one plain forward pass for each condition."""
     device: str = "auto"
@@ -69,7 +72,7 @@ class VLMOptions:
     """Chat requests in flight."""
     retries: int = 5
     """How often a chat request is tried again, after ever longer waits."""
-    timeout: float = 120.0
+    timeout: float = 600.0
     """Seconds of silence after which a chat request is given up."""
 
     def __post_init__(self) -> None:
@@ -83,6 +86,7 @@ class VLMOptions:
         require_int("frames", self.frames, 1, 256)
         require_int("frame_size", self.frame_size, 44, 2048)
         require_int("max_new_tokens", self.max_new_tokens, 1, 100_000)
+        require_int("thinking_tokens", self.thinking_tokens, 0, 1_000_000)
         require_int("reasoning_tokens", self.reasoning_tokens, 1, 100_000)
         require_int("concurrency", self.concurrency, 1, 256)
         require_int("retries", self.retries, 0, 100)

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from agents.menus import around_menu
 from relay_env import Question
 from relay_env.errors import InputError, require_known
 
@@ -63,15 +64,20 @@ class Wording:
         return yaml.safe_dump(given, allow_unicode=True, width=MAX_BYTES)
 
     def __call__(self, question: Question) -> Question:
-        """The question in these words. Its options stay as they are."""
-        briefing, text, plain = map(
-            self._replaced, (question.briefing, question.text, question.plain)
+        """The question in these words. Its options, and any menu of them, stay as they are."""
+        before, menu, after = around_menu(question)
+        text = self._asked(self._replaced(before) + menu + self._replaced(after))
+        if menu and ORIGINAL not in self.question:
+            text = f"{text}\n{menu}\n"
+        return replace(
+            question,
+            briefing=self.briefing.replace(ORIGINAL, self._replaced(question.briefing)),
+            text=text,
+            plain=question.plain and self._asked(self._replaced(question.plain)),
         )
-        briefing, text = (
-            self.briefing.replace(ORIGINAL, briefing),
-            self.question.replace(ORIGINAL, text),
-        )
-        return replace(question, briefing=briefing, text=text, plain=plain)
+
+    def _asked(self, original: str) -> str:
+        return self.question.replace(ORIGINAL, original)
 
     def _replaced(self, text: str) -> str:
         """In one sweep, the longest phrase first, so that two words can swap places."""

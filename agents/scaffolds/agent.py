@@ -70,7 +70,8 @@ class Scaffolded:
         ]
 
     def _finished(self, decision: Decision | None, draft: Draft, request: Request) -> Decision:
-        reasoning = "\n\n".join(draft.steps) or None
+        thought = decision.reasoning if decision and not draft.fault else None
+        reasoning = "\n\n".join(filter(None, [*draft.steps, thought])) or None
         if decision is None or draft.fault:
             kept = {name: getattr(decision, name, {}) for name in ("activations", "gradients")}
             question = request.question

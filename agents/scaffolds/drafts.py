@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from agents.protocol import Agent, Memory, Request
-from agents.replies import Reply
+from agents.replies import Reply, free_text
 
 CUT_OFF = " [cut off]"
 """Follows any part of a decision's reasoning that reached the limit of tokens."""
@@ -16,6 +16,16 @@ class Writer(Agent, Protocol):
 
     def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         """The likeliest reply to each question's text, under the request's edits."""
+
+
+def written(agent: Writer, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+    """What the agent writes, without any thought. A refusal or an empty text has its fault."""
+    return list(map(free_text, agent.write(requests, max_tokens)))
+
+
+def serves(piece: Reply) -> bool:
+    """Whether a note or a chain of thought can be used. A cut one can, if it has begun."""
+    return piece.fault is None or (piece.fault == "cut_off" and bool(piece.text))
 
 
 @dataclass(frozen=True)
@@ -44,8 +54,8 @@ class Draft:
     def after(self, title: str, reply: Reply, whole: bool = False) -> "Draft":
         """With one more step. One that is cut off still serves, unless it is needed `whole`."""
         cut = reply.fault == "cut_off"
-        fault = None if cut and not whole else reply.fault
-        step = f"{title}:\n{reply.text.strip()}{CUT_OFF * cut}"
+        fault = None if serves(reply) and not whole else reply.fault
+        step = f"{title}:\n{reply.text}{CUT_OFF if cut else ''}"
         return replace(self, steps=(*self.steps, step), fault=self.fault or fault)
 
     def with_text(self, text: str) -> "Draft":

@@ -6,7 +6,7 @@ from itertools import count
 
 from agents.protocol import views_in
 from agents.replies import Reply
-from agents.scaffolds.drafts import Draft, Writer
+from agents.scaffolds.drafts import Draft, Writer, serves, written
 
 _WRITE = (
     "You will not be shown these views or your earlier note again. In two or three sentences, "
@@ -24,15 +24,13 @@ def with_notes(agent: Writer, drafts: Sequence[Draft], window: int, tokens: int)
     notes = [Reply("")] * len(drafts)
     for first in count(0, window):
         due = [
-            number
-            for number, note in enumerate(notes)
-            if first < dropped[number] and note.fault in (None, "cut_off")
+            number for number, note in enumerate(notes) if first < dropped[number] and serves(note)
         ]
         if not due:
             break
         shown = (_showing(drafts[n], notes[n], slice(first, first + window)) for n in due)
         requests = [replace(draft.asking(_WRITE), edits=()) for draft in shown]
-        for number, note in zip(due, agent.write(requests, tokens), strict=True):
+        for number, note in zip(due, written(agent, requests, tokens), strict=True):
             notes[number] = note
     return [
         _showing(draft, note, slice(gone, None)).after("Note", note) if gone else draft
@@ -47,4 +45,4 @@ def _dropped(agent: Writer, draft: Draft, window: int) -> int:
 
 
 def _showing(draft: Draft, note: Reply, views: slice) -> Draft:
-    return draft.with_memory(draft.request.memory[views], note.text.strip())
+    return draft.with_memory(draft.request.memory[views], note.text)

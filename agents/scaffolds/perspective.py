@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from agents.protocol import Request, watched
-from agents.scaffolds.drafts import Draft, Writer
+from agents.scaffolds.drafts import Draft, Writer, written
 from relay_env import Question, View
 
 _FACTS = (
@@ -25,7 +25,6 @@ _CHAIN = (
     'does, outermost first, with commas between them. If there are none, write "nobody". Write '
     "nothing else."
 )
-_NO_FACTS = "Nothing is known."
 _ROLE = "reader"
 _NAME_TOKENS, _DEEPEST = 24, 5
 
@@ -39,9 +38,9 @@ def with_perspectives(agent: Writer, drafts: Sequence[Draft], tokens: int) -> li
     ]
     for depth in range(max(map(len, plans), default=0)):
         due = [n for n, plan in enumerate(plans) if depth < len(plan) and not found[n].fault]
-        replies = agent.write([found[n].asking(plans[n][depth][1]) for n in due], tokens)
+        replies = written(agent, [found[n].asking(plans[n][depth][1]) for n in due], tokens)
         for n, reply in zip(due, replies, strict=True):
-            facts = watched(agent, _ROLE, [View.of_text(reply.text.strip() or _NO_FACTS)])
+            facts = watched(agent, _ROLE, [View.of_text(reply.text)])
             # A list that is cut off lacks the latest events, which decide most questions.
             found[n] = found[n].after(plans[n][depth][0], reply, whole=True).with_memory(facts)
     questions = (draft.request.question for draft in found)
@@ -54,11 +53,14 @@ def with_perspectives(agent: Writer, drafts: Sequence[Draft], tokens: int) -> li
 def _chains(agent: Writer, drafts: Sequence[Draft]) -> tuple[list[Draft], list[tuple[str, ...]]]:
     """Each question's characters. Where the question does not list them, the model is asked."""
     found, chains = list(drafts), [draft.request.question.chain for draft in drafts]
-    texts = {n: draft.request.question.text for n, draft in enumerate(drafts) if not chains[n]}
+    unknown = (n for n, draft in enumerate(drafts) if not chains[n] and not draft.fault)
+    texts = {n: drafts[n].request.question.text for n in unknown}
     questions = (Question(_CHAIN.format(question=text.strip())) for text in texts.values())
-    replies = agent.write([Request(agent.start(_ROLE), asked) for asked in questions], _NAME_TOKENS)
+    requests = [Request(agent.start(_ROLE), question) for question in questions]
+    replies = written(agent, requests, _NAME_TOKENS)
     for (n, text), reply in zip(texts.items(), replies, strict=True):
         names = (name.strip(" .\"'*") for name in re.split("[,\n]", reply.text))
         known = (name for name in names if name and re.search(rf"\b{re.escape(name)}\b", text))
-        found[n], chains[n] = found[n].after("Characters", reply), tuple(known)[:_DEEPEST]
+        found[n] = found[n].after("Characters", reply, whole=True)
+        chains[n] = tuple(known)[:_DEEPEST]
     return found, chains

@@ -5,6 +5,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from agents.lm.wording import Wording
+from agents.menus import around_menu
 from agents.protocol import CONTROLS
 from eval.core.episodes import Options, first_episodes, world_of
 from relay_env import InputError, Question
@@ -16,7 +17,9 @@ def check_wording(prompts: str | None, questions: Iterable[Question]) -> list[st
     if prompts is None:
         return []
     wording, asked = Wording.read(prompts), set(questions)
-    texts = {text for question in asked for text in (question.briefing, question.text)}
+    texts = {
+        text for question in asked for text in (question.briefing, *around_menu(question)[::2])
+    }
     sentences = sorted({part for text in texts for part in text.split(". ")})
     missed = []
     for phrase in wording.replace:

@@ -125,6 +125,27 @@ def test_trouble_in_the_reasoning_reaches_the_decision(reasoning, trouble, fault
     assert decision.reasoning.endswith("Well [cut off]") == (trouble == "cut_off")
 
 
+@pytest.mark.parametrize(
+    "option", [{"reasoning": "chain"}, {"reasoning": "perspective"}, {"memory": "notes"}]
+)
+@pytest.mark.parametrize(
+    ("piece", "fault"),
+    [
+        (Reply("I'm sorry, I can't help with that."), "refused"),
+        (Reply("\n"), "unparsed"),
+        (Reply("<think>It was moved", "cut_off"), "cut_off"),
+        (Reply("<think>It was moved.</think>A fact."), None),
+    ],
+)
+def test_a_refusal_a_thought_or_nothing_never_stands_in_for_the_views(option, piece, fault):
+    reader = Reader()
+    reader.reply = lambda _: piece
+    views = tuple(replace(View.of_text(letter), pinned=False) for letter in "abc")
+    [decision] = Scaffolded(reader, VLMOptions(**option)).decide([Request(views, Question("?"))])
+    assert decision.fault == fault and bool(reader.asked) == (fault is None)
+    assert "moved" not in repr([(r.question, [v.text for v in r.memory]) for r in reader.asked])
+
+
 def test_old_views_go_and_live_on_in_the_note():
     def remember(request):
         note = re.findall(r"before: (.*)", request.question.briefing)

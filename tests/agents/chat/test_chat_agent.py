@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import logging
 import math
 import threading
@@ -21,6 +22,7 @@ from relay_runs.ledger import Ledger
 from tests.standin import DROP, HANG, Raw, completion, serving
 
 KEY = "sk-Zq81/secret+Wv7"
+THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "No."}]}
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +79,14 @@ def ask(agent, count=1):
         (Raw(500, "No"), "failed"),
         (Raw(400, "the prompt is too long"), "failed"),
         (DROP, "failed"),
+        (completion([THINKING, {"type": "text", "text": "Yes"}]), 1),
+        (completion([THINKING], "length"), "cut_off"),
+        (completion([{"type": "refusal", "refusal": "No."}]), "refused"),
+        (completion("", reasoning_content="Yes"), "unparsed"),
+        (completion("No", "model_length"), "cut_off"),
+        (completion("No", "error"), "failed"),
+        (Raw(200, '{"error": {"code": 502, "message": "No"}}'), "failed"),
+        (Raw(403, '{"error": {"metadata": {"flagged_input": "Is"}}}'), "refused"),
     ],
 )
 def test_each_reply_is_an_answer_or_has_its_own_fault(server, reply, expected):
@@ -106,6 +116,101 @@ def test_margins_sum_the_spellings_and_need_both_options(server):
     for top in ({"Yes": -0.1, "Sure": -3}, {"Yes": -0.1, "No": -9999}):
         [decision] = ask(chat(server, completion("Yes", top=top)))
         assert (decision.choice, decision.margin) == (1, None)
+
+
+THOUGHT = [{"No": -0.1, "Yes": -2}, {"?": 0}]
+ANSWER = [{"No": -0.01, "Yes": -6.01}, {".": 0}]
+
+
+@pytest.mark.parametrize(
+    ("reply", "margin"),
+    [
+        (completion("No.", tokens=[*THOUGHT, {"</think>": 0}, *ANSWER], reasoning="No?"), -6),
+        (completion("No.", tokens=[*THOUGHT, {"": 0}, *ANSWER, {"<|return|>": 0}]), -6),
+        (completion("No?</think>No.", tokens=[*THOUGHT, {"</think>": 0}, *ANSWER]), -6),
+        (completion("No.", tokens=ANSWER, reasoning_content="No?"), -6),
+        (completion("No.", tokens=THOUGHT, reasoning_content="No?"), None),
+        (completion("No.", top={"Okay": -0.1, "No": -7, "Yes": -9}), None),
+        (completion("No.", top={"No": -2, "Yes": -0.2}), None),  # the server sampled
+        (completion("No.", top={"No": -0.9, "Yes": -1.2, "yes": -1.2}), None),
+        (completion("No.", top={"No": -0.7, "Yes": -0.7}), 0),
+    ],
+)
+def test_the_stated_answer_is_taken_with_the_margin_of_its_own_token(server, reply, margin):
+    for options in (("No", "Yes"), ("Yes", "No")):
+        [decision] = chat(server, reply).decide([Request((), Question("Odd?", options=options))])
+        assert options[decision.choice] == "No" and not decision.fault
+    assert decision.margin == (None if margin is None else pytest.approx(-margin, abs=1e-6))
+
+
+def thinker(asked):
+    """It thinks for 1,000 tokens, on a server whose context has 3,000."""
+    if (limit := asked.body["max_tokens"]) > 3000:
+        return Raw(400, "This model's maximum context length is 3000 tokens.")
+    text, finish = ("Yes", "stop") if limit > 1000 else (None, "length")
+    return completion(text, finish, reasoning_content="Let me see.")
+
+
+def test_at_the_defaults_a_model_has_room_to_think_and_a_resume_pays_nothing(server):
+    agent = chat(server, thinker)
+    [decision] = ask(agent)
+    assert (decision.choice, decision.reply, decision.reasoning) == (1, "Yes", "Let me see.")
+    assert [asked.body["max_tokens"] for asked in server.asked] == [24, 8216, 4108, 2054]
+    assert [decision.fault for decision in ask(agent, 2)] == [None, None]
+    assert agent.endpoint.cache.usage["requests"] == 3  # only the first began with 24 tokens
+    resumed = chat(server, DROP)
+    resumed.endpoint.cache = agent.endpoint.cache
+    assert [decision.fault for decision in ask(resumed, 2)] == [None, None]
+    assert chat(server, thinker).write([Request((), Question("List."))], 8)[0].answer == "Yes"
+    assert ask(chat(server, thinker, thinking_tokens=0))[0].fault == "cut_off"
+
+
+def test_free_text_that_merely_runs_long_is_not_written_again(server):
+    chat(server, completion("First", "length")).write([Request((), Question("List."))], 8)
+    assert len(server.asked) == 1
+
+
+def test_a_prompt_that_the_server_cut_fails_is_charged_and_is_sent_again(server, capsys):
+    counts = iter([1026, 3100])
+    agent = chat(server, lambda _: completion("Yes", usage={"prompt_tokens": next(counts)}))
+    request = Request((), Question("We walked on. " * 1000))
+    assert [agent.decide([request])[0].fault for _ in range(3)] == ["failed", None, None]
+    assert agent.endpoint.cache.usage["input_tokens"] == 4126
+    assert "cut some prompts" in capsys.readouterr().err
+
+
+def test_thought_tokens_that_only_the_total_holds_are_counted(server):
+    usage = {"prompt_tokens": 21, "completion_tokens": 1, "total_tokens": 82}
+    ask(agent := chat(server, completion("Yes", usage=usage)))
+    assert agent.endpoint.cache.usage["output_tokens"] == 61
+
+
+def test_an_error_inside_a_success_is_retried_and_never_kept(server):
+    broken = {"choices": [{"message": {"content": "No"}, "error": {"code": 502}}]}
+    replies = iter([Raw(200, json.dumps(broken)), "Yes"])
+    assert ask(chat(server, lambda _: next(replies)))[0].choice == 1
+
+
+@pytest.mark.parametrize(
+    ("complaint", "rivals"),
+    [
+        ("Invalid value for 'top_logprobs': must be less than or equal to 5.", 5),
+        ("Logprobs is not enabled for this model", None),
+    ],
+)
+def test_a_server_is_asked_for_as_many_rivals_as_it_gives(server, complaint, rivals):
+    def respond(asked):
+        return Raw(400, complaint) if asked.body.get("top_logprobs", 0) > (rivals or 0) else "Yes"
+
+    assert ask(chat(server, respond))[0].choice == 1
+    assert server.asked[-1].body.get("top_logprobs") == rivals
+
+
+def test_an_error_that_only_quotes_a_field_changes_no_later_request(server):
+    agent = chat(server, lambda a: Raw(422, json.dumps(a.body)) if "Is 0" in a.text else "Yes")
+    assert ask(agent)[0].fault == "failed"
+    agent.decide([Request((), Question("Go?"))])
+    assert (server.asked[-1].body["temperature"], server.asked[-1].body["top_logprobs"]) == (0, 20)
 
 
 def test_fields_that_the_server_rejects_are_replaced(server, capsys):
@@ -156,12 +261,23 @@ def test_the_server_gets_the_views_words_and_pixels(server, obs):
         (Raw(404, "what?"), "model's name"),
         (Raw(307, "", {"location": "/elsewhere"}), "redirects"),
         (Raw(500, "ouch"), "in a row"),
+        (Raw(400, "no such deployment"), "in a row"),
+        (Raw(429, '{"error": {"code": "insufficient_quota"}}'), "the account"),
+        (Raw(400, "Your credit balance is too low"), "the account"),
+        (Raw(200, '{"error": {"code": 402}}'), "the account"),
+        (Raw(400, "API key not valid."), "OPENAI_API_KEY"),
     ],
 )
 def test_trouble_that_will_not_pass_stops_the_run(server, reply, remedy):
     with pytest.raises(InputError, match=remedy):
         ask(chat(server, reply, retries=0), MOST_FAILURES)
     assert {asked.path for asked in server.asked} == {"/v1/chat/completions"}
+
+
+def test_bad_requests_do_not_stop_a_run_whose_server_takes_others(server):
+    agent = chat(server, lambda asked: "Yes" if "Is 0" in asked.text else Raw(400, "too long"))
+    ask(agent)
+    assert sum(d.fault == "failed" for d in ask(agent, MOST_FAILURES + 2)) == MOST_FAILURES + 1
 
 
 def test_a_server_that_has_gone_stops_the_run():

@@ -76,7 +76,12 @@ def test_an_episode_with_a_refusal_earns_nothing(tmp_path):
 def test_card_counts_each_fault_and_takes_none_for_a_no(tmp_path):
     turn = count()
     with serving(lambda _: list(FAULTY.values())[next(turn) % 4]) as server:
-        assert relay("card --agent chat:m --bases 1 --frame-size 44 --out r", server) == 0
+        assert (
+            relay(
+                "card --agent chat:m --bases 1 --frame-size 44 --thinking-tokens 0 --out r", server
+            )
+            == 0
+        )
     rows, found = list(Run.read(tmp_path / "r").rows()), summary(tmp_path / "r")
     faults = Counter(row["fault"] for row in rows)
     assert faults.keys() == FAULTY.keys() and {row["answer"] for row in rows} == {None}
