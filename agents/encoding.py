@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,17 @@ from relay_env import InputError
 from relay_env.outside.views import is_picture
 
 _MOST_SYMBOLS = 32  # larger integers are taken as numbers
+_MOST_DECLARED = 4096  # and so are the values of a declared choice among more than this
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """Input k is 1 where entry `entries[k]` of the flat array equals `values[k]`. Without `values`
-    it is that entry itself. One more input marks each of `roles`."""
+    """Input k is 1 where entry `entries[k]` of the flat array equals `values[k]`. Where that, or
+    `values` as a whole, is None, it is the entry itself. One more input marks each of `roles`."""
 
     shape: Sequence[int]
     entries: Sequence[int]
-    values: Sequence[int] | None
+    values: Sequence[int | None] | None
     roles: Sequence[str]
 
     @staticmethod
@@ -33,17 +35,32 @@ class Encoding:
             )
 
     @classmethod
-    def of(cls, arrays: NDArray[Any], roles: Sequence[str]) -> "Encoding":
-        """From a sample (count, ...). Of symbols that come and go together in it, one is kept."""
-        shape, flat = arrays.shape[1:], arrays.reshape(len(arrays), -1)
-        if flat.dtype.kind == "f" or not 0 <= flat.min() <= flat.max() < _MOST_SYMBOLS:
-            return cls(shape, list(range(flat.shape[1])), None, list(roles))
-        kept: dict[bytes, tuple[int, int]] = {}
-        for entry, column in enumerate(flat.T):
-            for value in np.unique(column).tolist():
-                kept.setdefault(np.packbits(column == value).tobytes(), (entry, int(value)))
-        entries, values = zip(*kept.values(), strict=True)
-        return cls(shape, entries, values, list(roles))
+    def of(
+        cls, arrays: NDArray[Any], roles: Sequence[str], declared: Sequence[range | None] = ()
+    ) -> "Encoding":
+        """The encoding for a world's observations.
+
+        Args:
+            arrays: A sample of them, (count, ...).
+            roles: The roles that the policy plays.
+            declared: For each entry of a flat array, its values if its space is a choice among
+                them. Each gets an input, whether or not the sample shows it.
+        """
+        flat = arrays.reshape(len(arrays), -1)
+        choices = {
+            entry: values
+            for entry, values in enumerate(declared)
+            if values and len(values) <= _MOST_DECLARED
+        }
+        inputs = _inputs_seen(flat, [e for e in range(flat.shape[1]) if e not in choices])
+        inputs += [(entry, value) for entry, values in choices.items() for value in values]
+        entries, values = zip(*inputs, strict=True)
+        return cls(arrays.shape[1:], entries, values, list(roles))
+
+    @cached_property
+    def _symbols(self) -> NDArray[np.float64]:
+        """NaN stands for None."""
+        return np.array(np.nan if self.values is None else self.values, np.float64)
 
     def __call__(self, arrays: NDArray[Any], roles: Sequence[str]) -> NDArray[np.float32]:
         """(count, inputs), for `arrays` (count, ...) and the role of each."""
@@ -53,6 +70,22 @@ class Encoding:
                 f"have {arrays.shape[1:]}; name the world that it was trained in"
             )
         picked = arrays.reshape(len(arrays), np.prod(self.shape))[:, self.entries]
-        inputs = picked if self.values is None else picked == self.values
+        inputs = np.where(np.isnan(self._symbols), picked, picked == self._symbols)
         marks = np.reshape(roles, (-1, 1)) == np.array(self.roles)
         return np.hstack([inputs, marks], dtype=np.float32)
+
+
+def _inputs_seen(flat: NDArray[Any], entries: list[int]) -> list[tuple[int, int | None]]:
+    """An entry and a value for each input. Of symbols that come and go together, one is kept."""
+    sample = flat[:, entries]
+    if (
+        flat.dtype.kind == "f"
+        or sample.min(initial=0) < 0
+        or sample.max(initial=0) >= _MOST_SYMBOLS
+    ):
+        return [(entry, None) for entry in entries]
+    by_pattern: dict[bytes, tuple[int, int | None]] = {}
+    for entry, column in zip(entries, sample.T, strict=True):
+        for value in np.unique(column).tolist():
+            by_pattern.setdefault(np.packbits(column == value).tobytes(), (entry, int(value)))
+    return list(by_pattern.values())

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from agents.lm.options import VLMOptions
 from agents.protocol import Abilities, Agent, Decision, Request
@@ -19,7 +20,10 @@ _PROTOCOL = ("sites", "start", "observe", "decide")
 
 @dataclass(frozen=True, eq=False)
 class Reactive:
-    """A plain function from an observation to an action's index, or to a logit for each action."""
+    """A plain function from an observation to an action, or to a logit for each action.
+
+    In a user's env the action is one of its action space. Elsewhere it is an option's number.
+    """
 
     policy: Callable[[Any], Any]
     sites: Mapping[str, Site] = field(default_factory=dict)
@@ -29,17 +33,31 @@ class Reactive:
         return None
 
     def observe(self, memories: Sequence[Any], observations: Sequence[View]) -> list[Any]:
-        return [v.array if v.observation is None else v.observation for v in observations]
+        return list(observations)
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
         return [self._decide(request) for request in requests]
 
     def _decide(self, request: Request) -> Decision:
-        said, count = self.policy(request.memory), len(request.question.options)
+        view, question = request.memory, request.question
+        said = self.policy(view.array if view.observation is None else view.observation)
         said = said.tolist() if hasattr(said, "tolist") else said
-        if np.ndim(said):
+        if _are_logits(said, view):
             return Decision(np.array(said, float))
-        return Decision.certain(require_int("its action", said, 0, count - 1), request.question)
+        if view.actions is not None:
+            said = view.actions.number_of(said, "its action")
+        return Decision.certain(
+            require_int("its action", said, 0, len(question.options) - 1), question
+        )
+
+
+def _are_logits(said: Any, view: View) -> bool:
+    """Where an action is itself a list of whole numbers, only floats are logits."""
+    if not isinstance(said, list | tuple):
+        return False
+    if view.actions is None or isinstance(view.actions.space, spaces.Discrete):
+        return True
+    return len(said) == len(view.actions) and all(isinstance(x, float) for x in said)
 
 
 def from_factory(name: str, options: VLMOptions) -> Agent:

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint
@@ -54,12 +55,17 @@ class Architecture:
     @classmethod
     def for_world(cls, core: Core, world: Any, role: str) -> "Architecture":
         high = getattr(space := world.observation_space(role), "high", np.empty(0))
-        if high.ndim != 3 or high.dtype != np.uint8:
+        if (
+            high.ndim != 3
+            or high.dtype.kind not in "iub"
+            or np.min(space.low) < 0
+            or high.max() > 255
+        ):
             raise InputError(
                 "a convolutional policy needs a picture or a grid of symbols, as (rows, columns, "
-                f"channels) in uint8; this world gives {space}"
+                f"channels) of whole numbers from 0 to 255; this world gives {space}"
             )
-        tops = high.reshape(-1, high.shape[-1]).max(axis=0).tolist()
+        tops = as_grid(high).reshape(-1, high.shape[-1]).max(axis=0).tolist()
         is_picture = min(tops) == 255 and len(high) >= SMALLEST_PICTURE
         codes = () if is_picture else tuple(top + 1 if top < 255 else _UNBOUNDED for top in tops)
         centred = is_picture or not isinstance(world, OutsideWorld)
@@ -198,7 +204,7 @@ class Policy(nn.Module):
                 f"world's have {shape}; name the world that it was trained in"
             )
         seen: dict[bytes, int] = {}
-        index = [seen.setdefault(view.array.tobytes(), len(seen)) for view in views]
+        index = [seen.setdefault(as_grid(view.array).tobytes(), len(seen)) for view in views]
         frames = unpacked(seen, shape)
         codes = self.architecture.codes
         if codes and (frames >= torch.tensor(codes)).any():
@@ -207,6 +213,11 @@ class Policy(nn.Module):
 
     def checkpoint(self, **training: Any) -> Checkpoint:
         return Checkpoint("recurrent", asdict(self.architecture), self.state_dict(), **training)
+
+
+def as_grid(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """An observation as bytes, whichever type of whole number its world keeps it in."""
+    return array.astype(np.uint8, copy=False)
 
 
 def unpacked(frames: Any, shape: Sequence[int]) -> Tensor:

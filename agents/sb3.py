@@ -1,13 +1,14 @@
 """A policy of Stable-Baselines3's PPO, or of sb3-contrib's RecurrentPPO, as an Agent with sites."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -41,9 +42,9 @@ def from_sb3(
     `c`, or `h.0`, `c.0` and so on with several layers.
 
     Args:
-        policy: A PPO or RecurrentPPO model, or its `policy`.
+        policy: A PPO, MaskablePPO or RecurrentPPO model, or its `policy`.
         encode: `encode(views, roles)` makes a batch of observations. By default the policy's
-            space picks pixels, features or the symbolic array.
+            space picks the env's own observation, pixels, features or the symbolic array.
         roles: The roles that the agent may play; by default any.
         temperature: 0 takes the likeliest action, and 1 samples as in training.
         name: What reports call it.
@@ -58,14 +59,13 @@ def from_sb3(
                 "it; pass normalize=VecNormalize.load(file, env)"
             )
     policy = getattr(policy, "policy", policy)
-    if not isinstance(policy, ActorCriticPolicy):
-        raise InputError(f"from_sb3 takes PPO or RecurrentPPO, not {type(policy).__name__}")
-    space, actions = policy.observation_space, policy.action_space
-    if not isinstance(space, spaces.Box) or not isinstance(actions, spaces.Discrete):
+    if not isinstance(policy, ActorCriticPolicy | MaskableActorCriticPolicy):
         raise InputError(
-            "from_sb3 needs Box observations and Discrete actions, not "
-            f"{type(space).__name__} and {type(actions).__name__}"
+            f"from_sb3 takes PPO, MaskablePPO or RecurrentPPO, not {type(policy).__name__}"
         )
+    space, actions = policy.observation_space, policy.action_space
+    if not isinstance(actions, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        raise InputError(f"from_sb3 needs actions that can be listed, not {type(actions).__name__}")
     encode, name = encode or _encoder(space), name or type(policy).__name__
 
     def inputs(views: Sequence[View], players: Sequence[str]) -> Any:
@@ -77,10 +77,11 @@ def from_sb3(
         batch: Any = encode(views, players)
         try:
             return policy.obs_to_tensor(normalize.normalize_obs(batch) if normalize else batch)[0]
-        except ValueError:
+        except (ValueError, KeyError, AssertionError):
             raise InputError(
-                f"{name} takes observations of shape {space.shape}, not {np.shape(batch)[1:]}; "
-                "it may be made for another world, or need its own `encode`"
+                f"{name} takes observations of shape {space.shape or space}, not "
+                f"{np.shape(batch)[1:] or views[0].array.shape}; it may be made for another "
+                "world, or need its own `encode`"
             ) from None
 
     parts = _recurrent if isinstance(policy, RecurrentActorCriticPolicy) else _memoryless
@@ -90,7 +91,7 @@ def from_sb3(
     return agent
 
 
-def _settings(policy: ActorCriticPolicy, normalize: Any) -> dict[str, Any]:
+def _settings(policy: Any, normalize: Any) -> dict[str, Any]:
     """The layers' kinds tell apart networks whose weights have the same shapes."""
     layers = [type(layer).__name__ for layer in policy.modules() if not any(layer.children())]
     statistics = None
@@ -100,12 +101,34 @@ def _settings(policy: ActorCriticPolicy, normalize: Any) -> dict[str, Any]:
     return {"architecture": checksum([layers, policy.normalize_images]), "normalize": statistics}
 
 
-def _encoder(space: spaces.Box) -> Encoder:
-    if is_image_space(space):
-        return lambda views, _: np.stack([view.pixels(space.shape[1]) for view in views])
-    if space.shape == (WIDTH,):
-        return lambda views, roles: features(np.stack([view.array for view in views]), roles)
-    return lambda views, _: np.stack([view.array for view in views])
+def _encoder(space: spaces.Space[Any]) -> Encoder:
+    def encode(views: Sequence[View], roles: Sequence[str]) -> Any:
+        if isinstance(space, spaces.Dict) and isinstance(views[0].observation, Mapping):
+            keys = views[0].observation.keys() & space.keys()
+            return {key: np.stack([view.observation[key] for view in views]) for key in keys}
+        # SB3 turns an env's own picture to put its channels first.
+        if is_image_space(space) and sorted(views[0].array.shape) != sorted(space.shape or ()):
+            return np.stack([view.pixels(space.shape[1]) for view in views])  # type: ignore[index]
+        arrays = np.stack([view.array for view in views])
+        if space.shape == (WIDTH,) and arrays.ndim == 4:
+            return features(arrays, roles)
+        return arrays[:, 0] if isinstance(space, spaces.Discrete) else arrays
+
+    return encode
+
+
+def _option_logits(policy: Any, latent: Tensor) -> Tensor:
+    """One for each action. Where an action has several entries, theirs add up."""
+    logits, space = policy.action_net(latent), policy.action_space
+    if isinstance(space, spaces.Discrete):
+        return logits
+    if isinstance(space, spaces.MultiDiscrete):
+        entries = logits.split(space.nvec.tolist(), dim=1)
+    elif isinstance(policy, MaskableActorCriticPolicy):
+        entries = logits.split(2, dim=1)
+    else:
+        entries = torch.stack([0 * logits, logits], dim=2).unbind(1)
+    return reduce(lambda joint, entry: (joint[:, :, None] + entry[:, None]).flatten(1), entries)
 
 
 def _extracted(policy: ActorCriticPolicy, observations: Tensor) -> Tensor:
@@ -119,7 +142,7 @@ def _memoryless(policy: Any) -> dict[str, Any]:
 
     return {
         "update": update,
-        "act": lambda state: policy.action_net(state["latent"]),
+        "act": lambda state: _option_logits(policy, state["latent"]),
         "state": {"latent": policy.mlp_extractor.latent_dim_pi},
         "fleeting": ("latent",),
     }
@@ -139,7 +162,7 @@ def _recurrent(policy: Any) -> dict[str, Any]:
         }
 
     def act(state: State) -> Any:
-        return policy.action_net(policy.mlp_extractor.forward_actor(state["h" + layers[-1]]))
+        return _option_logits(policy, policy.mlp_extractor.forward_actor(state["h" + layers[-1]]))
 
     widths = {part + layer: lstm.hidden_size for layer in layers for part in "hc"}
     return {"update": update, "act": act, "state": widths}

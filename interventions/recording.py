@@ -81,11 +81,12 @@ def moments_of(
             world, memories[i] = worlds[i], memory
             actions = _actions(agent, memory, role, world, episodes[i], step)
             if truth[when] if when else world.turn(role, "decision").question:
-                situation = view.array.tobytes(), _class_of(truth, label)
+                situation = view.key, _class_of(truth, label)
                 turn = world.turn(role, control_of(agent))
                 if turn.question and (when or situation != previous.get(i)):
                     clock = (step, *(world.position(role) if hasattr(world, "position") else ()))
-                    request, family = Request(memory, turn.question), episodes[i].family
+                    request = Request(memory, turn.question, allowed=turn.allowed)
+                    family = episodes[i].family
                     option = turn.actions.index(actions[role])
                     found[i].append(Moment(request, situation[1], family, view, clock, option))
                 previous[i] = situation
@@ -102,7 +103,8 @@ def _actions(
     for player in world.agents:
         if (action := expert_action(world, player)) is None:
             turn, chooser = world.turn(player, "decision"), agent if player == role else _RANDOM
-            [decision] = answered(chooser, [Request(memory, cast(Question, turn.question))])
+            request = Request(memory, cast(Question, turn.question), allowed=turn.allowed)
+            [decision] = answered(chooser, [request])
             action = turn.actions[choice_in(turn, decision, episode, world, player, step)]
         actions[player] = action
     return actions

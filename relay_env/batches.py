@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from relay_env.errors import InputError, require_choice, require_int
-from relay_env.spec import WorldSpec
-from relay_env.world import World, expert_action
+from relay_env.spec import Episode, WorldSpec
+from relay_env.world import Turn, World, expert_action
 
 Flags = NDArray[np.bool_]
 Step = tuple[NDArray[Any], NDArray[np.float64], Flags, Flags, dict[str, Any]]
 """Observations (count, roles, ...), rewards (count,) or (count, roles), terminated, truncated, and
-an info with each world's `outcome`, and the `final_obs` of those that ended."""
+an info with each world's `outcome`, and the `final_obs` of those that ended. Where roles can end
+differently, `outcome` is (count, roles), and so is the info's own `truncated`."""
 
 _EPISODES_AT_ONCE = 1024
+_SEARCHED = 64  # episodes in which a role's first question is looked for
 
 
 class Batch(Protocol):
@@ -59,8 +61,8 @@ def checked_actions(actions: ArrayLike, shape: tuple[int, int], count: int) -> N
 class WorldBatch:
     """Any world as a batch, stepped one by one. It plays episodes of the `fit` split.
 
-    An action is the number of an option of the role's turn. One that is not allowed counts as the
-    first that is. The expert plays the roles left out, or chance where there is none.
+    An action is the number of an option of the role's turn. One that is not `allowed` counts as
+    the first that is. The expert plays the roles left out, or chance where there is none.
     """
 
     def __init__(self, world: WorldSpec, count: int, roles: Sequence[str]) -> None:
@@ -68,17 +70,22 @@ class WorldBatch:
         self.world, self.roles = world, tuple(roles)
         self.num_envs = require_int("the number of worlds", count, 1)
         self._worlds: list[World] = []
-        self._rng, self._waiting = np.random.default_rng(), world.episodes(1, "fit")
+        self._rng, self._waiting = np.random.default_rng(0), list[Episode]()
+        self._turns: list[list[Turn]] = []
         self.actions = self._options()
+        self._rng = np.random.default_rng()
 
     def _options(self) -> tuple[str, ...]:
-        """The options of the first role's first question."""
-        world = self._waiting[0].start()
-        while world.agents:
-            if question := world.turn(self.roles[0], "primitive").question:
-                return question.options
-            world.step({role: self._partner(world, role) for role in world.agents})
-        raise InputError(f"{self.roles[0]} has nothing to decide in {self.world.name}")
+        """The options of the first role's first question. An episode may end before its turn."""
+        for episode in self.world.episodes(_SEARCHED, "fit"):
+            world = episode.start()
+            while world.agents:
+                if question := world.turn(self.roles[0], "primitive").question:
+                    return question.options
+                world.step({role: self._partner(world, role) for role in world.agents})
+        raise InputError(
+            f"{self.roles[0]} has nothing to decide in {_SEARCHED} episodes of {self.world.name}"
+        )
 
     def _started(self) -> World:
         if not self._waiting:
@@ -92,17 +99,23 @@ class WorldBatch:
             return action
         return int(self._rng.choice(world.turn(role, "decision").legal_actions))
 
-    def _action(self, world: World, role: str, option: int) -> int:
+    def _turn(self, world: World, role: str) -> Turn:
         turn = world.turn(role, "primitive")
-        if turn.question is None:
-            return turn.actions[0]
-        if len(turn.actions) != len(self.actions):
+        if turn.question and len(turn.actions) != len(self.actions):
             raise InputError(
                 f"one policy needs as many options at every turn, and {self.world.name} offers "
                 f"{len(self.actions)} and {len(turn.actions)}; mask some with Turn.allowed"
             )
-        action = turn.actions[option]
-        return action if action in turn.legal_actions else turn.legal_actions[0]
+        return turn
+
+    def _go_on_with(self, worlds: list[World]) -> None:
+        self._worlds = worlds
+        self._turns = [[self._turn(world, role) for role in self.roles] for world in worlds]
+
+    def allowed(self) -> Flags:
+        """(count, roles, options): what may be chosen now. All may, where nothing is asked."""
+        anything = (True,) * len(self.actions)
+        return np.array([[turn.allowed or anything for turn in turns] for turns in self._turns])
 
     def _views(self, worlds: Sequence[World]) -> NDArray[Any]:
         arrays = [world.view(role).array for world in worlds for role in self.roles]
@@ -117,28 +130,34 @@ class WorldBatch:
         if seed is not None:
             self._rng = np.random.default_rng(require_int("seed", seed, 0))
         self._waiting = []
-        self._worlds = [self._started() for _ in range(self.num_envs)]
+        self._go_on_with([self._started() for _ in range(self.num_envs)])
         return self._views(self._worlds), {}
 
     def step(self, actions: ArrayLike) -> Step:
         if not self._worlds:
             raise RuntimeError("call reset() first")
         shape = self.num_envs, len(self.roles)
-        rewards, truncated, outcomes = np.zeros(shape), np.zeros(self.num_envs, np.bool_), []
+        rewards, truncated, outcomes = np.zeros(shape), np.zeros(shape, np.bool_), []
         for i, options in enumerate(checked_actions(actions, shape, len(self.actions)).tolist()):
-            world, own = self._worlds[i], dict(zip(self.roles, options, strict=True))
+            world = self._worlds[i]
+            chosen = dict(zip(self.roles, map(_action, self._turns[i], options), strict=True))
             _, paid, _, cut, infos = world.step(
                 {
-                    role: self._action(world, role, own[role])
-                    if role in own
-                    else self._partner(world, role)
+                    role: chosen[role] if role in chosen else self._partner(world, role)
                     for role in world.agents
                 }
             )
-            rewards[i], truncated[i] = [paid[role] for role in own], cut[self.roles[0]]
-            outcomes.append(infos[self.roles[0]].get("outcome", ""))
+            rewards[i], truncated[i] = ([part[role] for role in chosen] for part in (paid, cut))
+            outcomes.append([infos[role].get("outcome", "") for role in chosen])
         ended, last = np.array([not world.agents for world in self._worlds]), self._worlds
-        self._worlds = [world if world.agents else self._started() for world in last]
+        self._go_on_with([world if world.agents else self._started() for world in last])
         views = self._views([*self._worlds, *(world for world in last if not world.agents)])
-        info = {"outcome": np.array(outcomes), "final_obs": views[self.num_envs :]}
-        return views[: self.num_envs], rewards, ended & ~truncated, truncated, info
+        info = {"outcome": np.array(outcomes), "truncated": truncated}
+        info["final_obs"], cut_short = views[self.num_envs :], np.asarray(truncated.any(axis=1))
+        return views[: self.num_envs], rewards, ended & ~cut_short, cut_short, info
+
+
+def _action(turn: Turn, option: int) -> int:
+    if turn.question and (turn.allowed is None or turn.allowed[option]):
+        return turn.actions[option]
+    return turn.legal_actions[0]

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 
 from relay_env.errors import InputError, require_choice, require_int, require_known
-from relay_env.outside.world import Additions, OutsideWorld
+from relay_env.outside.world import Additions, OutsideWorld, can_clone
 from relay_env.pairs import Pair, Quiz
 from relay_env.readings import Label, Measure, Reading
 from relay_env.world import MAX_EPISODES, SPLITS, Turn, World, family_of
@@ -98,7 +98,8 @@ class WorldSpec:
             while a probe is recorded. Without it, the agent under study plays then.
         decision: Gives a `Turn` with a Yes or No question where one is due, and otherwise None,
             in which case the expert acts. This is the `decision` level of control.
-        actions: A name for each action, for people and models.
+        actions: A name for each action, for people and models; or such names for each role.
+        mask: Gives the role's action mask, or None, if the env keeps it in no usual place.
         briefing: Tells a person or a model what the task is.
         picture: Gives the role's own view as an RGB array, if its observation is no picture.
         outcome: Says in a word how the episode ended. Reports give the rate of `success`.
@@ -142,7 +143,8 @@ class WorldSpec:
     _: KW_ONLY
     expert: Reading | None = None
     decision: Callable[[Any, str], Turn | None] | None = None
-    actions: Sequence[str] = ()
+    actions: Sequence[str] | Mapping[str, Sequence[str]] = ()
+    mask: Reading | None = None
     briefing: str = ""
     picture: Reading | None = None
     outcome: Reading | None = None
@@ -205,7 +207,7 @@ class WorldSpec:
             env = self.make()
         except (TypeError, AssertionError, gymnasium.error.Error) as error:
             raise InputError(f"cannot make {self.name} with these settings: {error}") from error
-        if isinstance(env, World):
+        if isinstance(env, World) and can_clone(env):
             return env
         parts = {part.name: getattr(self, part.name) for part in fields(Additions)}
         return OutsideWorld(Additions(**parts), env)

@@ -89,6 +89,8 @@ class View:
         describe: Gives `text`.
         observation: In a user's own env, what the env itself gave.
         legend: Says how to read `text`. A model that reads the text gets this once, before it.
+        extra: In a user's own env, the bytes of any words and picture that the array lacks.
+        actions: In a user's own env, the role's actions. `number_of` gives the option for one.
     """
 
     array: NDArray[np.uint8]
@@ -98,12 +100,19 @@ class View:
     describe: Callable[[], str] = field(default=str, repr=False)
     observation: Any = field(default=None, repr=False)
     legend: str = field(default="", repr=False)
+    extra: bytes = field(default=b"", repr=False)
+    actions: Any = field(default=None, repr=False)
 
     @classmethod
     def of_text(cls, text: str) -> "View":
         """A pinned view that has words and no picture. Its array holds their bytes."""
         array = np.frombuffer(text.encode(), np.uint8)
         return cls(array, _no_picture, pinned=True, describe=lambda: text)
+
+    @property
+    def key(self) -> bytes:
+        """Equal for two views of one world that show the same."""
+        return self.array.tobytes() + self.extra
 
     @property
     def has_picture(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from relay_env.errors import require_known
 from relay_env.importing import imported, names_code
+from relay_env.outside.drivers import close, is_env
 from relay_env.pairs import Pair, Quiz
 from relay_env.spec import Episode, WorldSpec
 
@@ -38,6 +39,8 @@ def spec_of(world: str | WorldSpec) -> WorldSpec:
         p.default is p.empty for p in signature(found).parameters.values()
     ):
         made = found()
+        if is_env(made):
+            close(made)
         found = made if isinstance(made, WorldSpec) else found
     return replace(found if isinstance(found, WorldSpec) else WorldSpec(found), name=world)
 

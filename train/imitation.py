@@ -15,12 +15,12 @@ from agents.checkpoint import (
     restore_optimiser,
     save_checkpoint,
 )
-from agents.recurrent import Policy, unpacked
-from relay_env import Episode
+from agents.recurrent import Policy, as_grid, unpacked
+from relay_env import Episode, InputError
 from relay_env.world import expert_actions
 from train.recipes import Schedule
 
-_PAST_THE_END = -1
+_NO_ACTION = -1  # past an episode's end, or while it is another role's turn
 _ASKED_WEIGHT = 0.3
 _LOG_EVERY, _SAVE_EVERY = 10, 100
 
@@ -41,7 +41,7 @@ class Demonstrations:
     def take(self, episodes: NDArray[np.int64]) -> "Demonstrations":
         """Those episodes, with no frame or step that they do not need."""
         actions = self.actions[:, episodes]
-        steps = int((actions != _PAST_THE_END).any(dim=1).sum())
+        steps = int((actions != _NO_ACTION).any(dim=1).nonzero().max()) + 1
         used, index = self.index[:steps, episodes].unique(return_inverse=True)
         asked, families = self.asked[:steps, episodes], self.families[episodes]
         return Demonstrations(self.frames[used], index, actions[:steps], asked, families)
@@ -50,19 +50,24 @@ class Demonstrations:
 def demonstrate(episodes: Sequence[Episode], role: str) -> Demonstrations:
     """What `role` sees and does while the expert plays."""
     seen: dict[bytes, int] = {}
-    played = []
+    played, family_ids = [], []
     for episode in episodes:
         world, steps = episode.start(), []
         while world.agents:
-            frame, actions = world.view(role).array, expert_actions(world)
+            frame, actions = as_grid(world.view(role).array), expert_actions(world)
             asked = world.turn(role, "decision").question is not None
-            steps.append((seen.setdefault(frame.tobytes(), len(seen)), actions[role], asked))
+            action = actions[role] if world.turn(role, "primitive").question else _NO_ACTION
+            steps.append((seen.setdefault(frame.tobytes(), len(seen)), action, asked))
             world.step(actions)
-        played.append(steps)
+        if any(action != _NO_ACTION for _, action, _ in steps):
+            played.append(steps)
+            family_ids.append(episode.family)
+    if not played:
+        raise InputError(f"{role} has nothing to decide in these episodes")
     longest = max(map(len, played))
-    padded = [steps + [(0, _PAST_THE_END, False)] * (longest - len(steps)) for steps in played]
+    padded = [steps + [(0, _NO_ACTION, False)] * (longest - len(steps)) for steps in played]
     index, taken, marks = torch.from_numpy(np.array(padded).T)
-    families = np.unique([episode.family for episode in episodes], return_inverse=True)[1]
+    families = np.unique(family_ids, return_inverse=True)[1]
     return Demonstrations(unpacked(seen, frame.shape), index, taken, marks.bool(), families)
 
 
@@ -124,9 +129,9 @@ def _judge(policy: Policy, batch: Demonstrations) -> tuple[Tensor, float]:
     """
     logits = policy(batch.frames, batch.index)
     losses = nn.functional.cross_entropy(
-        logits.movedim(2, 1), batch.actions, ignore_index=_PAST_THE_END, reduction="none"
+        logits.movedim(2, 1), batch.actions, ignore_index=_NO_ACTION, reduction="none"
     )
-    loss = losses.sum() / (batch.actions != _PAST_THE_END).sum()
+    loss = losses.sum() / (batch.actions != _NO_ACTION).sum()
     loss = loss + _ASKED_WEIGHT * losses[batch.asked].sum() / batch.asked.sum().clamp(min=1)
-    right = (logits.argmax(-1) == batch.actions) | (batch.actions == _PAST_THE_END)
+    right = (logits.argmax(-1) == batch.actions) | (batch.actions == _NO_ACTION)
     return loss, right.all(dim=0).float().mean().item()

@@ -16,10 +16,12 @@ from stable_baselines3.common.utils import FloatSchedule
 from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint, optimiser_tensors, restore_optimiser
+from agents.encoding import Encoding
 from agents.sb3 import policy_arguments
 from relay_env import WorldSpec
-from relay_env.batches import Batch
+from relay_env.batches import Batch, WorldBatch
 from relay_env.world import family_seed
+from train.masking import MasksAppended, MasksTakenOff
 from train.recipes import Recipe
 from train.shaping import Shaped
 from train.vector import BatchVecEnv
@@ -62,7 +64,8 @@ def train(
     describes the batch, if that does not name its own.
     """
     learns_memory = recipe.recurrent and getattr(batch, "needs_memory", False)
-    worlds = BatchVecEnv(batch, world=world)
+    stored = resumed and resumed.config.get("encoding")
+    worlds = BatchVecEnv(batch, world=world, encoding=Encoding(**stored) if stored else None)
     coaching = worlds.world.coaching
     env = Shaped(worlds, coaching.memory_refund if learns_memory else coaching.refund, coaching)
     config = {"roles": list(batch.roles), "actions": worlds.action_count}
@@ -71,18 +74,24 @@ def train(
     config |= {"encoding": worlds.encoding and asdict(worlds.encoding)}
     outcomes = getattr(worlds.world.prototype, "outcomes", ())
     algorithm: Any = RecurrentPPO if recipe.recurrent else PPO
+    arguments = policy_arguments(config)
+    if isinstance(batch, WorldBatch):
+        arguments["features_extractor_class"] = MasksTakenOff
+        arguments["features_extractor_kwargs"] = {"inputs": config["inputs"]}
     model = algorithm(
         _WholeSequences if recipe.recurrent else "MlpPolicy",
-        env,
+        MasksAppended(env, batch) if isinstance(batch, WorldBatch) else env,
         n_steps=ROLLOUT,
         batch_size=ROLLOUT * env.num_envs // _MINIBATCHES,
         n_epochs=_EPOCHS,
         gamma=_GAMMA,
         gae_lambda=_LAMBDA,
-        policy_kwargs=policy_arguments(config),
+        policy_kwargs=arguments,
         seed=seed,
         device="cpu",
     )
+    if isinstance(extractor := model.policy.features_extractor, MasksTakenOff):
+        model.policy.action_net.register_forward_hook(extractor.applied)
     model.set_logger(Logger(None, []))
     if resumed:
         model.policy.load_state_dict(resumed.weights)

@@ -11,8 +11,9 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from agents.encoding import Encoding
 from relay_env import View, WorldSpec
-from relay_env.batches import Batch
+from relay_env.batches import Batch, WorldBatch
 from relay_env.errors import require_choice
+from relay_env.outside.world import OutsideWorld
 from relay_env.worlds import DEFAULT, spec_of
 
 _FIRST_STREAM = 2**62  # every split's families lie below 2**50
@@ -31,11 +32,18 @@ class BatchVecEnv(VecEnv):
         obs: `symbolic` for their arrays. `features` for those that the world declares, or else
             an `Encoding` of the symbols that show in random play.
         world: Describes them; by default the batch's own `world`.
+        encoding: Takes the place of that `Encoding`, as a stored policy's must.
     """
 
     render_mode = None
 
-    def __init__(self, batch: Batch, obs: str = "features", world: WorldSpec | None = None) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        obs: str = "features",
+        world: WorldSpec | None = None,
+        encoding: Encoding | None = None,
+    ) -> None:
         require_choice("obs", obs, ("features", "symbolic"))
         self.batch, self.world = batch, spec_of(world or getattr(batch, "world", DEFAULT))
         self._roles: Any = np.tile(batch.roles, batch.num_envs)
@@ -44,7 +52,8 @@ class BatchVecEnv(VecEnv):
         game: Any = self.world.prototype
         coaching, role = self.world.coaching, batch.roles[0]
         self.action_count = len(getattr(batch, "actions", ())) or int(game.action_space(role).n)
-        self.encoding = self._sampled() if obs == "features" and not coaching.features else None
+        is_encoded = obs == "features" and not coaching.features
+        self.encoding = (encoding or self._sampled()) if is_encoded else None
         self._features = (self.encoding or coaching.features) if obs == "features" else None
         shape = self._encoded(batch.reset()[0]).shape[1:]
         space: spaces.Box[Any]
@@ -59,8 +68,29 @@ class BatchVecEnv(VecEnv):
         batch, rng = self.batch, np.random.default_rng(0)
         shape = max(1, _SAMPLE // batch.num_envs), *self._returns.shape
         first = batch.reset(_FIRST_STREAM)[0]
-        later = [batch.step(joint)[0] for joint in rng.integers(self.action_count, size=shape)]
-        return Encoding.of(np.reshape([first, *later], (-1, *first.shape[2:])), batch.roles)
+        later = [
+            batch.step(self._legal(joint, rng))[0]
+            for joint in rng.integers(self.action_count, size=shape)
+        ]
+        arrays = np.reshape([first, *later], (-1, *first.shape[2:]))
+        return Encoding.of(arrays, batch.roles, self._declared())
+
+    def _legal(self, joint: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+        """`joint`, with each masked action drawn again among the legal ones."""
+        if isinstance(self.batch, WorldBatch):
+            allowed = self.batch.allowed()
+            for place in np.ndindex(joint.shape):
+                if not allowed[place][joint[place]]:
+                    joint[place] = rng.choice(np.flatnonzero(allowed[place]))
+        return joint
+
+    def _declared(self) -> list[range | None]:
+        """The choices that an outside env's observation space declares alike for all the roles."""
+        world = self.world.episodes(1, "fit")[0].start()
+        if not isinstance(world, OutsideWorld):
+            return []
+        by_entry = zip(*map(world.symbols, self.batch.roles), strict=True)
+        return [values[0] if len(set(values)) == 1 else None for values in by_entry]
 
     def _encoded(self, views: NDArray[Any]) -> NDArray[Any]:
         views = views.reshape(-1, *views.shape[2:])
@@ -83,20 +113,23 @@ class BatchVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         views, rewards, terminated, truncated, info = self.batch.step(self._actions)
-        rewards = np.broadcast_to(rewards.reshape(len(rewards), -1), self._returns.shape)
+        rewards, outcomes, cut_short = (
+            np.broadcast_to(part.reshape(len(part), -1), self._returns.shape)
+            for part in (rewards, np.asarray(info["outcome"]), info.get("truncated", truncated))
+        )
         self._returns += rewards
         self._lengths += 1
         ended, team = terminated | truncated, len(self.batch.roles)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         finals = iter(self._encoded(info["final_obs"]))
         for world in np.flatnonzero(ended).tolist():
-            ending = {
-                "outcome": str(info["outcome"][world]),
-                "TimeLimit.truncated": bool(truncated[world]),
-            }
-            for env, total in enumerate(self._returns[world].tolist(), world * team):
-                episode = {"r": total, "l": int(self._lengths[world])}
-                infos[env] = {**ending, "episode": episode, "terminal_observation": next(finals)}
+            for role, total in enumerate(self._returns[world].tolist()):
+                infos[world * team + role] = {
+                    "outcome": str(outcomes[world, role]),
+                    "TimeLimit.truncated": bool(cut_short[world, role]),
+                    "episode": {"r": total, "l": int(self._lengths[world])},
+                    "terminal_observation": next(finals),
+                }
         self._returns[ended], self._lengths[ended] = 0, 0
         return self._encoded(views), rewards.astype(np.float32).ravel(), ended.repeat(team), infos
 

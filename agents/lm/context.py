@@ -61,7 +61,7 @@ class Shown:
     @property
     def content(self) -> tuple[bytes, str]:
         """Equal for two views of one episode that show the same. Nothing is drawn for it."""
-        return self.view.array.tobytes() if self.picture else b"", self.words
+        return self.view.key if self.picture else b"", self.words
 
 
 History = tuple[Shown, ...]

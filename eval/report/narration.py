@@ -10,8 +10,9 @@ from relay_env.world import EXPERT
 from relay_runs.folder import Row
 
 _ENDINGS = {
-    "terminated": "The env ended the episode, and its world gives no reason",
-    "truncated": "The env cut the episode short, as a time limit does",
+    "terminated": "The env ended the episode for {role}, and its world gives no reason",
+    "truncated": "The env cut the episode short for {role}, as a time limit does",
+    "absent": "The episode ended before {role} had joined it",
     "step_limit": "The episode reached the world's `max_steps`, and was cut off",
 }
 
@@ -35,7 +36,7 @@ def narrated(episode: Episode, row: Row) -> Iterator[tuple[replay.Step, list[str
     for now, then in zip(steps, behind, strict=False):
         events = list(story(_env(then.world), then.actions, _env(now.world))) if story else []
         if not story:
-            events += _changes(then.world, now.world)
+            events += [*_changes(then.world, now.world), *_rewards_out_of_turn(then, now)]
         if not now.actions and not (story and events):
             events.append(_ending(then, now, row))
         yield now, events
@@ -55,7 +56,18 @@ def _changes(before: World, after: World) -> Iterator[str]:
                 yield f"For {role}, '{name}' {change}."
 
 
+def _rewards_out_of_turn(then: replay.Step, now: replay.Step) -> Iterator[str]:
+    for role, deed in deeds(then).items():
+        if deed is None and (reward := now.rewards.get(role)):
+            yield f"{role} gets a reward of {reward:+.3g} on another's turn."
+
+
 def _ending(then: replay.Step, now: replay.Step, row: Row) -> str:
-    how = _ENDINGS.get(row["outcome"], f"The episode ended in '{row['outcome']}'")
-    moves = " and ".join(f"{role} chose '{name}'" for role, name in deeds(then).items() if name)
-    return f"{how}. In the last step {moves}, for a reward of {now.total - then.total:+.3g}."
+    outcome, role = row["outcome"], row["role"]
+    how = _ENDINGS.get(outcome, "For {role}, the episode ended in '{outcome}'")
+    moves = " and ".join(
+        f"{mover} chose '{deed}', for a reward of {now.rewards[mover]:+.3g}"
+        for mover, deed in deeds(then).items()
+        if deed
+    )
+    return f"{how.format(role=role, outcome=outcome)}. In the last step {moves or 'nobody moved'}."

@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from agents.protocol import CONTROLS
 from agents.runner import UNANSWERED
 from relay_env import Episode, InputError, Question, View, World
+from relay_env.outside.world import ENDINGS
 from relay_env.world import Frame
 from relay_runs.files import replacing
 from relay_runs.folder import Row, Run
@@ -27,12 +28,14 @@ _FIELDS = {"episode", "condition", "outcome", "return", "role", "actions", "deci
 
 
 class Step(NamedTuple):
-    """The world before a step, what each role does in it (nothing at the end), and the return."""
+    """The world before a step, what each role does in it (nothing at the end), and the return.
+    `rewards` are every role's for the step before."""
 
     step: int
     world: World
     actions: dict[str, int]
     total: float
+    rewards: dict[str, float]
 
 
 def is_episode(row: Row) -> bool:
@@ -43,18 +46,20 @@ def is_episode(row: Row) -> bool:
 def replayed(episode: Episode, row: Row) -> Iterator[Step]:
     """One world is stepped throughout, so use each Step before asking for the next."""
     world, role, total, outcome = episode.start(), row["role"], 0.0, None
+    rewards: dict[str, float] = {}
     refusal = InputError(f"the actions of episode {row['episode']} do not replay in its world")
     for step, joint in enumerate(row["actions"]):
         if len(joint) != len(world.agents):
             raise refusal
         actions = dict(zip(world.agents, joint, strict=True))
-        yield Step(step, world, actions, total)
+        yield Step(step, world, actions, total, rewards)
         _, rewards, _, _, infos = world.step(actions)
         total, outcome = total + rewards[role], infos[role].get("outcome")
     same_return = math.isclose(total, row["return"], abs_tol=1e-6)
-    if world.agents or row["outcome"] not in (outcome, UNANSWERED) or not same_return:
+    same_outcome = row["outcome"] in (outcome, UNANSWERED) or {row["outcome"], outcome} <= ENDINGS
+    if world.agents or not (same_outcome and same_return):
         raise refusal
-    yield Step(len(row["actions"]), world, {}, total)
+    yield Step(len(row["actions"]), world, {}, total, rewards)
 
 
 def questions(now: Step, role: str) -> list[tuple[Question, Sequence[int], bool]]:

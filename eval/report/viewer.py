@@ -210,7 +210,7 @@ class _Pack:
                     asked[role, now.step] = replay.questions(now, role), now.actions[role]
                 whole, own = (now.world.view(role, fog) for fog in (False, True))
                 labels = {n: value for n, value in now.world.labels(role).items() if n != EXPERT}
-                is_new, seen[role] = seen.get(role) != own.array.tobytes(), own.array.tobytes()
+                is_new, seen[role] = seen.get(role) != own.key, own.key
                 frames = self._frame(whole), self._frame(own)
                 words = [self._share(own.text)] if episode.spec and episode.spec.narrated else []
                 steps[role].append([*frames, self._share(labels), int(is_new), *words])

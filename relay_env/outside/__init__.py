@@ -1,1 +1,1 @@
-"""Any Gymnasium or PettingZoo env with discrete actions, as a World."""
+"""Any Gymnasium or PettingZoo env whose actions can be listed, as a World."""

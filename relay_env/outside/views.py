@@ -1,6 +1,7 @@
 """Arrays, words and pictures for observations of which we know nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from relay_env.outside.observations import Part
 from relay_env.world import Frame, View
 
 SMALLEST_PICTURE = 24  # a smaller array of three channels is a grid of symbols
@@ -16,39 +18,41 @@ _MOST_NUMBERS = 12  # along one side; a larger array is drawn without its number
 _MOST_TOLD = 1024  # numbers in a narration
 
 
-def _parts(observation: Any) -> Iterator[Any]:
-    if isinstance(observation, Mapping):
-        observation = tuple(part for name, part in observation.items() if name != "action_mask")
-    if isinstance(observation, tuple):
-        for part in observation:
-            yield from _parts(part)
-    else:
-        yield observation
+def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One array stays as it is. Several are flattened and joined."""
+    if len(arrays) == 1:
+        return np.atleast_1d(arrays[0])
+    return np.concatenate([array.ravel() for array in arrays])
 
 
-def array_of(observation: Any) -> NDArray[Any]:
-    """A copy of its one array. Several are flattened and joined, and plain text gives its bytes."""
-    parts = list(_parts(observation))
-    arrays = [np.atleast_1d(np.array(part)) for part in parts if not isinstance(part, str)]
-    if not arrays:
-        return np.frombuffer("".join(parts).encode(), np.uint8)
-    return arrays[0] if len(arrays) == 1 else np.concatenate([part.ravel() for part in arrays])
-
-
-def words_of(observation: Any) -> str:
-    return "\n".join(part for part in _parts(observation) if isinstance(part, str))
-
-
-def _narrated(words: str, array: NDArray[Any]) -> str:
-    """The words, and then the numbers as nested lists, unless they are a picture or too many."""
-    if is_picture(array) or array.size > _MOST_TOLD:
-        return words
-    numbers = np.round(array.astype(float), 3) if array.dtype.kind == "f" else array.astype(int)
-    return f"{words}\nYou observe {numbers.tolist()}.".strip()
+def _narrated(words: str, arrays: Sequence[tuple[str, NDArray[Any]]]) -> str:
+    """The words, and then the numbers, by their keys if there are several. Pictures and long
+    arrays are left out."""
+    by_name = defaultdict(list)
+    for name, array in arrays:
+        by_name[name].append(array)
+    told = []
+    for name, alike in by_name.items():
+        if (array := _joined(alike)).size <= _MOST_TOLD and not is_picture(array):
+            numbers = array.astype(float).round(3) if array.dtype.kind == "f" else array.astype(int)
+            told.append(
+                f"{name}: {numbers.tolist()}" if len(by_name) > 1 else f"{numbers.tolist()}"
+            )
+    return f"{words}\nYou observe {', '.join(told)}.".strip() if told else words
 
 
 def is_picture(array: NDArray[Any]) -> bool:
-    return array.dtype == np.uint8 and array.shape[2:] == (3,) and len(array) >= SMALLEST_PICTURE
+    """Whether it is an RGB picture, with its channels last or first."""
+    return array.dtype == np.uint8 and array.ndim == 3 and _is_rgb(_channels_last(array))
+
+
+def _is_rgb(array: NDArray[Any]) -> bool:
+    return array.shape[2] == 3 and len(array) >= SMALLEST_PICTURE
+
+
+def _channels_last(picture: NDArray[Any]) -> NDArray[Any]:
+    is_first = len(picture) == 3 and min(picture.shape[1:]) >= SMALLEST_PICTURE
+    return np.moveaxis(picture, 0, 2) if is_first else picture
 
 
 def fitted(frame: Frame, size: int) -> Frame:
@@ -60,8 +64,10 @@ def fitted(frame: Frame, size: int) -> Frame:
 def drawn(array: NDArray[Any], size: int) -> Frame:
     """A picture as it is. Any other array is a grid, lighter where its values are higher."""
     if is_picture(array):
-        return fitted(array, size)
-    across = int(np.ceil(np.sqrt(array.size))) or 1
+        return fitted(_channels_last(array), size)
+    if not array.size:
+        return np.zeros((size, size, 3), np.uint8)
+    across = int(np.ceil(np.sqrt(array.size)))
     if array.ndim == 1:
         grid = np.append(array, [np.nan] * (-array.size % across)).reshape(-1, across)
     else:  # channels stand side by side
@@ -97,11 +103,25 @@ class _Given:
         return fitted(np.frombuffer(self.data, np.uint8).reshape(self.shape), size)
 
 
-def view_of(observation: Any, picture: Frame | None = None) -> View:
-    """`picture`, if given, is how the observation looks."""
-    words, draw = words_of(observation), _written if isinstance(observation, str) else drawn
+def view_of(parts: Iterable[tuple[str, Part]], picture: Frame | None = None) -> View:
+    """The view of an observation. Its array holds the numbers, or failing those the words' bytes.
+
+    Args:
+        parts: From `Reader.parts`.
+        picture: How the observation looks. By default, the first picture among its parts.
+    """
+    parts = list(parts)
+    texts = [part for _, part in parts if isinstance(part, str)]
+    arrays = [(name, part) for name, part in parts if not isinstance(part, str)]
+    words, extra = "\n".join(texts), b""
+    draw: Callable[[NDArray[Any], int], Frame]
+    if arrays:
+        array, draw, extra = _joined([part for _, part in arrays]), drawn, words.encode()
+    else:
+        array, draw = np.frombuffer(words.encode(), np.uint8), _written
+    if picture is None and len(arrays) > 1:
+        picture = next((_channels_last(part) for _, part in arrays if is_picture(part)), None)
     if picture is not None:
         draw = _Given(np.asarray(picture, np.uint8).tobytes(), np.shape(picture))
-    array, only_words = array_of(observation), all(isinstance(p, str) for p in _parts(observation))
-    describe = words.__str__ if only_words else partial(_narrated, words, array)
-    return View(array, draw, describe=describe, observation=observation)
+        extra += draw.data
+    return View(array, draw, describe=partial(_narrated, words, arrays), extra=extra)

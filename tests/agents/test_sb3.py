@@ -1,12 +1,16 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import RecurrentPPO
+from gymnasium import spaces
+from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO
 
 import agents
 import relay_env
 from agents import Condition, Placed, Request
+from agents.protocol import watched
 from agents.sb3 import from_sb3
 from interventions.edits import Shift
 from relay_env import InputError
@@ -14,6 +18,7 @@ from relay_env.chain.gym import RoleEnv
 from relay_env.chain.partners import RoleBatch
 from relay_env.features import features
 from relay_env.world import expert_actions
+from tests.outside import Echo
 from train.vector import BatchVecEnv
 
 ROLE = "holder_0"
@@ -129,7 +134,7 @@ def test_an_edit_to_the_latent_is_an_edit_before_the_action_head():
 
 
 def test_what_does_not_fit_is_refused():
-    with pytest.raises(InputError, match="takes PPO or RecurrentPPO, not DQNPolicy"):
+    with pytest.raises(InputError, match="or RecurrentPPO, not DQNPolicy"):
         from_sb3(DQN("MlpPolicy", RoleEnv(), buffer_size=1))
     made, episodes = model(PPO, RoleEnv()), relay_env.episodes(1)
     with pytest.raises(InputError, match="trained as holder_0 and cannot play holder_1"):
@@ -137,3 +142,30 @@ def test_what_does_not_fit_is_refused():
     small = relay_env.episodes(1, layout="1a.#2b.#...\n3..A...B..G")
     with pytest.raises(InputError, match=r"shape \(11, 11, 4\), not \(2, 11, 4\)"):
         agents.run(from_sb3(made), small)
+
+
+@pytest.mark.parametrize(
+    ("kind", "seen", "actions"),
+    [
+        (PPO, spaces.Discrete(5), spaces.MultiDiscrete([2, 3])),
+        (
+            PPO,
+            spaces.Dict(at=spaces.Discrete(5), speed=spaces.Box(0, 1, (2,))),
+            spaces.MultiBinary(3),
+        ),
+        (MaskablePPO, spaces.Box(0, 1, (52,)), spaces.MultiBinary(2)),
+        (MaskablePPO, spaces.MultiDiscrete([3, 4]), spaces.Discrete(4)),
+    ],
+)
+def test_a_model_of_a_users_env_gives_each_action_its_own_probability(kind, seen, actions):
+    seen.seed(0)
+    make = partial(Echo, actions, seen.sample(), seen)
+    name = "MultiInputPolicy" if isinstance(seen, spaces.Dict) else "MlpPolicy"
+    policy = kind(name, make(), seed=0, policy_kwargs={"ortho_init": False}).policy
+    agent, world = from_sb3(policy), relay_env.WorldSpec(make).episodes(1)[0].start()
+    view, question = world.view("agent_0"), world.turn("agent_0", "primitive").question
+    [decision] = agent.decide([Request(watched(agent, "agent_0", [view]), question)])
+    distribution = policy.get_distribution(policy.obs_to_tensor(view.observation)[0])
+    each = (torch.tensor(np.array([action]), dtype=torch.float32) for action in view.actions)
+    expected = [distribution.log_prob(action).item() for action in each]
+    assert decision.logits == pytest.approx(expected, abs=1e-5)

@@ -212,7 +212,7 @@ LAKE = "--world gymnasium:make --set id=FrozenLake-v1"
         (f"train imitation {LAKE}", "imitation needs `expert`"),
         (f"probe {LAKE} --agent random", "needs `labels`"),
         (f"routing {LAKE} --agent random", "needs `quiz`"),
-        ("rollout --world gymnasium:make --set id=Pendulum-v1", "only Discrete"),
+        ("rollout --world gymnasium:make --set id=Pendulum-v1", "cannot be listed"),
         ("rollout --world gymnasium:make --set id=Nothing-v1", "cannot make"),
         ("rollout --world mine:Fickle", "does not repeat an episode"),
         ("rollout --world mine:number", "returns a int"),
