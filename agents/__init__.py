@@ -3,7 +3,7 @@
 from agents.conditions import NO_EDIT, Condition
 from agents.lm.options import VLMOptions
 from agents.loading import load
-from agents.protocol import Abilities, Agent, Decision, Request
+from agents.protocol import Abilities, Agent, Decision, Request, Sampling
 from agents.runner import run
 from agents.sites import Edit, Placed, Site
 
@@ -16,6 +16,7 @@ __all__ = [
     "Edit",
     "Placed",
     "Request",
+    "Sampling",
     "Site",
     "VLMOptions",
     "load",

@@ -1,5 +1,6 @@
 """The Agent protocol: what the runner, the probes and the edits may assume of any agent."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -10,15 +11,57 @@ from numpy.typing import NDArray
 from agents.fingerprint import fingerprint
 from agents.sites import Placed, Site
 from relay_env import Question, View
-from relay_env.errors import require_choice
+from relay_env.errors import InputError, require_choice
 
 Memory = Any
 """Whatever an agent keeps between steps. It is immutable, so a fork is a reference."""
 
 Vector = NDArray[np.float32]
 CONTROLS = ("decision", "primitive")
-FAULTS = {"refused": "refused", "cut_off": "cut off", "failed": "failed", "unparsed": "not parsed"}
+FAULTS = {
+    "refused": "refused",
+    "cut_off": "cut off",
+    "failed": "failed",
+    "unparsed": "not parsed",
+    "illegal": "illegal",
+}
 """Why a question may get no answer, by the name in rows and in words."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a model chooses each token that it writes.
+
+    Attributes:
+        temperature: 0 takes the likeliest token. Above 0, the logits are divided by it and sampled.
+        top_p: Only the fewest likeliest tokens whose probability reaches this can be drawn.
+    """
+
+    temperature: float = 0.0
+    top_p: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.temperature < math.inf:
+            raise InputError(f"a reply's temperature must be 0 or more, not {self.temperature}")
+        if not 0 < self.top_p <= 1:
+            raise InputError(f"a reply's top-p must be above 0 and at most 1, not {self.top_p}")
+        if self.top_p < 1 and not self.temperature:
+            raise InputError("a reply's top-p needs a reply temperature above 0")
+
+
+GREEDY = Sampling()
+
+
+@dataclass(frozen=True)
+class Thought:
+    """An earlier exchange: the model was `asked` this after its views, and wrote these `tokens`.
+
+    `edits` hold in that exchange as they did while it was written.
+    """
+
+    asked: str
+    tokens: tuple[int, ...]
+    edits: tuple[Placed, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +78,10 @@ class Request:
         gradients: The sites at which to return the margin's gradient.
         allowed: Marks the legal options, where only some are. The runner takes no other.
         attention: The heads of a language model whose attention patterns to return.
+        sampling: How a model writes for this request; by default, as its options say.
+        seed: Picks one of the replies that sampling can give. It does not depend on the edits, so
+            conditions are paired.
+        thought: From a local model's `think`. The question then comes as a second turn after it.
     """
 
     memory: Memory
@@ -45,6 +92,9 @@ class Request:
     gradients: tuple[str, ...] = ()
     allowed: tuple[bool, ...] | None = None
     attention: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    seed: int | tuple[int, ...] = 0
+    thought: Thought | None = None
 
 
 @dataclass(frozen=True)

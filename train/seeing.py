@@ -15,7 +15,7 @@ from torch.nn.functional import dropout, normalize, softplus
 
 from agents import Request
 from agents.lm.agent import LanguageAgent
-from agents.lm.gradients import after_frames
+from agents.lm.gradients import after_frames, fast_engine
 from agents.protocol import Memory
 from interventions.recording import moments
 from relay_env import Episode, InputError
@@ -52,7 +52,8 @@ def teach_seeing(
         raise InputError(f"{role} does not see both outcomes in these layouts; use more")
 
     def states(shown: Sequence[Memory], question: Question) -> Tensor:
-        return after_frames(agent, [Request(clip, question) for clip in shown], len(layers) - 1)
+        prompts = [agent.prompt(Request(clip, question)) for clip in shown]
+        return after_frames(fast_engine(agent), prompts, len(layers) - 1)
 
     layers, rng = agent.adapter.layers[:SEEING_LAYERS], np.random.default_rng([seed, 0, 1])
     weights = [weight for layer in layers for weight in layer.parameters() if weight.requires_grad]

@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import torch
@@ -26,6 +26,7 @@ Features = tuple[Tensor, ...]
 
 _OPEN_THOUGHTS = ("<think>", "<|channel>thought")
 _ANSWER = "Answer:"
+_REPLY = "A reply stands here."
 _PROCESSED_AT_ONCE = 8  # frames; more would need fresh pages for each of the processor's arrays
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 
@@ -143,6 +144,15 @@ class Adapter:
         trained = rope.get("original_max_position_embeddings") or stated
         return int(max(stated, trained * (rope.get("factor") or 1)))
 
+    @cached_property
+    def rope_switch(self) -> int:
+        """Under longrope, a sequence longer than this turns all its positions by other angles. Its
+        start then shares no keys with a shorter one. It is 0 for a model with no such length."""
+        rope = getattr(self.text_config, "rope_parameters", None) or {}
+        kinds = [rope, *(by_layer for by_layer in rope.values() if isinstance(by_layer, dict))]
+        long = (kind for kind in kinds if kind.get("rope_type") == "longrope")
+        return min((kind["original_max_position_embeddings"] for kind in long), default=0)
+
     @property
     def lead(self) -> str:
         """The words that a scored reply begins with. Left alone, a text model starts a sentence,
@@ -183,14 +193,17 @@ class Adapter:
         added = tokenizer.added_tokens_decoder.values()
         return [*tokenizer.all_special_tokens, *(token.content for token in added if token.special)]
 
-    def _process(self, parts: Sequence[str | Frame]) -> dict[str, Any]:
-        texts = [part for part in parts if isinstance(part, str)]
+    def _require_plain(self, texts: Sequence[str]) -> None:
         for token in self.control_tokens:
             if any(token in text for text in texts):
                 raise InputError(
                     f"a question may not hold {token!r}, a control token of this model; nor may "
                     "a briefing or a narration"
                 )
+
+    def _process(self, parts: Sequence[str | Frame]) -> dict[str, Any]:
+        texts = [part for part in parts if isinstance(part, str)]
+        self._require_plain(texts)
         if not self.processor.chat_template:
             return dict(self.tokenizer("\n".join([*texts, _ANSWER]), return_tensors="pt"))
         return self._templated([self._content(parts) if self.sees else ("\n".join(texts), {})])
@@ -198,9 +211,6 @@ class Adapter:
     def _templated(self, turns: Sequence[tuple[Any, dict[str, Any]]]) -> dict[str, Any]:
         """A batch of user turns of one length, each with the same arguments for the processor."""
         _, options = turns[0]
-        # Some models think before they answer, unless their template is told otherwise.
-        if "enable_thinking" in str(self.processor.chat_template):
-            options["enable_thinking"] = False
         inputs = self.processor.apply_chat_template(
             [[{"role": "user", "content": content}] for content, _ in turns],
             add_generation_prompt=True,
@@ -208,8 +218,33 @@ class Adapter:
             return_dict=True,
             return_tensors="pt",
             **options,
+            **self._template_options,
         )
         return dict(inputs)
+
+    @property
+    def _template_options(self) -> dict[str, Any]:
+        """Some models think before they answer, unless their template is told otherwise."""
+        thinks = "enable_thinking" in str(self.processor.chat_template)
+        return {"enable_thinking": False} if thinks else {}
+
+    def _after_reply(self, text: str) -> str:
+        """What ends the model's turn, puts `text` to it, and opens its next turn.
+
+        A base model, or one whose template shows a single turn, just gets further lines.
+        """
+        self._require_plain([text])
+        if self.processor.chat_template:
+            messages = [
+                {"role": role, "content": [{"type": "text", "text": said}] if self.sees else said}
+                for role, said in (("user", "?"), ("assistant", _REPLY), ("user", text))
+            ]
+            whole: str = self.processor.apply_chat_template(
+                messages, add_generation_prompt=True, tokenize=False, **self._template_options
+            )
+            if _REPLY in whole:
+                return whole.partition(_REPLY)[2]
+        return f"\n{text}\n{'' if self.lead else _ANSWER}"
 
     def _content(self, parts: Sequence[str | Frame]) -> tuple[Any, dict[str, Any]]:
         """A user turn for a processor, and the arguments that go with it."""
@@ -230,10 +265,16 @@ class Adapter:
 
     def inputs(self, prompt: Prompt) -> dict[str, Any]:
         """The whole prompt through the model's own processor and chat template."""
-        parts = parts_of(prompt.briefing, prompt.views, prompt.text)
+        parts = parts_of(prompt.briefing, prompt.views, prompt.first_turn.text)
         inputs = self._process([p.pixels if isinstance(p, Picture) else p for p in parts])
-        lead = self.tokenizer.encode(prompt.lead, add_special_tokens=False)
-        return extended(inputs, [*lead, *prompt.stem])
+        return extended(inputs, self._ending(prompt))
+
+    def _ending(self, prompt: Prompt) -> list[int]:
+        """The tokens after the first turn. A thought keeps the very tokens that were written."""
+        encode = partial(self.tokenizer.encode, add_special_tokens=False)
+        thought = prompt.thought
+        exchange = [*thought.tokens, *encode(self._after_reply(prompt.text))] if thought else []
+        return [*exchange, *encode(prompt.lead), *prompt.stem]
 
     def placed(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """`inputs` on the model's device, with floats in its dtype."""
@@ -250,19 +291,29 @@ class Adapter:
         parts = parts_of(prompt.briefing, prompt.views, prompt.text)
         words = tuple(shown.words for shown in prompt.views if shown.words)
         shapes = (part.pixels.shape if isinstance(part, Picture) else part for part in parts)
-        key = (*shapes, words, prompt.lead, prompt.stem)
+        key = (*shapes, words, prompt.lead, prompt.stem, prompt.thought)
         if (tokens := self._tokens.get(key)) is None:
-            inputs = self.inputs(prompt)
-            ids = inputs["input_ids"][0]
-            inside = torch.isin(ids, ids.new_tensor(self._placeholders)).int()
-            edges = torch.nn.functional.pad(inside, (1, 1)).diff().nonzero().flatten().tolist()
-            spans = tuple(zip(edges[::2], edges[1::2], strict=True))
-            numbers, stem = tuple(ids.tolist()), len(prompt.stem)
-            passages = passages_in(self.tokenizer, numbers[: len(ids) - stem], prompt)
-            tokens = Tokens(numbers, self.positions(inputs), spans, passages, stem, self.tokenizer)
+            tokens = self._continued(prompt) if prompt.thought else self._tokenized(prompt)
             self._check(prompt, tokens)
             self._tokens[key] = tokens
         return tokens
+
+    def _tokenized(self, prompt: Prompt) -> Tokens:
+        inputs = self.inputs(prompt)
+        ids = inputs["input_ids"][0]
+        inside = torch.isin(ids, ids.new_tensor(self._placeholders)).int()
+        edges = torch.nn.functional.pad(inside, (1, 1)).diff().nonzero().flatten().tolist()
+        spans = tuple(zip(edges[::2], edges[1::2], strict=True))
+        numbers, stem = tuple(ids.tolist()), len(prompt.stem)
+        passages = passages_in(self.tokenizer, numbers[: len(ids) - stem], prompt)
+        return Tokens(numbers, self.positions(inputs), spans, passages, stem, self.tokenizer)
+
+    def _continued(self, prompt: Prompt) -> Tokens:
+        """A prompt with a thought. Only text follows its first turn, so positions count on."""
+        first, ending = self.tokens(prompt.first_turn), self._ending(prompt)
+        later = first.positions[..., -1:] + torch.arange(1, len(ending) + 1)
+        ids, positions = (*first.ids, *ending), torch.cat([first.positions, later], dim=-1)
+        return replace(first, ids=ids, positions=positions, stem=len(prompt.stem), first_turn=first)
 
     def _check(self, prompt: Prompt, tokens: Tokens) -> None:
         """Refuse a chat template under which the answer would silently mean nothing."""

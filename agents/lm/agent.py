@@ -1,12 +1,13 @@
 """A text model or a vision-language model as an Agent."""
 
+import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
-from itertools import chain, groupby, islice
-from operator import itemgetter
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,28 +20,29 @@ from agents.checksums import tensors_checksum
 from agents.lm import gradients, precision
 from agents.lm.bounded_cache import Store
 from agents.lm.context import History, remembered
-from agents.lm.devices import if_it_fits, upload
+from agents.lm.devices import if_it_fits
 from agents.lm.engine import Engine
 from agents.lm.hooks import Taps
 from agents.lm.identity import fingerprint, settings_checksums
 from agents.lm.option_scoring import Spellings
 from agents.lm.options import VLMOptions
 from agents.lm.prompts import Job, Prompt, Tokens
+from agents.lm.readout import Group, Readout, read_out
 from agents.lm.reference import Reference
 from agents.noise import MemoryRanOutError
-from agents.protocol import Abilities, Decision, Request, Vector
+from agents.protocol import Abilities, Decision, Request, Sampling, Thought
 from agents.replies import Reply
-from agents.sites import Site
+from agents.sites import Site, require_sites
 from agents.token_choices import parse_tokens
 from agents.vlm.families import adapter_for
 from relay_env import InputError, View
+from relay_env.errors import require_int
 from relay_runs.columns import side_by_side
 
 Ask = tuple[Job, tuple[str, ...]]
 """A job, and the options of its question."""
 
 _ANSWER_BYTES, _DECISION_BYTES = 2**27, 2**13  # the second allows for the edits in its key
-_ROWS_AT_ONCE = 64
 _HISTORY_BYTES = 2**30  # of keys and values, where whole histories have to stay in the cache
 
 
@@ -151,7 +153,7 @@ class LanguageAgent:
         """What the model is shown in order to answer the request."""
         question = request.question
         text = replies.asking(question, self.options.readout)
-        prompt = Prompt(question.briefing, request.memory, text)
+        prompt = Prompt(question.briefing, request.memory, text, thought=request.thought)
         if self._new_tokens:
             return self._fitted(prompt, self._new_tokens)
         stems = self.spellings(tuple(question.options)).stems
@@ -180,32 +182,75 @@ class LanguageAgent:
         return self.options.max_new_tokens if self.options.readout == "generate" else 0
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        prompts: dict[tuple[int, int], Prompt] = {}
+        prompts: dict[tuple[int, ...], Prompt] = {}
+        asks = []
         for request in requests:  # many differ only in their edits
-            if (asked := (id(request.memory), id(request.question))) not in prompts:
+            asked = id(request.memory), id(request.question), id(request.thought)
+            if asked not in prompts:
                 prompts[asked] = self.prompt(request)
-        asks = [self._ask(r, prompts[id(r.memory), id(r.question)]) for r in requests]
-        found = {ask: kept for ask in asks if (kept := self._answers.get(_key(ask))) is not None}
-        if missing := [ask for ask in dict.fromkeys(asks) if ask not in found]:
-            found |= self._answer(missing)
-        decisions = self._with_attention([found[ask] for ask in asks], asks, requests)
+            asks.append((self._job(request, prompts[asked]), tuple(request.question.options)))
+        decided = {ask: self._answers.get(_key(*ask)) for ask in asks}
+        if missing := [ask for ask, decision in decided.items() if decision is None]:
+            decided |= self._answer(missing)
+        decisions: list[Any] = [decided[ask] for ask in asks]
+        decisions = self._with_attention(decisions, asks, requests)
         return list(map(self._with_gradients, decisions, asks, requests))
 
     def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
-        """Greedy free text in reply to each question's own words, under the request's edits."""
-        jobs = []
-        for request in requests:
-            prompt = Prompt(request.question.briefing, request.memory, request.question.text)
-            fitted = self._fitted(prompt, max_tokens)
-            jobs.append(Job(fitted, tuple(request.edits), new_tokens=max_tokens))
-        keys = {job: (_key((job, ())), max_tokens) for job in jobs}
-        found: dict[Job, Any] = {job: self._answers.get(key) for job, key in keys.items()}
-        missing = sorted((j for j in found if found[j] is None), key=lambda j: _place(j.prompt))
-        with self._guarded(missing):
-            for job, result in zip(missing, self._path.run(missing), strict=True):
-                found[job] = self._reply(result.written, max_tokens)
-                self._answers.put(keys[job], found[job], _DECISION_BYTES)
-        return [found[job] for job in jobs]
+        """Free text of up to `max_tokens` in reply to each question's own words.
+
+        Each is written under its request's edits, and sampled as that request or the options say.
+        """
+        jobs = [self._writing(request, max_tokens) for request in requests]
+        written = dict(chain.from_iterable(wave.items() for wave in self._waves(jobs)))
+        return [self._reply(written[job], max_tokens) for job in jobs]
+
+    def think(
+        self, requests: Sequence[Request], max_tokens: int
+    ) -> Iterator[dict[int, tuple[Reply, Thought]]]:
+        """As `write`, but gives the replies some at a time, by the numbers of their requests.
+
+        Until the next ones are asked for, a request that carries one of these thoughts is answered
+        on the keys and values that writing it left.
+        """
+        numbers = defaultdict(list)
+        for number, request in enumerate(requests):
+            numbers[replace(self._writing(request, max_tokens), keeps_cache=True)].append(number)
+        for wave in self._waves(list(numbers)):
+            thoughts: dict[int, tuple[Reply, Thought]] = {}
+            for job, tokens in wave.items():
+                thought = Thought(job.prompt.text, tuple(tokens), job.edits)
+                thoughts |= dict.fromkeys(numbers[job], (self._reply(tokens, max_tokens), thought))
+            yield thoughts
+
+    def _writing(self, request: Request, max_tokens: int) -> Job:
+        require_int("max_tokens", max_tokens, 1)
+        question = request.question
+        prompt = Prompt(question.briefing, request.memory, question.text, thought=request.thought)
+        job = Job(self._fitted(prompt, max_tokens), tuple(request.edits), new_tokens=max_tokens)
+        return self._sampled(job, request)
+
+    def _sampled(self, job: Job, request: Request) -> Job:
+        """Each prompt gets noise of its own, which is the same under every edit."""
+        if not (sampling := request.sampling or Sampling()).temperature:
+            return job
+        chosen = np.ravel(request.seed).tolist()
+        digest = hashlib.sha256(repr((chosen, _place(job.prompt), job.prompt.text)).encode())
+        return replace(job, sampling=sampling, seed=int(digest.hexdigest(), 16))
+
+    def _waves(self, jobs: Sequence[Job]) -> Iterator[dict[Job, list[int]]]:
+        """The tokens that each job writes: those known already, then a round of slots at a time."""
+        known = {job: self._answers.get(_key(job)) for job in jobs}
+        yield {job: tokens for job, tokens in known.items() if tokens is not None}
+        missing = sorted((j for j in known if known[j] is None), key=lambda j: _place(j.prompt))
+        results, size = self._path.run(missing), self.engine.slots if self.engine else 1
+        for first in range(0, len(missing), size):
+            with self._guarded(missing):
+                wave = dict(zip(missing[first : first + size], results, strict=False))
+            for job, result in wave.items():
+                self._answers.put(_key(job), result.written, _DECISION_BYTES)
+            with self.engine.holding(wave.values()) if self.engine else nullcontext():
+                yield {job: result.written for job, result in wave.items()}
 
     def _reply(self, written: list[int], limit: int) -> Reply:
         """A control token that the model spelled out could not go into a later prompt."""
@@ -220,10 +265,13 @@ class LanguageAgent:
 
     @contextmanager
     def _guarded(self, jobs: Iterable[Job]) -> Iterator[None]:
-        """Refuses an edit under which the model overflows."""
+        """Sets the hooks once for all passes, and refuses an edit that makes the model overflow."""
         edited = any(job.edits for job in jobs)
         try:
-            with precision.refusing_overflow(self.model) if edited else nullcontext():
+            with (
+                self.taps.standing(),
+                precision.refusing_overflow(self.model) if edited else nullcontext(),
+            ):
                 yield
         except InputError:
             if self.engine:  # a NaN spreads to all the tokens of its pass, and so to their prefixes
@@ -231,74 +279,53 @@ class LanguageAgent:
             raise
 
     def log_probabilities(self, requests: Sequence[Request]) -> Tensor:
-        """(requests, options), with gradients to the weights and to the tensors of the edits."""
-        return gradients.log_probabilities(self, requests)
+        """(requests, options), with gradients to the weights and to the tensors of the edits.
 
-    def _ask(self, request: Request, prompt: Prompt) -> Ask:
+        It is for learning, and may round more than `decide` does.
+        """
+        spellings = [self.spellings(tuple(request.question.options)) for request in requests]
+        needed = [
+            spelled.jobs(Job(self.prompt(request), tuple(request.edits)))
+            for spelled, request in zip(spellings, requests, strict=True)
+        ]
+        logits = gradients.logits_of(self.reference, self.engine, list(chain(*needed)))
+        scores = [
+            spelled.scores(torch.stack([logits[job] for job in jobs]).log_softmax(-1))
+            for spelled, jobs in zip(spellings, needed, strict=True)
+        ]
+        return torch.stack(scores)
+
+    def _job(self, request: Request, prompt: Prompt) -> Job:
         parse_tokens(request.record_at, "record_at")
         edits, record = tuple(request.edits), tuple(request.record)
         job = Job(prompt, edits, record, request.record_at, self._new_tokens)
-        return job, tuple(request.question.options)
+        return self._sampled(job, request) if job.new_tokens else job
 
     def _answer(self, asks: list[Ask]) -> dict[Ask, Decision]:
         by_question: dict[tuple[Prompt, tuple[str, ...]], list[Job]] = defaultdict(list)
         for job, options in asks:
             by_question[job.prompt, options].append(job)
-        groups = []
+        groups: list[Group] = []
+        queue: list[Ask | None] = []
         for prompt, options in sorted(by_question, key=lambda asked: _place(asked[0])):
             jobs = sorted(by_question[prompt, options], key=lambda job: bool(job.edits))
             # The unedited output comes first, as the yardstick for the edits' damage.
-            groups.append(([Job(prompt), *jobs] if jobs[0].edits else jobs, options))
-
-        queue = [(job, options) for jobs, options in groups for job in jobs]
-        with self._guarded(job for job, _ in queue):
-            kept, table = self._run(groups)
-            if np.isnan(table).any():
+            yardstick = [Job(prompt)] if jobs[0].edits else []
+            groups.append((yardstick + jobs, None if self._new_tokens else self.spellings(options)))
+            queue += [*(None for _ in yardstick), *((job, options) for job in jobs)]
+        with self._guarded(job for job, _ in asks):
+            readouts = read_out(self._path.run, groups)
+            if any(math.isnan(x) for readout in readouts for x in (readout.kl, *readout.scores)):
                 raise precision.overflow(self.model)
-        numbers = iter(table)
 
-        answers, wanted, text_of = {}, set(asks), cache(self._text)
-        for ask, (written, activations) in zip(queue, kept, strict=True):
-            job, options = ask
-            damage, *logits = islice(numbers, 1 if self._new_tokens else 1 + len(options))
-            if ask in wanted:
-                kl, text = max(0.0, damage) if job.edits else 0.0, text_of(job.prompt)
-                fields = {"activations": activations, "kl": kl, "prompt": text}
-                answers[ask] = decision = self._decision(written, logits, options, **fields)
+        answers, text_of = {}, cache(self._text)
+        for ask, readout in zip(queue, readouts, strict=True):
+            if ask:
+                job, activations = ask[0], readout.activations
+                answers[ask] = decision = self._decision(ask, readout, text_of(job.prompt))
                 size = side_by_side(activations, job.record).nbytes if job.record else 0
-                self._answers.put(_key(ask), decision, _DECISION_BYTES + size)
+                self._answers.put(_key(*ask), decision, _DECISION_BYTES + size)
         return answers
-
-    def _run(
-        self, groups: list[tuple[list[Job], tuple[str, ...]]]
-    ) -> tuple[list[tuple[list[int], Mapping[str, Vector]]], list[float]]:
-        """Each job's reply and records; and in one flat list, each job's KL and option scores."""
-        spellings = [None if self._new_tokens else self.spellings(options) for _, options in groups]
-        results = self._path.run(
-            needed
-            for (jobs, _), spelled in zip(groups, spellings, strict=True)
-            for job in jobs
-            for needed in (spelled.jobs(job) if spelled else [job])
-        )
-        kept, tables = [], []
-        for spelled, alike in groupby(zip(spellings, groups, strict=True), itemgetter(0)):
-            stems = len(spelled.stems) if spelled else 1
-            unedited = np.concatenate([np.arange(len(jobs)) == 0 for _, (jobs, _) in alike])
-            yardsticks: list[Tensor] = []
-            for firsts in np.split(unedited, range(_ROWS_AT_ONCE, len(unedited), _ROWS_AT_ONCE)):
-                some = list(islice(results, stems * len(firsts)))
-                logits = torch.stack([result.logits for result in some])
-                logprobs = logits.log_softmax(-1).unflatten(0, (-1, stems))
-                # The first rows may belong to the last prompt of the rows before.
-                own = logprobs[upload(np.flatnonzero(firsts), logits.device), 0]
-                plain = torch.cat([own, *yardsticks])
-                yardsticks = [own[-1:]] if firsts.any() else yardsticks
-                kl = _divergence(plain, upload(firsts.cumsum() - 1, logits.device), logprobs[:, 0])
-                scores = [spelled.scores(logprobs)] if spelled else []
-                tables.append(torch.cat([kl, *scores], dim=1).flatten())
-                kept += [(result.written, result.activations) for result in some[::stems]]
-        # One copy from the device for all the answers: each copy would wait for the GPU.
-        return kept, torch.cat(tables).tolist()
 
     def _text(self, prompt: Prompt) -> str:
         """The prompt as the model gets it, with each run of image tokens as [frame]."""
@@ -310,17 +337,17 @@ class LanguageAgent:
             self._texts[tokens] = text
         return text
 
-    def _decision(
-        self, written: list[int], scores: list[float], options: tuple[str, ...], **fields: Any
-    ) -> Decision:
+    def _decision(self, ask: Ask, readout: Readout, prompt: str) -> Decision:
+        job, options = ask
+        kl = max(0.0, readout.kl) if job.edits else 0.0
+        fields: dict[str, Any] = {"activations": readout.activations, "kl": kl, "prompt": prompt}
         if self.options.readout == "generate":
-            reply = self._reply(written, self._new_tokens)
+            reply = self._reply(readout.written, self._new_tokens)
             choice, fault = replies.read(reply, options, self.options)
             logits = np.where(np.arange(len(options)) == choice, 0.0, -np.inf)
             fields |= {"reply": reply.text, "fault": fault}
         else:
-            logits = np.array(scores)
-            mass = float(np.exp(logits).sum())
+            logits, mass = np.array(readout.scores), sum(map(math.exp, readout.scores))
             fields |= {"temperature": self.options.temperature, "answer_mass": mass}
         logits.flags.writeable = False
         return Decision(logits, **fields)
@@ -336,7 +363,9 @@ class LanguageAgent:
         }
         if jobs:
             heads = {head for number in jobs for head in requests[number].attention}
-            patterns = gradients.attention(self, list(jobs.values()), heads)
+            require_sites(self.sites, heads)
+            sites = [self.sites[head] for head in heads]
+            patterns = gradients.attention(self.reference, self.engine, list(jobs.values()), sites)
             for number, job in jobs.items():
                 wanted = {head: patterns[job][head] for head in requests[number].attention}
                 decisions[number] = replace(decisions[number], attention=wanted)
@@ -360,21 +389,12 @@ class LanguageAgent:
         return replace(decision, gradients=self.reference.gradients(job, sites, margin))
 
 
-def _divergence(unedited: Tensor, which: Tensor, logprobs: Tensor) -> Tensor:
-    """(rows, 1): the KL of each row of `logprobs` from the row `which` of `unedited`."""
-    chances = unedited.exp()[which]
-    terms = unedited[which].sub_(logprobs).mul_(chances)
-    return terms.masked_fill_(chances == 0, 0).sum(-1, keepdim=True)
-
-
 def _place(prompt: Prompt) -> tuple[str, list[tuple[bytes, str]]]:
     """Sorts prompts so that those with a prefix in common stand together."""
     return prompt.briefing, [shown.key for shown in prompt.views]
 
 
-def _key(ask: Ask) -> Hashable:
+def _key(job: Job, options: tuple[str, ...] = ()) -> Hashable:
     """Names the frames by their hashes, so that a cached answer does not keep them alive."""
-    job, options = ask
-    prompt = job.prompt
-    frames = tuple(shown.key for shown in prompt.views)
-    return prompt.briefing, frames, prompt.text, job.edits, job.record, job.record_at, options
+    writing = job.new_tokens and (job.new_tokens, job.sampling, job.seed)
+    return job.prompt.key, job.edits, job.record, job.record_at, writing, options

@@ -36,7 +36,12 @@ class Gates:
         for (_, use), first in zip(uses, accumulate(counts, initial=0), strict=False):
             use.first = first
         numbers = np.repeat(np.array([table.gate for table, _ in uses], np.float32), counts, axis=0)
-        self._excess, self._gains = upload(-numbers[:, 0], device), upload(numbers[:, 1:], device)
+        self._start, self._gains = upload(-numbers[:, 0], device), upload(numbers[:, 1:], device)
+        self._excess = self._start
+
+    def restart(self, _: Tensor) -> None:
+        """Comes before a pass's first reading."""
+        self._excess = self._start
 
     def read(self, which: Tensor, parts: Tensor) -> None:
         self._excess = self._excess.to(parts.device).index_add(0, which, parts.detach())

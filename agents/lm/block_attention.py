@@ -5,9 +5,7 @@ into blocks, each block gathers the keys that its jobs can see, and the blocks g
 kernel as one batch. The rest of the model still sees one sequence.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +18,6 @@ from transformers import AttentionInterface
 from agents.lm.devices import upload
 from agents.lm.packing import Pack, Segment
 
-_NAME = "relay_blocks"
 _ALIGNMENT = 16  # fused kernels copy a mask whose rows are not aligned
 
 
@@ -36,37 +33,56 @@ class Blocks:
     real: Tensor
     rows: Tensor
 
+    def attend(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **options: Any
+    ) -> tuple[Tensor, None]:
+        """An `attention_override.Attention`, which takes the blocks' mask."""
+        device = query.device
 
-class Grouping:
-    """A pack's jobs in groups of the first job's prefix and up to `size` further tokens."""
+        def gathered(x: Tensor, index: Tensor) -> Tensor:
+            return x[0].transpose(0, 1)[index.to(device)].transpose(1, 2)
 
-    def __init__(self, pack: Pack, segments: Sequence[Segment], size: int) -> None:
-        groups: list[set[Hashable]] = []
-        taken = 0
-        for leaf in pack.leaves:
-            unseen = [key for key in leaf.ancestors if not groups or key not in groups[-1]]
-            taken += len(leaf) + sum(len(pack.shared[key]) for key in unseen)
-            if not groups or taken > size:
-                groups.append(set())
-                taken = len(leaf)
-            groups[-1].update(leaf.ancestors, [leaf.key])
-        self._sees = np.array([[segment.key in group for segment in segments] for group in groups])
+        parts = gathered(query, self.queries), *(gathered(x, self.keys) for x in (key, value))
+        output, _ = AttentionInterface()["sdpa"](module, *parts, mask.to(device), **options)
+        return output.flatten(0, 1)[self.rows.to(device)][None], None
 
-    def blocks(self, owners: NDArray[Any], queries: int, device: torch.device) -> Blocks | None:
-        """`owners` numbers the segment of each key; the last `queries` keys are also the queries.
 
-        A segment runs in the first group that sees it. None if that makes a single block.
-        """
-        if len(self._sees) == 1:
-            return None
-        home = self._sees.argmax(axis=0)[owners[-queries:]]
-        groups = np.unique(home)
-        asking, real_queries = _padded([np.flatnonzero(home == group) for group in groups], 1)
-        sees = self._sees[groups][:, owners]
-        keys, real = _padded(list(map(np.flatnonzero, sees)), _ALIGNMENT)
-        rows = np.empty(queries, np.int64)
-        rows[asking[real_queries]] = np.flatnonzero(real_queries)
-        return Blocks(*(upload(index, device) for index in (asking, keys, real, rows)))
+def blocks_of(
+    pack: Pack,
+    segments: Sequence[Segment],
+    size: int,
+    owners: NDArray[Any],
+    queries: int,
+    device: torch.device,
+) -> Blocks | None:
+    """The blocks of a pass, or None if there would be a single one.
+
+    Args:
+        pack: Its jobs go in groups, of the first job's prefix and up to `size` further tokens.
+        segments: All those of the pass. Each runs in the first group that sees it.
+        size: In tokens.
+        owners: For each key, the number of its segment.
+        queries: How many of the last keys are also the queries.
+        device: Where the indices go.
+    """
+    groups: list[set[Hashable]] = []
+    taken = 0
+    for leaf in pack.leaves:
+        unseen = [key for key in leaf.ancestors if not groups or key not in groups[-1]]
+        taken += len(leaf) + sum(len(pack.shared[key]) for key in unseen)
+        if not groups or taken > size:
+            groups.append(set())
+            taken = len(leaf)
+        groups[-1].update(leaf.ancestors, [leaf.key])
+    if len(groups) == 1:
+        return None
+    sees = np.array([[segment.key in group for segment in segments] for group in groups])
+    home = sees.argmax(axis=0)[owners[-queries:]]
+    asking, real_queries = _padded([np.flatnonzero(home == n) for n in range(len(groups))], 1)
+    keys, real = _padded(list(map(np.flatnonzero, sees[:, owners])), _ALIGNMENT)
+    rows = np.empty(queries, np.int64)
+    rows[asking[real_queries]] = np.flatnonzero(real_queries)
+    return Blocks(*(upload(index, device) for index in (asking, keys, real, rows)))
 
 
 def _padded(lists: list[NDArray[Any]], multiple: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -76,38 +92,6 @@ def _padded(lists: list[NDArray[Any]], multiple: int) -> tuple[NDArray[Any], NDA
     return table, columns < np.array([len(row) for row in lists])[:, None]
 
 
-_current: ContextVar[Blocks] = ContextVar("blocks")
-
-
-def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor, **options: Any
-) -> tuple[Tensor, None]:
-    """Takes (1, heads, tokens, width) and the blocks' mask. Gives (1, tokens, heads, width)."""
-    blocks, device = _current.get(), query.device
-
-    def gathered(x: Tensor, index: Tensor) -> Tensor:
-        return x[0].transpose(0, 1)[index.to(device)].transpose(1, 2)
-
-    parts = gathered(query, blocks.queries), *(gathered(x, blocks.keys) for x in (key, value))
-    output, _ = AttentionInterface()["sdpa"](module, *parts, attention_mask.to(device), **options)
-    return output.flatten(0, 1)[blocks.rows.to(device)][None], None
-
-
-AttentionInterface.register(_NAME, _attend)
-
-
 def is_fused(config: Any) -> bool:
     """Whether a decoder runs on the fused kernel, which blocks stand in for."""
     return bool(config._attn_implementation == "sdpa")
-
-
-@contextmanager
-def attending(config: Any, blocks: Blocks) -> Iterator[None]:
-    """The decoder with this config attends in blocks, for one forward pass."""
-    token = _current.set(blocks)
-    config._attn_implementation = _NAME
-    try:
-        yield
-    finally:
-        config._attn_implementation = "sdpa"
-        _current.reset(token)

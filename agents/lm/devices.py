@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+import psutil
 import torch
 from accelerate.utils import compute_module_sizes, get_balanced_memory, infer_auto_device_map
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
+from numpy.typing import NDArray
 from torch import Tensor
 
 from agents.lm.precision import or_halve
@@ -68,6 +70,27 @@ def share_out(skeleton: Any, free: Mapping[int, int]) -> dict[str, int]:
 def upload(values: Any, device: torch.device) -> Tensor:
     """`values` as a tensor on the device. An ordinary copy would wait for all the GPU's work."""
     return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
+
+
+def download(tensor: Tensor) -> Callable[[], NDArray[Any]]:
+    """Starts a copy to the host. The function that it gives waits for that copy, and no more."""
+    copy = tensor.to("cpu", non_blocking=tensor.is_cuda)
+    done = torch.cuda.current_stream(tensor.device).record_event() if tensor.is_cuda else None
+
+    def arrived() -> NDArray[Any]:
+        if done is not None:
+            done.synchronize()
+        return copy.numpy()
+
+    return arrived
+
+
+def free_bytes(device: torch.device) -> int:
+    """What new tensors on the device could still take."""
+    if device.type != "cuda":
+        return int(psutil.virtual_memory().available)
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + idle
 
 
 def if_it_fits(work: Callable[[], T]) -> T | None:

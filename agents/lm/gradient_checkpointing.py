@@ -11,7 +11,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
-import psutil
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -57,13 +56,6 @@ class BackOff:
 def pack_tokens() -> int:
     """The budget of a pack that keeps its gradients."""
     return _PACK_TOKENS >> max(0, _least.get() - REDO_MLPS)
-
-
-def free_bytes(device: torch.device) -> int:
-    if device.type != "cuda":
-        return int(psutil.virtual_memory().available)
-    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + idle
 
 
 def thrift_for(layers: Sequence[Any], lengths: Sequence[int], free: int, casts: bool) -> int:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from agents.lm.batched_edits import Batch, Calls, Gates, Use
-from agents.lm.devices import upload
+from agents.lm.devices import download, upload
 from agents.lm.hook_points import Ints, Points
 from agents.lm.stacked_edits import Table
 from agents.sites import Placed
@@ -68,6 +69,9 @@ def scheduled(
 def _batch(uses: list[tuple[Table, Use]], work: defaultdict[int, Work]) -> None:
     gated = [(table, use) for table, use in uses if table.action == "gate"]
     gates = Gates(gated, gated[0][0].values.device) if gated else None
+    if gates:  # a schedule serves many passes while replies are written
+        first = min(int(table.points.min()) for table, _ in uses if table.action == "read")
+        work[first].reads.append(gates.restart)
     kinds = defaultdict(list)
     for table, use in uses:
         kinds[table.kind].append((table, use))
@@ -100,26 +104,34 @@ class Selection:
 
 
 class Recording:
-    """The same sites in many answers. They leave the device in one copy."""
+    """The same sites in many answers. They leave the device in one copy, for which nobody waits."""
 
     def __init__(self, selection: Selection, rows: Sequence[int | list[int]]) -> None:
-        self._selection, self._rows = selection, rows
-        self._index = torch.from_numpy(np.hstack(rows).astype(np.int64))
+        self.selection, self._rows = selection, rows
+        flat = chain.from_iterable([one] if isinstance(one, int) else one for one in rows)
+        self._index = torch.from_numpy(np.fromiter(flat, np.int64))
         self._parts: list[Tensor] = []
+        self._answers: list[Columns] = []
 
     def read(self, x: Tensor) -> None:
         self._index = upload(self._index, x.device)
         self._parts.append(x.detach()[self._index])
 
-    def answers(self) -> list[Columns]:
-        """Each has an array of its own: decisions are cached one by one, and shared."""
-        device, columns = self._index.device, self._selection.columns
+    def download(self) -> None:
+        """Start the copy, once the pass has been launched."""
+        device, columns = self._index.device, self.selection.columns
         whole = torch.cat([part.to(device) for part in self._parts], dim=1)
         whole = whole if columns is None else whole[:, upload(columns, device)]
-        table, found, start = whole.float().cpu().numpy(), [], 0
-        for rows in self._rows:
-            end = start + (1 if isinstance(rows, int) else len(rows))
-            array = table[start if isinstance(rows, int) else slice(start, end)].copy()
-            array.flags.writeable, start = False, end
-            found.append(Columns(array, self._selection.layout))
-        return found
+        self._arrived, self._parts = download(whole.float()), []
+
+    def answer(self, number: int) -> Columns:
+        """Each has an array of its own: decisions are cached one by one, and shared."""
+        if not self._answers:
+            table, start = self._arrived(), 0
+            for rows in self._rows:
+                end = start + (1 if isinstance(rows, int) else len(rows))
+                array = table[start if isinstance(rows, int) else slice(start, end)].copy()
+                array.flags.writeable, start = False, end
+                self._answers.append(Columns(array, self.selection.layout))
+            del self._arrived
+        return self._answers[number]

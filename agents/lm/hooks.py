@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from agents.lm.bounded_cache import Store
 from agents.lm.decoder_parts import output_projection, sublayers, widths
 from agents.lm.hook_points import Points
-from agents.lm.hook_schedule import Recording, Selection, scheduled
-from agents.lm.prompts import Job, Tokens
+from agents.lm.hook_schedule import Recording, Selection, Work, scheduled
+from agents.lm.prompts import Job, Placement, Tokens, follows_reply
 from agents.lm.stacked_edits import Table, tables_of
 from agents.protocol import Vector
 from agents.sites import Placed, Site, require_fit
@@ -31,24 +32,35 @@ class Tap:
     positions in their later layers.
     """
 
-    edits: list[tuple[Placed, list[int]]]
+    edits: list[Placement]
     record: tuple[str, ...] = ()
     record_rows: int | list[int] = -1
-    recorded: Mapping[str, Vector] = field(default_factory=dict)
+    records: Callable[[], Mapping[str, Vector]] = dict
+    """After the pass, gives what it asked to record."""
 
     @classmethod
-    def of(cls, job: Job, tokens: Tokens, row: Callable[[int], int], written: int = 0) -> "Tap":
-        """The tokens of a stem, and the `written` ones after them, are edited one by one."""
-        edits = [(placed, [row(i) for i in tokens.at(placed.tokens)]) for placed in job.edits]
-        reply = range(tokens.last + 1, len(tokens.ids) + written)
-        edits += [(p, [row(i)]) for p in job.edits if follows_reply(p) for i in reply]
-        rows = [row(i) for i in tokens.at(job.record_at)]
+    def of(cls, job: Job, tokens: Tokens, start: int, shift: int, written: int = 0) -> "Tap":
+        """For a pass that holds the prompt from token `start` on, and `written` tokens after it.
+
+        Token i lies in row `i + shift`.
+        """
+        edits = [
+            (placed, [index + shift for index in indices])
+            for placed, indices in job.placements(tokens, written)
+            if indices and indices[0] >= start
+        ]
+        rows = [index + shift for index in tokens.at(job.record_at)]
         return cls(edits, job.record, rows[0] if parse_tokens(job.record_at).is_single else rows)
 
+    @classmethod
+    def of_written(cls, job: Job, row: int) -> "Tap":
+        """For a pass that holds only the latest token of the job's reply."""
+        return cls([(placed, [row]) for placed in job.edits if follows_reply(placed)])
 
-def follows_reply(placed: Placed) -> bool:
-    """Whether an edit also applies to each token that the model writes."""
-    return parse_tokens(placed.tokens).follows_reply
+    @property
+    def first_row(self) -> int:
+        """The earliest that is edited or recorded."""
+        return int(np.hstack([self.record_rows, *(rows for _, rows in self.edits)]).min())
 
 
 class Taps:
@@ -75,6 +87,8 @@ class Taps:
         self._selection = lru_cache(64)(partial(Selection, self._points))
         self._kept: Store[list[Table]] = Store(_TABLE_BYTES)
         self._require_fit = lru_cache(512)(lambda placed: require_fit(self.sites, placed.edit))
+        self._schedule: Mapping[int, Work] = {}
+        self._standing: tuple[ExitStack, set[int]] | None = None
 
     def _add(self, layer: int, kind: str, module: Any, width: int, heads: int = 0) -> None:
         """One site for each of the `heads`, or else one for the whole tensor."""
@@ -109,29 +123,53 @@ class Taps:
             stack.enter_context(module.register_forward_hook(after))
 
     @contextmanager
+    def standing(self) -> Iterator[None]:
+        """Inside, a point is hooked once, and `attached` only swaps the work behind the hooks."""
+        with ExitStack() as stack:
+            if self._standing is None:
+                self._standing = stack, set()
+                stack.callback(setattr, self, "_standing", None)
+            yield
+
+    @contextmanager
     def attached(self, taps: Sequence[Tap], batched: bool = True) -> Iterator[None]:
-        """Hooks for one forward pass. Afterwards each tap holds what it asked to record.
+        """Edits for every forward pass inside, or records for one. Then each tap has its `records`.
 
         Unless `batched`, every edit is simply called.
         """
         tables = self._tables if batched else self._require_fit
         schedule = scheduled((tap.edits for tap in taps), tables, self._points)
-        alike = defaultdict(list)
+        by_identity = defaultdict(list)  # a reader's sites are too many to hash for each tap
         for tap in taps:
-            if tap.record:
-                alike[tap.record].append(tap)
+            by_identity[id(tap.record)].append(tap)
+        alike: dict[tuple[str, ...], list[Tap]] = defaultdict(list)
+        for group in by_identity.values():
+            alike[group[0].record] += group
         recordings = []
-        for selection, own in zip(map(self._selection, alike), alike.values(), strict=True):
-            recordings.append(Recording(selection, [tap.record_rows for tap in own]))
-            for point in selection.points:
-                schedule[point].reads.append(recordings[-1].read)
-        with ExitStack() as stack:
-            for point, work in schedule.items():
-                self._hook(stack, point, work)
-            yield
-        for recording, own in zip(recordings, alike.values(), strict=True):
-            for tap, recorded in zip(own, recording.answers(), strict=True):
-                tap.recorded = recorded
+        for names, group in alike.items():
+            if names:
+                recording = Recording(self._selection(names), [tap.record_rows for tap in group])
+                recordings.append((recording, group))
+                for point in recording.selection.points:
+                    schedule[point].reads.append(recording.read)
+        with self.standing():
+            assert self._standing
+            stack, hooked = self._standing
+            for point in schedule.keys() - hooked:
+                self._hook(stack, point, partial(self._work_at, point))
+                hooked.add(point)
+            self._schedule = schedule
+            try:
+                yield
+            finally:
+                self._schedule = {}
+        for recording, group in recordings:
+            recording.download()
+            for number, tap in enumerate(group):
+                tap.records = partial(recording.answer, number)
+
+    def _work_at(self, point: int, tensor: Tensor) -> Tensor:
+        return self._schedule[point](tensor) if point in self._schedule else tensor
 
     def gradients(
         self, names: tuple[str, ...], objective: Callable[[], Tensor]

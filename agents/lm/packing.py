@@ -19,10 +19,14 @@ from agents.lm.adapter import Reach
 from agents.lm.context import Picture
 from agents.lm.devices import upload
 from agents.lm.prompts import Job, Prompt, Tokens
+from agents.sites import Placed
 
 KeysValues = list[Tensor]
 """Keys and values in turn, layer by layer. Neighbours of one shape on one device are stacked, as
 (count, heads, tokens, width), so that moving them takes few operations."""
+
+Lookup = Callable[[Hashable], KeysValues | None]
+"""Gives the cached keys and values of a segment's key."""
 
 _TEXT_STRIDE = 8
 
@@ -42,9 +46,43 @@ class Segment:
     def __len__(self) -> int:
         return self.end - self.start
 
+    @property
+    def prefix(self) -> Hashable:
+        """Stands for all the tokens before it."""
+        return self.ancestors[-1] if self.ancestors else None
 
-def cut(prompt: Prompt, tokens: Tokens, touched: int) -> tuple[list[Segment], Segment]:
-    """The shared segments, and the leaf that holds token `touched`. No cut falls in an image."""
+
+def cut(job: Job, tokens: Tokens, cached: Lookup) -> tuple[list[Segment], Segment]:
+    """The job's shared segments, and its leaf.
+
+    A thought is one segment, from the leaf that it was written after to its last token but one. If
+    it was edited it cannot run as a shared segment, so it is one only while it is `cached`.
+    """
+    prompt, touched = job.prompt, job.first_touched(tokens)
+    thought, first_turn = prompt.thought, tokens.first_turn
+    if not (thought and first_turn):
+        return _cut_turn(prompt, tokens, touched)
+    edited = Job(prompt.first_turn, thought.edits).first_touched(first_turn)
+    shared, leaf = _cut_turn(prompt, first_turn, min(touched, edited))
+    end, key = leaf.end + len(thought.tokens) - 1, thought_key(leaf, thought.tokens, thought.edits)
+    if not thought.tokens or touched < end or (thought.edits and cached(key) is None):
+        return shared, replace(leaf, tokens=tokens, end=len(tokens.ids))
+    shared.append(replace(leaf, key=key, tokens=tokens, end=end))
+    if not thought.edits and touched == tokens.last:
+        question = key, tokens.ids[end:touched]
+        shared.append(Segment(question, tokens, end, touched, (), [one.key for one in shared]))
+    ancestors = [segment.key for segment in shared]
+    return shared, Segment(None, tokens, shared[-1].end, len(tokens.ids), (), ancestors)
+
+
+def thought_key(leaf: Segment, written: tuple[int, ...], edits: tuple[Placed, ...]) -> Hashable:
+    """The key of a leaf together with the reply that was written after it under these edits."""
+    pictures = tuple(picture.key for picture in leaf.pictures)
+    return leaf.prefix, leaf.tokens.ids[leaf.start :], pictures, written, edits
+
+
+def _cut_turn(prompt: Prompt, tokens: Tokens, touched: int) -> tuple[list[Segment], Segment]:
+    """The leaf holds token `touched`. No cut falls in an image."""
     last, views = tokens.last, tokens.views
     cuts = {0, last, *(end for _, end in views), *(start for start, _ in views[:1])}
     if not tokens.spans:
@@ -71,15 +109,13 @@ class Pack:
     size: int = 0
     _cuts: dict[tuple[Prompt, int], tuple[list[Segment], Segment]] = field(default_factory=dict)
 
-    def add(
-        self, job: Job, tokens: Tokens, budget: int, cached: Callable[[Hashable], KeysValues | None]
-    ) -> bool:
+    def add(self, job: Job, tokens: Tokens, budget: int, cached: Lookup) -> bool:
         """Take the job, unless it would make the pack longer than `budget` tokens.
 
         The first job's prefix is free, or a long prompt would leave no room for its conditions.
         """
         if (place := (job.prompt, job.first_touched(tokens))) not in self._cuts:
-            self._cuts[place] = cut(job.prompt, tokens, place[1])
+            self._cuts[place] = cut(job, tokens, cached)
         segments, leaf = self._cuts[place]
         new = [segment for segment in segments if segment.key not in self.shared]
         size = self.size + len(leaf) + (sum(map(len, new)) if self.jobs else 0)
@@ -89,7 +125,9 @@ class Pack:
             segment.cached = cached(segment.key)
             self.shared[segment.key] = segment
         self.jobs.append(job)
-        self.leaves.append(replace(leaf, key=object()))
+        self.leaves.append(
+            Segment(object(), leaf.tokens, leaf.start, leaf.end, leaf.pictures, leaf.ancestors)
+        )
         self.size = size
         return True
 
@@ -118,12 +156,6 @@ class Tree:
         indices = [index for one in segments for index in range(one.start, one.end)]
         images = np.concatenate([s.tokens.image_of[s.start : s.end] for s in segments])
         self._keys = upload(np.stack([self.owners, indices, images]), device)
-
-    def grow(self, segments: list[int], indices: list[int]) -> None:
-        """Append one written token to each of these segments."""
-        self.owners = np.append(self.owners, segments)
-        added = upload([segments, indices, [-1] * len(segments)], self._keys.device)
-        self._keys = torch.cat([self._keys, added], dim=1)
 
     def reach(self, queries: int) -> Reach:
         """How the last `queries` tokens stand to all the keys."""

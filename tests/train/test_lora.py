@@ -13,7 +13,7 @@ import agents
 import relay_env
 from agents import Request, VLMOptions
 from agents.lm.agent import LanguageAgent
-from agents.lm.gradients import after_frames, log_probabilities
+from agents.lm.gradients import after_frames
 from interventions.recording import moments
 from relay_cli.main import main
 from relay_env import InputError, worlds
@@ -44,7 +44,7 @@ def test_packed_gradients_equal_those_of_plain_forward_passes(family):
     agent = LanguageAgent(*build(family), VLMOptions(frame_size=64))
     weight = agent.adapter.layers[0].self_attn.v_proj.weight.requires_grad_()
     requests = requests_for(agent)
-    packed = log_probabilities(agent, requests)
+    packed = agent.log_probabilities(requests)
     yes = agent.adapter.option_ids(("No", "Yes"))[1]
     plain = torch.stack(
         [
@@ -93,7 +93,8 @@ def test_a_shortened_pass_gives_the_state_of_a_whole_one(family):
         [replace(r, record=("residual.0",), record_at="question") for r in requests]
     )
     expected = np.stack([decision.activations["residual.0"][0] for decision in whole])
-    np.testing.assert_allclose(after_frames(agent, requests, 0).detach(), expected, atol=1e-4)
+    states = after_frames(agent.engine, list(map(agent.prompt, requests)), 0)
+    np.testing.assert_allclose(states.detach(), expected, atol=1e-4)
 
 
 def test_seeing_turns_the_two_beliefs_apart(monkeypatch):
@@ -107,7 +108,9 @@ def test_seeing_turns_the_two_beliefs_apart(monkeypatch):
         agent.engine.features.put(picture.key, (torch.ones_like(features) * (moment.label - 0.5),))
 
     def states():
-        return after_frames(agent, [moment.request for moment in found[-2:]], 1).detach()
+        return after_frames(
+            agent.engine, [agent.prompt(one.request) for one in found[-2:]], 1
+        ).detach()
 
     before = states()
     teach_seeing(agent, EPISODES[:1], ROLE, QUIZ, 150, 0, int)

@@ -40,7 +40,7 @@ def tuned(until, dtype):
 
     def objective(batch):
         batch.notes["tries"] = batch.notes.get("tries", 0) + 1
-        states = gradients.after_frames(agent, requests, 1)
+        states = gradients.after_frames(agent.engine, list(map(agent.prompt, requests)), 1)
         scores = batch.score(requests)[:, 1] * torch.tensor(batch.rng.normal(size=3))
         return scores.prod() + states.square().mean(), {"tries": batch.notes["tries"]}
 

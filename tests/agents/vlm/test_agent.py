@@ -149,11 +149,15 @@ def test_batching_and_order_change_nothing():
 def test_a_then_b_then_a_is_a(family, engine):
     agent = make_agent(family, engine=engine)
     a, b = clip(agent, 1), clip(agent, 1, 2, 3)
-    # A request that records is never served from the cache of answers.
     first = ask(agent, a, record=("residual.3",))
     ask(agent, b, Placed(shift(agent, "residual.0"), "all"))
     ask(agent, a, Placed(shift(agent, "residual.0"), "vision"))
-    again = ask(agent, a, record=("residual.3",))
+    passes = []
+    with agent.model.register_forward_hook(lambda *_: passes.append(1)):
+        # With another record it is no cached answer, and runs on whatever the others have left.
+        again = ask(agent, a, record=("residual.3", "residual.0"))
+    assert passes == [1]
+    close(again.logits, first.logits)
     close(again.activations["residual.3"], first.activations["residual.3"])
 
 
