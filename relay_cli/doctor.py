@@ -75,11 +75,12 @@ def _devices() -> Iterator[Finding]:
         advice = "Models of up to about 500M weights are practical. For a 7B model, use a GPU."
         yield Finding("devices", device.type, advice if device.type == "cpu" else "")
     dtype = resolve_dtype("auto", [device])
-    why = {"mixed": "the decoder in float32, and the vision tower in bfloat16"}
-    advice = (
-        "Pass --dtype bfloat16 only if memory is short: its rounding can hide an edit's effect."
-    )
-    yield Finding("dtype", f"{dtype}: {why.get(dtype, 'bfloat16 would be emulated here')}", advice)
+    why = {
+        "split": "16-bit weights, with float32's answers",
+        "float32": "split is faster only on NVIDIA's GPUs from the A100 on",
+    }
+    advice = "If memory is short, --dtype split halves the weights and keeps the answers."
+    yield Finding("dtype", f"{dtype}: {why[dtype]}", advice if dtype == "float32" else "")
 
 
 def _threads() -> Finding:

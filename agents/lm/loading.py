@@ -21,6 +21,7 @@ from safetensors import SafetensorError
 
 from agents.lm.agent import LanguageAgent
 from agents.lm.devices import choose_devices, gist, share_out
+from agents.lm.exact_loading import read_exactly
 from agents.lm.options import VLMOptions
 from agents.lm.precision import or_halve, resolve_dtype, weights_dtype
 from agents.vlm.families import adapter_for
@@ -37,11 +38,12 @@ def load_vlm(name: str, options: VLMOptions) -> LanguageAgent:
 def load_parts(name: str, options: VLMOptions, exact: bool = False) -> tuple[Any, Any, VLMOptions]:
     """The model, its processor, and the options with their dtype and revision resolved.
 
-    With `exact`, no weight is rounded: a 16-bit dtype yields to the checkpoint's own.
+    With `exact`, no weight is rounded: a 16-bit dtype yields to the checkpoint's own. Under `split`
+    none ever is, and the model comes as it is stored, for `precision.prepare` to finish.
     """
     devices = choose_devices(options.device)
     options = replace(options, dtype=resolve_dtype(options.dtype, devices))
-    dtype, parts = weights_dtype(options.dtype), None
+    dtype, parts = options.dtype, None
     try:
         # The hub is asked only for what the cache lacks, so a node with no network never waits.
         if snapshot := _snapshot(name, options.revision):
@@ -54,7 +56,7 @@ def load_parts(name: str, options: VLMOptions, exact: bool = False) -> tuple[Any
     except torch.OutOfMemoryError:
         raise InputError(
             f"the model {name!r} does not fit on {devices[0]}; use several GPUs, as in "
-            f"--device cuda:0,cuda:1{or_halve(dtype)}"
+            f"--device cuda:0,cuda:1{or_halve(weights_dtype(dtype))}"
         ) from None
     _require_whole(name, model, report)
     if snapshot := _snapshot(name, options.revision):
@@ -102,26 +104,33 @@ def _auto_class(config: Any) -> Any:
 
 
 def _read(
-    name: str, revision: str | None, dtype: torch.dtype, devices: list[torch.device], exact: bool
+    name: str, revision: str | None, dtype: str, devices: list[torch.device], exact: bool
 ) -> tuple[Any, Any, Any]:
     source = {"revision": revision, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(name, **source)
     auto = _auto_class(config)
     if Path(name, "generation_config.json").exists():  # a damaged one would be skipped in silence
         transformers.GenerationConfig.from_pretrained(name)
-    if exact and dtype != torch.float32:
-        dtype = config.dtype or torch.float32
     reads_only = auto is transformers.AutoModelForCausalLM
     processor = (load_tokenizer if reads_only else load_processor)(name, revision)
-    model, report = auto.from_pretrained(
-        name,
-        dtype=dtype,
-        device_map=_device_map(config, dtype, devices),
-        use_safetensors=True,
-        output_loading_info=True,
-        ignore_mismatched_sizes=True,  # refused later, with a message that names the weight
-        **source,
-    )
+
+    def read(held: torch.dtype) -> Any:
+        return auto.from_pretrained(
+            name,
+            dtype=held,
+            device_map=_device_map(config, held, devices),
+            use_safetensors=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # refused later, with a message that names the weight
+            **source,
+        )
+
+    if dtype == "split" and not hasattr(config, "quantization_config"):
+        model, report = read_exactly(read, auto, config, name, revision)
+    elif exact and weights_dtype(dtype) != torch.float32:
+        model, report = read(config.dtype or torch.float32)
+    else:
+        model, report = read(weights_dtype(dtype))
     return model, processor, report
 
 

@@ -42,10 +42,10 @@ class VLMOptions:
     device: str = "auto"
     """auto, cpu, cuda, cuda:1, mps and so on. Under auto, or a list such as cuda:0,cuda:1, a model
     that is too large for one GPU is shared out among them."""
-    dtype: Literal["auto", "mixed", "float32", "bfloat16", "float16"] = "auto"
-    """mixed runs the decoder in float32 and the vision tower in bfloat16. auto is mixed where the
-    hardware has bfloat16, and float32 elsewhere. bfloat16 and float16 halve the memory, but their
-    rounding can hide a small effect."""
+    dtype: Literal["auto", "split", "mixed", "float32", "bfloat16", "float16"] = "auto"
+    """split holds the weights in 16 bits, and gives float32's answers. auto is split on a GPU that
+    has bfloat16, and float32 elsewhere. mixed runs the vision tower in bfloat16, and bfloat16 and
+    float16 the whole model; their rounding can hide a small effect."""
     revision: str | None = None
     """The hub revision to load. The name MODEL@REVISION says the same."""
     obs: Literal["pixels", "text", "both"] | None = field(default=None, metadata=ADDED)

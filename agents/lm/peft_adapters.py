@@ -16,7 +16,6 @@ from agents.lm.identity import fingerprint
 from agents.lm.loading import load_parts, load_processor, load_tokenizer
 from agents.lm.lora_merging import merge
 from agents.lm.options import VLMOptions
-from agents.lm.precision import weights_dtype
 from relay_env import InputError
 from relay_runs.arrays import HEADER_KEY, read_header
 from relay_runs.files import read_json, require_version, user_path, write_bytes, write_json
@@ -89,7 +88,7 @@ def load_tuned(folder: Path, options: VLMOptions) -> LanguageAgent:
         if unknown := sorted(set(recipe) - set(config.to_dict())):
             raise ValueError(f"this peft does not know its setting {unknown[0]}; upgrade peft")
         config.base_model_name_or_path = model.name_or_path
-        merged = merge(model, config, weights, weights_dtype(options.dtype))
+        merged = merge(model, config, weights, options.dtype)
         processor = _own_processor(folder, hasattr(processor, "tokenizer")) or processor
     except (OSError, ValueError, TypeError, KeyError, RuntimeError, AttributeError) as error:
         reason = " ".join(str(error).split())[:300]

@@ -1,5 +1,6 @@
 """Which parts of a model compute in which dtype. docs/precision.md gives the reasons."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -13,66 +14,74 @@ from torch.utils._pytree import tree_map_only
 
 from agents.lm.decoder_parts import decoder_layers, final_norm
 from agents.lm.forward_override import forwards_replaced
+from agents.lm.split_products import has_split_kernel, unsplit
+from agents.lm.split_weights import narrow
 from relay_env.errors import InputError, require_choice
 
 NATIVE_VARIABLE = "RELAY_NATIVE_BFLOAT16"
 _LARGEST = 1e17  # a norm sums thousands of squares, and float32 ends at 3e38
 
-
-def has_native_bfloat16(device: torch.device) -> bool:
-    """Where it has to be emulated, bfloat16 is several times slower than float32."""
-    if stated := os.environ.get(NATIVE_VARIABLE):
-        require_choice(NATIVE_VARIABLE, stated, ("0", "1"))
-        return stated == "1"
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    # Every CPU with AMX has this too. The public `get_capabilities` is missing in older releases.
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+_log = logging.getLogger(__name__)
 
 
 def resolve_dtype(name: str, devices: Iterable[torch.device]) -> Any:
     """The dtype that `auto` stands for on these devices. Any other name stands for itself."""
     if name != "auto":
         return name
-    return "mixed" if all(map(has_native_bfloat16, devices)) else "float32"
+    if stated := os.environ.get(NATIVE_VARIABLE):
+        require_choice(NATIVE_VARIABLE, stated, ("0", "1"))
+    native = stated == "1" if stated else all(map(has_split_kernel, devices))
+    return "split" if native else "float32"
 
 
 def weights_dtype(name: str) -> torch.dtype:
-    """How the weights are held under a resolved dtype."""
-    dtype: torch.dtype = getattr(torch, "float32" if name == "mixed" else name)
+    """The dtype of the weights under a resolved dtype, as the model's own code sees them."""
+    dtype: torch.dtype = getattr(torch, "float32" if name in ("split", "mixed") else name)
     return dtype
 
 
 def dtype_name(model: Any) -> str:
     """The resolved dtype of a prepared model."""
+    if model.is_split:
+        return "split"
     return "mixed" if model.tower_in_bfloat16 else str(model.dtype).removeprefix("torch.")
 
 
 def or_halve(dtype: torch.dtype) -> str:
     """The end of a list of remedies for a lack of memory, given the weights' dtype."""
-    cost = "which halves the memory, but can round margins by more than an edit moves them"
-    return f", or --dtype bfloat16, {cost}" if dtype == torch.float32 else ""
+    if dtype != torch.float32:
+        return ""
+    return (
+        ". A 16-bit checkpoint's weights take half the memory under --dtype split, with the same "
+        "answers. --dtype bfloat16 halves everything, but can round margins by more than an edit "
+        "moves them"
+    )
 
 
 def prepare(model: Any, dtype: str) -> None:
     """Give the model a float32 read-out and true float32 products, in place and for every caller.
 
+    Under `split`, it becomes a float32 model whose matrices take 16 bits where that is exact.
     Under `mixed`, the vision tower's products are taken in bfloat16. Its weights stay as they are.
     A text model under `mixed` answers in float32, and only learns with bfloat16 products.
     """
     tower = model.get_encoder("image")  # the model itself, if it has no tower
     mixed = dtype == "mixed" and (tower is not model or not hasattr(model.config, "vision_config"))
+    split = dtype == "split" and not hasattr(model, "hf_quantizer")  # it has products of its own
     if mixed and model.dtype != torch.float32:
         raise InputError(f"the dtype mixed needs a model loaded in float32, not in {model.dtype}")
     if not hasattr(model, "tower_in_bfloat16"):
-        model.tower_in_bfloat16 = mixed
+        model.tower_in_bfloat16, model.is_split = mixed, split
+        if split and (inexact := narrow(model)):
+            share = 100 * inexact / model.num_parameters()
+            _log.warning("%.3g%% of the weights are not exact in 16 bits, and stay float32", share)
         _wrap(model, partial(_exactly, model))
         if tower is not model:
             _wrap(tower, partial(_as_tower, model))
         for module in (final_norm(model), model.get_output_embeddings()):
-            if module is not None:
+            if module is not None and not split:
                 _wrap(module, partial(_in_float32, module))
-    elif dtype != "auto" and mixed != model.tower_in_bfloat16:
+    elif dtype != "auto" and (mixed, split) != (model.tower_in_bfloat16, model.is_split):
         raise InputError(
             f"another agent runs this model in {dtype_name(model)}; load it again for {dtype}"
         )
@@ -87,11 +96,15 @@ def _wrap(module: Any, around: Callable[..., Any]) -> None:
 def full_products(device: torch.device) -> Iterator[None]:
     """Turns off TF32 and autocast, which a program or a container may have on for its own work."""
     backends: Any = torch.backends
-    kernels = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
+    cuda, cudnn, mkldnn = backends.cuda, backends.cudnn, backends.mkldnn
+    # A setting reads as its parent's unless it has a value of its own. With parents first, only
+    # such values are changed and put back, so what was inherited stays inherited.
+    settings = (backends, cudnn, mkldnn, cuda.matmul, cudnn.conv, mkldnn.matmul, mkldnn.conv)
     with ExitStack() as stack:
-        for kernel in kernels:
-            stack.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
-            kernel.fp32_precision = "ieee"
+        for setting in settings:
+            if (before := setting.fp32_precision) != "ieee":
+                stack.callback(setattr, setting, "fp32_precision", before)
+                setting.fp32_precision = "ieee"
         stack.enter_context(torch.autocast(device.type, enabled=False))
         yield
 
@@ -130,6 +143,7 @@ def widened(model: Any) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(setattr, model, "tower_in_bfloat16", model.tower_in_bfloat16)
         model.tower_in_bfloat16 = False
+        stack.enter_context(unsplit())
         stack.enter_context(_widened(w for w in model.parameters() if w not in inside))
         stack.enter_context(forwards_replaced(layers, _widening))
         yield

@@ -104,7 +104,7 @@ def test_a_default_folder_keeps_its_dtype_on_other_hardware(tiny, monkeypatch):
     (folder / "rows.jsonl").write_text("")
     monkeypatch.setenv("RELAY_NATIVE_BFLOAT16", "0")
     assert relay(*command) == 0
-    assert read(folder / "config.json")["agents"]["holder_0"]["dtype"] == "mixed"
+    assert read(folder / "config.json")["agents"]["holder_0"]["dtype"] == "split"
     assert (list(Path("runs").iterdir()), (folder / "rows.jsonl").read_text()) == ([folder], whole)
 
 

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import agents
 from agents.lm.identity import fingerprint
+from agents.lm.split_weights import SplitWeight
 from relay_env import InputError
 from tests.agents.vlm.kit import ask, clip, close, differ, inputs_of, make_agent, plain_scores
 from tests.tiny import build
@@ -35,7 +36,7 @@ def save_base(folder, dtype=torch.float32):
 
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
-    return save_base(tmp_path_factory.mktemp("tied"))
+    return save_base(tmp_path_factory.mktemp("tied"), torch.bfloat16)
 
 
 def save_adapter(base, folder, **settings):
@@ -65,6 +66,7 @@ def rewrite(folder, **changes):
         {"modules_to_save": ["lm_head"]},
         {"trainable_token_indices": list(range(256, 700))},
         {"use_dora": True, "use_rslora": True},
+        {"init_lora_weights": "olora"},
     ],
     ids=str,
 )
@@ -78,6 +80,9 @@ def test_an_adapter_on_tied_embeddings_answers_as_peft_does(base, tmp_path, sett
     peft.PeftModel.from_pretrained(theirs.model, folder)
     close(ask(ours, memory).logits, plain_scores(theirs, inputs).detach())
     assert differ(ask(ours, memory).logits, stock)
+    split = agents.load(folder, dtype="split", frame_size=64)
+    close(ask(split, memory).logits, ask(ours, memory).logits)
+    assert split.identity == {**ours.identity, "dtype": "split"}
 
 
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
@@ -86,16 +91,26 @@ def test_an_adapter_has_the_float32_merges_checksum_in_every_dtype(tmp_path, sto
     folder = save_adapter(base, tmp_path / "adapter")
     expected = fingerprint(peft.PeftModel.from_pretrained(opened(base), folder).merge_and_unload())
     found, answers = set(), []
-    for dtype in ("float32", "bfloat16", "float16"):
+    for dtype in ("float32", "split", "bfloat16", "float16"):
         agent = agents.load(folder, dtype=dtype, frame_size=64)
         agent.forget()
         assert (agent.identity["weights"], agent.identity["dtype"]) == (expected, dtype)
         found.add(agent.identity["tensors"])
         answers.append(ask(agent, clip(agent, 1)).logits)
-    close(answers[1:], [answers[0]] * 2, atol=0.3)
+    close(answers[1:], [answers[0]] * 3, atol=0.3)
     rewrite(folder, lora_alpha=9)
     assert len(found) == 1
     assert agents.load(folder, **EXACT).identity["tensors"] not in found
+
+
+def test_under_split_a_lora_is_a_branch_beside_16_bit_weights(base, tmp_path):
+    folder = save_adapter(base, tmp_path, target_modules="all-linear")
+    split, exact = (agents.load(folder, dtype=d, frame_size=64) for d in ("split", "float32"))
+    assert all(isinstance(layer.mlp.up_proj.weight, SplitWeight) for layer in split.adapter.layers)
+    sites = {"record": ("attn_out.1.0",), "gradients": ("attn_out.1.0",)}
+    answer, expected = (ask(agent, clip(agent, 1), **sites) for agent in (split, exact))
+    close(answer.activations["attn_out.1.0"], expected.activations["attn_out.1.0"])
+    close(answer.gradients["attn_out.1.0"], expected.gradients["attn_out.1.0"])
 
 
 def test_a_moved_base_names_the_setting_and_is_the_same_once_found(base, tmp_path):

@@ -9,8 +9,8 @@ import torch
 
 import agents
 from agents import Condition, Placed, Request
-from agents.lm.gradients import log_probabilities
-from agents.lm.precision import NATIVE_VARIABLE
+from agents.lm.precision import NATIVE_VARIABLE, full_products, resolve_dtype
+from agents.lm.split_products import has_split_kernel
 from agents.noise import NoiseFloor, noise_floor
 from interventions.steered import Steered
 from relay_env import InputError
@@ -38,13 +38,22 @@ def margins(agent, requests):
     return np.array([decision.margin for decision in agent.decide(requests)])
 
 
-@pytest.mark.parametrize(("native", "resolved"), [("1", "mixed"), ("0", "float32")])
-def test_auto_keeps_the_decoder_in_float32(tiny, monkeypatch, native, resolved):
+@pytest.mark.parametrize(("native", "resolved"), [("1", "split"), ("0", "float32")])
+def test_auto_keeps_the_activations_in_float32(tiny, monkeypatch, native, resolved):
     monkeypatch.setenv(NATIVE_VARIABLE, native)
     agent = agents.load(tiny, frame_size=64, device="cpu")
     assert (agent.identity["dtype"], agent.model.dtype) == (resolved, torch.float32)
     monkeypatch.setenv(NATIVE_VARIABLE, str(1 - int(native)))
     assert agents.load(tiny, frame_size=64, device="cpu", dtype=resolved).identity == agent.identity
+
+
+def test_auto_is_split_only_on_gpus_that_have_its_product(monkeypatch, request):
+    monkeypatch.delenv(NATIVE_VARIABLE, raising=False)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: (7 + gpu.index, 5))
+    request.addfinalizer(has_split_kernel.cache_clear)
+    expected = {"cpu": "float32", "cuda:0": "float32", "cuda:0,cuda:1": "float32"}
+    for names, dtype in {**expected, "cuda:1,cuda:2": "split"}.items():
+        assert resolve_dtype("auto", map(torch.device, names.split(","))) == dtype
 
 
 @pytest.mark.parametrize("family", [*FAST, "llava"])
@@ -68,6 +77,8 @@ def test_one_model_cannot_have_two_dtypes():
     make_agent(parts=parts, dtype="mixed")
     with pytest.raises(InputError, match="another agent runs this model in mixed"):
         make_agent(parts=parts, dtype="float32")
+    with pytest.raises(InputError, match="load it again for split"):
+        make_agent(parts=parts, dtype="split")
     with pytest.raises(InputError, match="loaded in float32"):
         make_agent(parts=(build()[0].bfloat16(), parts[1]), dtype="mixed")
 
@@ -78,7 +89,7 @@ def test_the_read_out_of_a_bfloat16_model_is_float32(path):
     request, states = Request(clip(agent, 1), QUESTION), []
     agent.adapter.layers[-1].register_forward_hook(lambda _, __, out: states.append(out[0, -1]))
     if path == "differentiable":
-        [found] = log_probabilities(agent, [request])
+        [found] = agent.log_probabilities([request])
     else:
         found = agent.decide([request])[0].logits
     assert states[0].dtype == agent.model.lm_head.weight.dtype == torch.bfloat16
@@ -100,6 +111,17 @@ def test_a_programs_own_tf32_and_autocast_do_not_reach_the_model(request):
         close(ask(agent, clip(agent, 1)).logits, expected, atol=1e-5)
     assert seen == {"ieee"}
     assert {kernel.fp32_precision for kernel in kernels} == {"tf32"}
+
+
+@pytest.mark.parametrize("parent", [torch.backends, torch.backends.cudnn])
+def test_an_inherited_tf32_setting_stays_inherited(monkeypatch, parent):
+    kernel = torch.backends.cuda.matmul
+    monkeypatch.setattr(parent, "fp32_precision", "tf32")
+    with full_products(torch.device("cpu")):
+        assert kernel.fp32_precision == "ieee"
+    assert kernel.fp32_precision == "tf32"
+    parent.fp32_precision = "ieee"
+    assert kernel.fp32_precision == "ieee"
 
 
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma4"])
