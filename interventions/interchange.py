@@ -40,7 +40,7 @@ Writer = Callable[[int, int, int], Edit]
 
 @dataclass(frozen=True)
 class Location:
-    """Some sites of one layer, at a group of tokens."""
+    """Some sites at a group of tokens. `layer` is the first that they lie in."""
 
     sites: tuple[str, ...]
     tokens: str = "last"
@@ -118,7 +118,7 @@ class Twins:
         """
         return Request(self._memory(pair, belief), self.question(pair, cell), edits, **fields)
 
-    def _options(self, pair: int) -> tuple[int, ...]:
+    def options(self, pair: int) -> tuple[int, ...]:
         """Where No and Yes stand among the logits. An agent that picks actions has more."""
         if self._abilities.questions:
             return 0, 1
@@ -127,7 +127,7 @@ class Twins:
 
     @cached_property
     def _shared_options(self) -> tuple[int, ...]:
-        options, *others = set(map(self._options, range(len(self.pairs))))
+        options, *others = set(map(self.options, range(len(self.pairs))))
         if others:
             raise InputError(
                 "this world shuffles its options, so a learned subspace needs an agent that "
@@ -137,7 +137,7 @@ class Twins:
 
     def margin(self, logits: Any, pair: int | None = None) -> Any:
         """Yes against No, from an array or a tensor of (..., options), of one `pair` or of any."""
-        no, yes = self._shared_options if pair is None else self._options(pair)
+        no, yes = self._shared_options if pair is None else self.options(pair)
         return logits[..., yes] - logits[..., no]
 
     def margins_of(self, decisions: Sequence[Decision], pair: int | None = None) -> Floats:

@@ -79,7 +79,8 @@ def learn(
         advance: Is called with 1 after each step.
     """
     agent: Any = twins.agent
-    require_gradients(agent)
+    if steps:
+        require_gradients(agent)
     require_int("rank", rank, 1, min(agent.sites[site].width for site in location.sites))
     rng, count = np.random.default_rng([seed, 3]), len(twins.pairs)
     exchanged = _exchanged(count, seed) & shuffled
@@ -203,9 +204,9 @@ def _probe_set(
         basis[0] *= np.copysign(1, (means[1] - means[0]) @ basis[0])
         gaps.append(basis[0] * np.linalg.norm(inside))
         scale, unscored = float((values[site] @ basis[0]).std()), (math.nan,) * 3
-        subspace = Subspace.of_basis(basis, means)
+        subspace, layer = Subspace.of_basis(basis, means), twins.agent.sites[site].layer
         probes[site] = Probe(
-            basis[0], means.mean(axis=0), location.layer, scale, 0.0, *unscored, subspace, by_token
+            basis[0], means.mean(axis=0), layer, scale, 0.0, *unscored, subspace, by_token
         )
     gap = np.hstack(gaps)
     weights = gap / (gap @ gap or 1)
@@ -246,7 +247,8 @@ def class_means(probes: ProbeSet, fit: Twins) -> Callable[[int, int, int], Swap]
     @cache
     def edit(belief: int, wording: int) -> Swap:
         donors = _labelled(fit.donors(location_of(probes), wording), exchanged)
-        return swap(probes, {site: z[:, belief].mean(axis=0) for site, z in donors.items()})
+        means = {site: z[:, belief].mean(axis=0) for site, z in donors.items()}
+        return swap(probes, means, strength=probes.strength)
 
     return lambda pair, belief, wording: edit(belief, wording)
 

@@ -93,12 +93,13 @@ def write(probes: ProbeSet, belief: bool, name: str | None = None, **when: Any) 
     It needs no donor, so it works in closed loop.
 
     Args:
-        probes: From `relay probe --method das`, or from `interventions.learning`.
+        probes: From `relay probe --method das` or `relay trace`, or from `interventions.learning`.
         belief: True writes that the event was seen, and False that it was not.
         name: By default `write True` or `write False`.
         **when: `role`, `steps` and `event`, as for any `Condition`.
     """
-    edit, tokens = swap(probes, bool(belief)), probes.source.get("token", "last")
+    edit = swap(probes, bool(belief), strength=probes.strength)
+    tokens = probes.source.get("token", "last")
     return Condition(name or f"write {bool(belief)}", [edit], tokens=tokens, **when)
 
 

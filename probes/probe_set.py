@@ -19,7 +19,7 @@ FILE_NAME = "probes.safetensors"
 LEARNED = "das"
 """The `method` in the source of a probe set whose subspaces were learned by interchange."""
 
-_KIND, _VERSION = "probe set", 3  # a file has the lowest version that can hold it
+_KIND, _VERSION = "probe set", 4  # a file has the lowest version that can hold it
 _NUMBERS = ("layer", "scale", "threshold", "selection", "test", "shuffled")
 _UNSCORED: dict[str, Any] = dict.fromkeys(("selection", "test", "shuffled"), math.nan)
 
@@ -84,6 +84,16 @@ class ProbeSet:
         """Whether its subspaces were learned by interchange, at the tokens `source["token"]`."""
         return self.source.get("method") == LEARNED
 
+    @property
+    def traced(self) -> bool:
+        """Whether it is the write of a trace: one direction at each of several sites."""
+        return "strength" in self.source
+
+    @property
+    def strength(self) -> float:
+        """The share of the way to a class's mean that a write goes. A trace chooses it."""
+        return float(self.source.get("strength", 1))
+
     def transferred(self, agent: Any) -> "ProbeSet":
         """The same probes, accepted by an agent with the same sites and other weights."""
         source = {
@@ -131,7 +141,7 @@ class ProbeSet:
             "source": dict(self.source),
         }
         version = 3 if self.learned else 2 if "classes" in self.source else 1
-        save_arrays(Path(path), _KIND, version, arrays, header)
+        save_arrays(Path(path), _KIND, 4 if self.traced else version, arrays, header)
 
     @classmethod
     def load(cls, path: str | Path) -> "ProbeSet":
