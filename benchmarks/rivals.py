@@ -1,14 +1,13 @@
 """Other ways to answer the matrix's questions under its edits.
 
 Each takes prompts about one clip, and for each edited layer the vectors (conditions, width) to add
-to the heads at the last token. It returns logits (prompts, conditions, vocabulary). They serve
-models whose positions are 0, 1, 2 and so on, such as SmolVLM.
+to the heads at the last token. It returns logits (prompts, conditions, vocabulary).
 """
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ from agents.lm.agent import LanguageAgent
 from agents.lm.prompts import Prompt
 
 Vectors = Mapping[int, Tensor]
+_PER_TOKEN = ("input_ids", "attention_mask", "position_ids", "token_type_ids", "mm_token_type_ids")
 
 
 def inputs_of(agent: LanguageAgent, prompt: Prompt) -> dict[str, Any]:
@@ -45,21 +45,24 @@ def _hooked(agent: LanguageAgent, vectors: Vectors) -> Iterator[None]:
 def by_hooks(agent: LanguageAgent, prompts: Sequence[Prompt], vectors: Vectors) -> Tensor:
     """What the prompts share runs once. Each one's conditions run as a batch on copies of it."""
     model, count = agent.model, _count(vectors)
-    first = inputs_of(agent, prompts[0])
-    ids = [agent.adapter.tokens(prompt).ids for prompt in prompts]
-    columns = list(zip(*ids, strict=False))
+    tokens = [agent.adapter.tokens(prompt) for prompt in prompts]
+    columns = list(zip(*(one.ids for one in tokens), strict=False))
     shared = next((i for i, one in enumerate(columns) if len(set(one)) > 1), len(columns) - 1)
-    first |= {name: first[name][:, :shared] for name in ("input_ids", "attention_mask")}
+    # Qwen would count on from the prompt that it saw last, so positions are always given.
+    first = inputs_of(agent, prompts[0]) | {"position_ids": tokens[0].positions.to(model.device)}
+    first |= {name: first[name][..., :shared] for name in _PER_TOKEN if name in first}
     prefix = model(**first, use_cache=True, logits_to_keep=1).cache
     logits = []
-    for one in ids:
-        own, tokens = copy.deepcopy(prefix), torch.tensor([one], device=model.device)
-        if shared < len(one) - 1:
-            model(input_ids=tokens[:, shared:-1], cache=own, use_cache=True, logits_to_keep=1)
-        own.batch_repeat_interleave(count)
+    for one in tokens:
+        cache, ids = copy.deepcopy(prefix), torch.tensor([one.ids], device=model.device)
+        run = partial(model, cache=cache, use_cache=True, logits_to_keep=1)
+        positions = one.positions.to(model.device)
+        if shared < len(one.ids) - 1:
+            run(input_ids=ids[:, shared:-1], position_ids=positions[..., shared:-1])
+        cache.batch_repeat_interleave(count)
+        last, place = (x[..., -1:].repeat_interleave(count, -2) for x in (ids, positions))
         with _hooked(agent, vectors):
-            last = tokens[:, -1:].repeat(count, 1)
-            logits.append(model(input_ids=last, cache=own, use_cache=True).logits[:, -1])
+            logits.append(run(input_ids=last, position_ids=place).logits[:, -1])
     return torch.stack(logits)
 
 
@@ -78,7 +81,9 @@ def _batch(
         assert agent.engine
         frames = agent.engine.encoded(prompt.pictures)
         batch["mm_encoder_outputs"] = {"image": agent.adapter.join(frames * count)}
-        inputs = {name: inputs[name] for name in ("input_ids", "attention_mask")}
+        positions = agent.adapter.tokens(prompt).positions.to(agent.model.device)
+        batch["position_ids"] = positions.repeat_interleave(count, -2)
+        inputs = {name: inputs[name] for name in _PER_TOKEN if name in inputs}
     return {name: torch.cat([one] * count) for name, one in inputs.items()} | batch
 
 

@@ -26,14 +26,19 @@ _HEADS = 16  # that each condition edits, drawn from all layers
 _COMPARED = 3  # conditions of each prompt that also take the reference path
 
 
-def figures(agent: LanguageAgent, rounds: int) -> Iterator[Figure]:
-    """A figure for each kind of prompt, from short to long. Every round starts with no cache."""
+def random_shifts(agent: LanguageAgent, count: int) -> list[tuple[Placed, ...]]:
+    """So many different edits, each of some heads at the last token."""
     heads = [name for name, site in agent.sites.items() if site.kind == "head"]
     rng = np.random.default_rng(0)
-    edits = [
+    return [
         (Placed(Shift({head: rng.normal(size=agent.sites[head].width) for head in drawn})),)
-        for drawn in (rng.choice(heads, _HEADS, replace=False).tolist() for _ in range(CONDITIONS))
+        for drawn in (rng.choice(heads, _HEADS, replace=False).tolist() for _ in range(count))
     ]
+
+
+def figures(agent: LanguageAgent, rounds: int) -> Iterator[Figure]:
+    """A figure for each kind of prompt, from short to long. Every round starts with no cache."""
+    edits = random_shifts(agent, CONDITIONS)
 
     def ours(request: Request) -> float:
         with agent.afresh():

@@ -183,10 +183,6 @@ class Engine:
         """
         adapter, device = self.adapter, self.adapter.model.device
         running = pack.new + pack.leaves
-        # Frames go first, so that an accelerator has work while the pass is laid out.
-        with torch.no_grad():
-            frames = self.encoded([picture for segment in running for picture in segment.pictures])
-        images = {"mm_encoder_outputs": {"image": adapter.join(frames)}} if frames else {}
         ids = np.concatenate([s.tokens.id_array[s.start : s.end] for s in running])
         places = np.concatenate([s.tokens.places[..., s.start : s.end] for s in running], axis=-1)
         ends = list(accumulate(map(len, running)))[-len(pack.leaves) :]
@@ -210,6 +206,11 @@ class Engine:
             else:
                 reach = tree.reach_within(len(ids), blocks.queries, blocks.keys, blocks.real)
                 stack.enter_context(attending(adapter.text_config, blocks.attend))
+            # Frames go last. transformers' towers wait for the device, and until here it may still
+            # have been busy with the pass before.
+            with torch.no_grad():
+                frames = self.encoded([picture for one in running for picture in one.pictures])
+            images = {"mm_encoder_outputs": {"image": adapter.join(frames)}} if frames else {}
             output = adapter.model(
                 input_ids=upload(ids[None], device),
                 position_ids=upload(places, device),

@@ -20,6 +20,7 @@ from relay_env.errors import InputError, require_choice
 
 NATIVE_VARIABLE = "RELAY_NATIVE_BFLOAT16"
 _LARGEST = 1e17  # a norm sums thousands of squares, and float32 ends at 3e38
+_PEAKS_KEPT = 1024
 
 _log = logging.getLogger(__name__)
 
@@ -180,7 +181,10 @@ def refusing_overflow(model: Any) -> Iterator[None]:
     peaks: dict[torch.device, list[Tensor]] = defaultdict(list)
 
     def watch(_: nn.Module, args: tuple[Tensor, ...]) -> None:
-        peaks[args[0].device] += args[0].aminmax()
+        seen = peaks[args[0].device]
+        seen += args[0].aminmax()
+        if len(seen) > _PEAKS_KEPT:  # a long reply would leave millions
+            seen[:] = torch.stack(seen).aminmax()
 
     with ExitStack() as stack:
         for module in model.get_decoder().modules():
