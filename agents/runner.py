@@ -210,7 +210,9 @@ def _choose(
         decision = answer.offset(condition.offset) if condition else answer
         choice = choice_in(turn, decision, branch.episode, branch.world, role, branch.step)
         entry: Row = {"step": branch.step, "role": role, "choice": choice, "label": label}
-        if traced:
+        # An untraced partner's missing answer voids the episode too.
+        recorded = traced or bool(decision.fault)
+        if recorded:
             entry |= {"edited": condition is not None, **readings(decision)}
         if reader:
             entry["reading"] = round(float(reader.read(decision.activations)), 4)
@@ -218,7 +220,7 @@ def _choose(
             lane.chosen[role] = turn.actions[choice]
             if decision.memory is not None:
                 lane.memories[role] = decision.memory
-            if traced:
+            if recorded:
                 if decision.prompt is not None:
                     entry["prompt"] = lane.prompts.setdefault(decision.prompt, len(lane.prompts))
                 lane.decisions.append(dict(entry))
@@ -233,13 +235,29 @@ def answered(agent: Agent, requests: Sequence[Request]) -> list[Decision]:
         given = len(decision.activations)
         if given < len(request.record) and given < len(set(request.record)):
             raise InputError("the agent's `decide` must return the activations in `request.record`")
-    return decisions
+    return list(map(_judged, requests, decisions))
+
+
+def _judged(request: Request, decision: Decision) -> Decision:
+    """An illegal option is no answer, if the agent wrote it or gave no legal one a chance.
+
+    An agent that only scores the options takes the best of the legal ones.
+    """
+    if request.allowed is None or decision.fault or request.allowed[decision.choice]:
+        return decision
+    if (
+        decision.reply is None
+        and not np.isneginf(decision.logits[np.array(request.allowed, bool)]).all()
+    ):
+        return decision
+    reply = decision.reply or request.question.options[decision.choice]
+    return replace(decision, fault="illegal", reply=reply)
 
 
 def choice_in(
     turn: Turn, decision: Decision, episode: Episode, world: World, role: str, step: int
 ) -> int:
-    """The option taken among the legal ones. If the agent rules them all out, it is the first."""
+    """The option taken among the legal ones. With no answer it only lets the world go on."""
     if turn.allowed is not None:
         legal = np.nan_to_num(decision.logits, nan=np.nan, neginf=-1e30)
         decision = replace(decision, logits=np.where(turn.allowed, legal, -np.inf))
@@ -274,7 +292,11 @@ def _unscored(measures: Row, world: WorldSpec | None) -> Row:
     """What replaces the scores of an episode that went on with an option which nobody chose."""
     scores, group = (world.measures, world.group_by) if world else ((), None)
     blank = (n for n, value in measures.items() if n in scores or isinstance(value, bool))
-    return {"outcome": UNANSWERED, **{name: None for name in blank if name != group}}
+    return {
+        "outcome": UNANSWERED,
+        "return": None,
+        **{name: None for name in blank if name != group},
+    }
 
 
 def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_Branch]:

@@ -106,8 +106,8 @@ def bridge(
     totals = np.zeros(len(conditions))
     team = {**(partners or {}), role: agent}
     for rows in run_batches(team, episodes, conditions, role=role, batch_size=batch_size):
-        returns = np.reshape([row["return"] for row in rows], (-1, len(conditions)))
-        totals += returns.sum(axis=0)
+        returns = np.array([row["return"] for row in rows], float).reshape(-1, len(conditions))
+        totals += returns[~np.isnan(returns).any(axis=1)].sum(axis=0)  # unanswered ones have none
         if advance:
             advance(len(returns))
     best = np.flatnonzero(totals > totals.max() - 1e-6)

@@ -12,6 +12,7 @@ function element(tag, text = "", ...children) {
 class Side {
   constructor(data, atlas, name, row, role) {
     Object.assign(this, { data, atlas, name, row, role });
+    this.scored = row.outcome !== "unanswered"; // else the world paid for moves that nobody chose
     const track = data.tracks[row.track];
     const decisions = Map.groupBy(row.decisions, (decision) => decision.step);
     const told = [...Map.groupBy(track.events, ([step]) => step)];
@@ -51,7 +52,8 @@ class Side {
   // What holds for the whole episode. Each event is a button that calls `onStep`.
   introduce(onStep) {
     const { outcome, return: total } = this.row;
-    this.part("side", ".result").textContent = `${words(outcome)}, return ${signed(total)}, ${this.steps.length - 1} steps`;
+    const earned = this.scored ? `return ${signed(total)}` : "no return";
+    this.part("side", ".result").textContent = `${words(outcome)}, ${earned}, ${this.steps.length - 1} steps`;
     this.part("side", ".ending").textContent = this.ending;
     this.part("side", ".who").textContent = `What ${this.role} sees`;
     const lines = [...this.events].map(([step, text]) => {
@@ -74,7 +76,7 @@ class Side {
       element("b", `${this.name.toUpperCase()}, step ${now.step}.${events}`),
       ...ended,
       ...now.deeds.map(([role, deed]) => this.told(role, deed, now.decisions.find((made) => made.role === role))),
-      `${label ? this.truth(label, now.labels[label]) : ""}Return so far: ${signed(now.total)}.`,
+      `${label ? this.truth(label, now.labels[label]) : ""}${this.scored ? `Return so far: ${signed(now.total)}.` : ""}`,
     ];
     this.part("now", "").replaceChildren(...lines.map((line) => element("p", line)));
     this.quote(this.steps.slice(0, step + 1).findLast((then) => then.decision)?.decision);

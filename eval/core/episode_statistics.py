@@ -34,7 +34,7 @@ def _mean(decisions: Sequence[Row], name: str) -> float | None:
 
 def _digest(row: Row) -> Row:
     """The row with, in place of its traces, what the statistics need of them."""
-    if not isinstance(row["return"], int | float):
+    if not isinstance(row["return"], int | float) and row["outcome"] != UNANSWERED:
         raise InputError(f"the row of {row['episode']} is damaged: its return is {row['return']!r}")
     own = [decision for decision in row["decisions"] if decision["role"] == row["role"]]
     first, last = own[:1] or [{}], own[-1:] or [{}]

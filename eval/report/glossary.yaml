@@ -5,7 +5,7 @@ Agents and episodes:
   return: The sum of an episode's rewards. Higher is better.
   role: One player's part in a world.
   condition: One way to play the same episodes, such as with an edit or with another agent.
-  unanswered: An episode in which a reply was refused, cut off, failed or named no option. No figure counts it.
+  unanswered: An episode in which a reply was refused, cut off, failed, or named no legal option. No figure counts it.
   layout: The floor plan and starting places of an episode.
   family: The episodes that share a layout. They count as one sample, and are never split between fitting and testing.
   twin: One of a family's episodes, which differ in one fact only.

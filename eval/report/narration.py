@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from agents.runner import UNANSWERED
 from eval.report import replay
 from relay_env import Episode, World
 from relay_env.outside.world import OutsideWorld
@@ -37,7 +38,9 @@ def narrated(episode: Episode, row: Row) -> Iterator[tuple[replay.Step, list[str
         events = list(story(_env(then.world), then.actions, _env(now.world))) if story else []
         if not story:
             events += [*_changes(then.world, now.world), *_rewards_out_of_turn(then, now)]
-        if not now.actions and not (story and events):
+        if not now.actions and row["outcome"] == UNANSWERED:
+            events = ["A question got no answer, so this episode has no outcome and no return."]
+        elif not now.actions and not (story and events):
             events.append(_ending(then, now, row))
         yield now, events
 

@@ -55,7 +55,7 @@ def replayed(episode: Episode, row: Row) -> Iterator[Step]:
         yield Step(step, world, actions, total, rewards)
         _, rewards, _, _, infos = world.step(actions)
         total, outcome = total + rewards[role], infos[role].get("outcome")
-    same_return = math.isclose(total, row["return"], abs_tol=1e-6)
+    same_return = row["return"] is None or math.isclose(total, row["return"], abs_tol=1e-6)
     same_outcome = row["outcome"] in (outcome, UNANSWERED) or {row["outcome"], outcome} <= ENDINGS
     if world.agents or not (same_outcome and same_return):
         raise refusal

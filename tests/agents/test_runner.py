@@ -1,14 +1,15 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import agents
 import relay_env
-from agents import Condition, Decision
-from agents.runner import sample
+from agents import Condition, Decision, Request
+from agents.runner import answered, sample
 from interventions import Shift
-from relay_env import InputError
+from relay_env import InputError, Question
 from tests.planted import ACTION, Planted
 
 EPISODES = relay_env.episodes(12)
@@ -24,6 +25,15 @@ def test_the_oracle_earns_the_return_worked_out_by_hand():
     # Ten cells to the goal, and no wait: each gate is open by the time the traveller gets there.
     [row] = agents.run(agents.load("oracle"), relay_env.episodes(1, layout=MAP))
     assert (row["outcome"], row["steps"], row["return"], row["delay"]) == ("success", 10, 0.9, 0)
+
+
+@pytest.mark.parametrize(
+    ("logits", "fault"), [([0, 1], None), ([0, -np.inf], None), ([-np.inf, 0], "illegal")]
+)
+def test_a_masked_option_is_illegal_if_the_agent_gives_no_other_a_chance(logits, fault):
+    agent = SimpleNamespace(decide=lambda _: [Decision(np.array(logits, float))])
+    [decision] = answered(agent, [Request((), Question("Go?"), allowed=(True, False))])
+    assert decision.fault == fault
 
 
 def test_always_no_succeeds_late_where_the_oracle_does_not():

@@ -68,9 +68,42 @@ def test_an_episode_with_a_refusal_earns_nothing(tmp_path):
         )
     rows, found = list(Run.read(tmp_path / "r").rows()), summary(tmp_path / "r")
     assert {(row["outcome"], row["correct"]) for row in rows} == {("unanswered", None)}
-    assert any(row["return"] > 0 for row in rows)  # the world paid for the option taken for it
+    assert {row["return"] for row in rows} == {None}
     assert found["conditions"]["none"]["all"]["return"]["n"] == 0
     assert "cannot tell" in found["answer"] and "(4 refused)" in found["warnings"][0]
+
+
+SHELVES = """
+import gymnasium, numpy as np, relay_env
+
+class Shelves(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {"action_mask": np.array([1, 1, 0], np.int8)}
+
+    def step(self, action):
+        return 1, float(action == 0), True, False, {"is_success": action == 0}
+
+SPEC = relay_env.WorldSpec(Shelves, actions=("low", "middle", "top"))
+"""
+
+
+@pytest.mark.parametrize("top", [None, {"top": -0.1, "low": -3}])
+def test_an_illegal_move_is_counted_and_earns_nothing(tmp_path, top):
+    (tmp_path / "shelves.py").write_text(SHELVES)
+    with serving(lambda _: completion("top", top=top)) as server:
+        assert (
+            relay("rollout --world shelves.py:SPEC --agent chat:m --episodes 2 --out r", server)
+            == 0
+        )
+    assert server.asked[0].text.endswith("Answer middle or low.")
+    for row in Run.read(tmp_path / "r").rows():
+        if row["condition"] == "none":
+            assert (row["outcome"], row["return"]) == ("unanswered", None)
+            assert [(d["fault"], d["reply"]) for d in row["decisions"]] == [("illegal", "top")]
+    assert "(2 illegal)" in summary(tmp_path / "r")["warnings"][0]
 
 
 def test_card_counts_each_fault_and_takes_none_for_a_no(tmp_path):
