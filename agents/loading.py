@@ -41,6 +41,8 @@ def load(name: str | Path, **options: Any) -> Agent:
         **options: The fields of `agents.VLMOptions`. Other agents ignore them.
     """
     checked = VLMOptions(**options)
+    if not isinstance(name, str) and not user_path(name).exists():
+        name = user_path(name).absolute()  # as a relative path it could pass for a hub id
     for attempt in _LOADERS if isinstance(name, str) else _LOADERS[_LOADERS.index(_trained) :]:
         if agent := attempt(str(name), checked):
             return _reworded(_in_scaffolds(agent, checked), checked)
@@ -136,6 +138,8 @@ def _model(name: str, options: VLMOptions) -> Agent | None:
         )
     if path.is_dir():
         name = str(path)
+    elif path.is_file():
+        raise InputError(f"{name} is a file; name the folder that holds the model and its config")
     else:
         name, options = _at_revision(name, options)
         if len(Path(name).parts) != 2 or name.startswith((".", "/", "~")):

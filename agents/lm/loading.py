@@ -29,6 +29,9 @@ from relay_env import InputError
 
 _log = logging.getLogger(__name__)
 
+_TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "vocab*", "*.model", "*.tiktoken")
+_NO_TOKENIZER = "it has no tokenizer files; save the tokenizer beside the weights"
+
 
 def load_vlm(name: str, options: VLMOptions) -> LanguageAgent:
     """Weights come from safetensors only, and no code of the checkpoint's is run."""
@@ -77,7 +80,9 @@ def _snapshot(name: str, revision: str | None) -> Path | None:
 def load_processor(name: str, revision: str | None = None) -> Any:
     """The processor of a folder or hub id. It must have a chat template."""
     source = {"revision": revision, "trust_remote_code": False}
+    _require_tokenizer_files(name)
     processor = transformers.AutoProcessor.from_pretrained(name, **source)
+    _require_vocabulary(getattr(processor, "tokenizer", processor))
     if not getattr(processor, "chat_template", None):
         raise InputError("its processor has no chat template; use an instruction-tuned model")
     return processor
@@ -86,10 +91,23 @@ def load_processor(name: str, revision: str | None = None) -> Any:
 def load_tokenizer(name: str, revision: str | None = None) -> Any:
     """The tokenizer of a text model's folder or hub id."""
     source = {"revision": revision, "trust_remote_code": False}
+    _require_tokenizer_files(name)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
-    if len(tokenizer) <= len(tokenizer.get_added_vocab()):  # what transformers makes of no files
-        raise InputError("it has no tokenizer; save one beside the weights")
+    _require_vocabulary(tokenizer)
     return tokenizer
+
+
+def _require_tokenizer_files(name: str) -> None:
+    """Without them, some families fail with advice to install a package."""
+    folder = Path(name)
+    if folder.is_dir() and not any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES):
+        raise InputError(_NO_TOKENIZER)
+
+
+def _require_vocabulary(tokenizer: Any) -> None:
+    """For other families, transformers makes a tokenizer that has only control tokens."""
+    if len(tokenizer) <= len(tokenizer.get_added_vocab()):
+        raise InputError(_NO_TOKENIZER)
 
 
 def _auto_class(config: Any) -> Any:
@@ -160,8 +178,11 @@ def _remedy(error: Exception, name: str, revision: str | None) -> str:
     log_in = "log in with `hf auth login` or set HF_TOKEN"
     if isinstance(error, HFValidationError):
         return "there is no such folder, and it is no hub id"
+    unknown = isinstance(error.__cause__, RepositoryNotFoundError | LocalEntryNotFoundError)
     if isinstance(error.__cause__, GatedRepoError):
         return f"it is gated. Ask for access at https://huggingface.co/{name}, then {log_in}"
+    if unknown and len((path := Path(name)).parts) > 1 and path.parent.is_dir():
+        return f"there is no such folder in {path.parent.resolve()}, nor did the hub give a model"
     if isinstance(error.__cause__, RepositoryNotFoundError):
         return f"it is neither a folder nor on the hub. Check the name; if it is private, {log_in}"
     if isinstance(error.__cause__, RevisionNotFoundError):
@@ -169,8 +190,8 @@ def _remedy(error: Exception, name: str, revision: str | None) -> str:
     if isinstance(error.__cause__, LocalEntryNotFoundError):
         wanted = f"{name} --revision {revision}" if revision else name
         return (
-            f"it is not in the cache, and the hub is out of reach. Run `hf download {wanted}` on "
-            "a machine that is online and shares this cache, or name a folder"
+            "there is no such folder, it is not in the cache, and the hub is out of reach. Run "
+            f"`hf download {wanted}` on a machine that is online and shares this cache"
         )
     if "use_safetensors" in str(error):
         at = f" at the revision {revision!r}" if revision else ""

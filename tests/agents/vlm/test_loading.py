@@ -1,6 +1,7 @@
 """Loading, from local folders only."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -44,6 +45,25 @@ def test_the_fingerprint_follows_the_weights_and_not_the_dtype(tmp_path, folder)
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(InputError, match=r"unknown agent .*absent"):
         agents.load(tmp_path / "absent")
+
+
+def test_a_missing_folder_is_not_taken_for_a_hub_id(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    (tmp_path / "models").mkdir()
+    with pytest.raises(InputError, match=r"no such folder in .*models"):
+        agents.load("models/absent")
+    with pytest.raises(InputError, match="unknown agent"):
+        agents.load(Path("HuggingFaceTB/SmolLM2-135M-Instruct"))
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "gemma3", "llama", "qwen2"])
+@pytest.mark.parametrize("lost", ["tokenizer*", "tokenizer.json"])
+def test_a_missing_tokenizer_is_named(tmp_path, family, lost):
+    for file in save(tmp_path, family).glob(lost):
+        file.unlink()
+    with pytest.raises(InputError, match="no tokenizer files"):
+        agents.load(tmp_path)
 
 
 def test_an_empty_folder_is_refused(tmp_path):
