@@ -28,7 +28,19 @@ def told(before: RelayChain, actions: Mapping[str, int], after: RelayChain) -> I
 
 def events(before: Ints, joint: Sequence[int], after: Ints) -> Iterator[str]:
     """What happened between two state vectors, under the holders' actions."""
+    # The rules judge a release by where the traveller stood before the step, so it is told first.
+    early = [
+        holder
+        for holder in range(2)
+        if before[c.GRIP + holder] == c.HELD
+        and joint[holder] == c.RELEASE
+        and not is_crossed(before, holder)
+    ]
+    for holder in early:
+        yield f"{c.ROLES[holder]} lets go too soon."
     for holder, (name, gate) in enumerate(zip(c.ROLES, _GATES, strict=False)):
+        if holder in early:
+            continue
         if after[c.STIFF + holder] < before[c.STIFF + holder]:
             yield f"The traveller pushes at {gate}, which is stiff and does not yield."
         if is_crossed(after, holder) and not is_crossed(before, holder):
@@ -42,19 +54,21 @@ def events(before: Ints, joint: Sequence[int], after: Ints) -> Iterator[str]:
                 yield f"{name} lets go."
             else:
                 yield f"{name} has held on too long, and its lever springs back by itself."
-        if (opens := is_open(after, holder)) != is_open(before, holder):
+        if (opens := is_open(after, holder)) != is_open(before, holder) and not early:
             yield f"{gate.capitalize()} {'opens' if opens else 'closes'}."
     if after[c.OUTCOME] != c.RUNNING:
-        yield _ending(before, after)
+        yield _ending(before, after, early)
 
 
-def _ending(before: Ints, after: Ints) -> str:
+def _ending(before: Ints, after: Ints, early: Sequence[int]) -> str:
     if after[c.OUTCOME] == c.SUCCESS:
         return "The team wins: the traveller is on the goal, and neither lever is held."
     if after[c.OUTCOME] == c.EARLY_RELEASE:
-        early = [h for h in range(2) if after[c.GRIP + h] == c.LET_GO and not is_crossed(after, h)]
-        names, gates = (" and ".join(own[h] for h in early) for own in (c.ROLES, _GATES))
-        return f"{names} lost the episode, by letting go before the traveller had crossed {gates}."
+        names, gates = (" and ".join(words[h] for h in early) for words in (c.ROLES, _GATES))
+        moment = f"before the traveller had crossed {gates}"
+        if all(is_crossed(after, holder) for holder in early):
+            moment = f"while the traveller was still stepping out of {gates}"
+        return f"{names} lost the episode, by letting go {moment}."
     if after[c.OUTCOME] == c.CLOSED_GATE:
         return f"The traveller lost the episode, by walking into a gate: {_hindrance(before)}."
     return f"Time ran out after {after[c.STEP]} steps: {_hindrance(after)}."

@@ -1,5 +1,8 @@
 """What reports say in words: their answers, their terms, and the story of an episode."""
 
+import re
+from itertools import product
+
 import gymnasium
 import pytest
 
@@ -41,6 +44,45 @@ def stories(team, count=2, **world):
 def test_the_last_sentence_says_who_ended_the_episode(team, world, outcome, reason):
     told = [steps[-1] for row, steps in stories(team, 4, **world) if row["outcome"] == outcome]
     assert told and all(reason in sentence for sentence in told)
+
+
+def test_a_release_as_the_traveller_steps_out_of_the_gate_is_told_as_too_soon():
+    [(timely, steps)] = stories({"holder_0": "oracle"}, 1)
+    crossing = next(step for step, text in enumerate(steps) if "crosses the first gate" in text)
+    waited = sum(decision["step"] < crossing - 1 for decision in timely["decisions"])
+    [(row, steps)] = stories({"holder_0": f"timer:{waited}"}, 1)
+    assert (row["outcome"], row["steps"]) == ("early_release", crossing)
+    assert steps[-1] == (
+        "holder_0 lets go too soon. holder_0 lost the episode, by letting go while the traveller "
+        "was still stepping out of the first gate."
+    )
+
+
+# Words of a last step, each with what must then hold of the row, and otherwise must not.
+CLAIMS = {
+    "chain": {"The team wins": "success", "Time ran out": "timeout", "walking into": "closed_gate"},
+    "recall": {"The team wins": "success", "holder_0 lost": "early_release"},
+    "witness": {"and gets through": "success"},
+    "tmaze": {"walker wins": "success", "walker lost": "dead_end", "Time ran out": "timeout"},
+    "signalling": {"held the reward": "success", "was empty": "empty_box"},
+    "schelling": {"so they win": "success", "so they lose": "mismatch"},
+    "taste": {"so does the judge": "success"},
+    "directions": {"reaches the place": "success", "goes astray": "astray"},
+}
+
+
+@pytest.mark.parametrize("world", CLAIMS)
+def test_every_worlds_ending_is_told_truly_whichever_role_errs(world):
+    roles, outcomes = spec_of(world).roles, set()
+    for role, name in product(roles, ("oracle", "random", "always-yes")):
+        for row, steps in stories({role: name}, 4, world=world):
+            outcomes.add(row["outcome"])
+            assert steps[-1].endswith(".") and not re.search(r"^ |  | [.,]", steps[-1])
+            for words, outcome in CLAIMS[world].items():
+                assert (words in steps[-1]) == (row["outcome"] == outcome)
+            if world == "chain" and " lost the episode" in steps[-1]:
+                assert f"{role.replace('traveller_0', 'traveller')} lost" in steps[-1]
+    assert len(outcomes) > 1
 
 
 @pytest.mark.parametrize("world", ["chain", "recall"])
