@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import agents
 from agents import Agent, Condition
 from agents.runner import Reader, run_batches
-from eval.core.episodes import world_of
+from eval.core.episodes import episodes_of, world_of
 from relay_env import Episode
+from relay_env.world import MAX_EPISODES
 from relay_runs.folder import Row, Run
 from relay_runs.work import fill
 
@@ -24,6 +25,7 @@ def play(
 ) -> None:
     """The rows are about `role`, by default the run's."""
     focus = role or run.options["role"]
+    _warn_of_unplayed_items(run)
 
     def rows_of(batch: Sequence[Episode]) -> list[Row]:
         return next(
@@ -39,6 +41,24 @@ def play(
         keys_of=lambda episode: [(episode.name, condition.name) for condition in conditions],
         batch_size=batch_size,
     )
+
+
+def _has_items(run: Run) -> bool:
+    world = world_of(run.options)
+    return "items" in world.embedded and bool(world.settings["items"])
+
+
+def _warn_of_unplayed_items(run: Run) -> None:
+    if not (count := run.options.get("episodes")) or not _has_items(run):
+        return
+    families = [episode.family for episode in episodes_of(run.options, MAX_EPISODES)]
+    played = len(set(families) - set(families[count:]))
+    warning = (
+        f"--episodes {count} plays only {played} of the file's {len(set(families))} test items in "
+        f"full. --episodes {len(families)} plays them all."
+    )
+    if count < len(families) and warning not in run.warnings():
+        run.warn(warning)
 
 
 def play_baselines(

@@ -123,6 +123,17 @@ def test_a_key_for_an_option_that_is_not_allowed_does_nothing(keys):  # noqa: F8
     assert first == again != later
 
 
+def test_a_run_that_stops_inside_a_users_file_says_how_much_of_it_was_played(tmp_path):
+    items = ("--set", f"items={EXAMPLES / 'schelling.csv'}")
+    assert (
+        rollout(tmp_path, "schelling", 10, *items)["warnings"].count(
+            "--episodes 10 plays only 2 of the file's 4 test items in full. "
+            "--episodes 16 plays them all."
+        )
+        == 1
+    )
+
+
 def test_a_run_keeps_a_users_items_and_plays_each_once(tmp_path):
     file = shutil.copy(EXAMPLES / "schelling.csv", tmp_path / "items.csv")
     found = rollout(tmp_path / "first", "schelling", 1000, "--set", f"items={file}")
