@@ -13,15 +13,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from relay_env.errors import InputError
+from relay_env.text_files import read_text
 
 MAX_BYTES, MAX_ROWS = 64 * 2**20, 20_000
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "cp1252"),
-    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-)
 _SEPARATORS = ",;\t|"
 _TOP = 50  # lines among which the header is looked for
 _SUFFIXES = (".csv", ".tsv", ".jsonl")
@@ -53,12 +48,6 @@ class Record:
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.where}: {cause}")
-
-
-def decoded(data: bytes) -> str:
-    """The text of a file in a Unicode encoding, or in that of Windows."""
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) or 1)
-    return data.decode(found["encoding"] or "cp1252", errors="replace")
 
 
 def read_table(
@@ -138,20 +127,29 @@ def _dataset(folder: Path) -> Rows:
     try:
         import datasets
 
-        table = datasets.load_from_disk(str(splits[0])).with_format("arrow")[: MAX_ROWS + 1]
+        dataset = datasets.load_from_disk(str(splits[0]))
+        rows = [
+            {column: _named(dataset.features[column], value) for column, value in row.items()}
+            for row in dataset.with_format("arrow")[: MAX_ROWS + 1].to_pylist()
+        ]
     except ImportError:
         raise InputError(f"{folder} is a dataset, so run: pip install datasets") from None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"cannot read the dataset in {folder}: {error}") from None
-    return [(f"row {number}", row.items()) for number, row in enumerate(table.to_pylist(), 1)]
+    return [(f"row {number}", row.items()) for number, row in enumerate(rows, 1)]
+
+
+def _named(feature: Any, value: Any) -> Any:
+    """A `ClassLabel` is stored as the number of its name, or as -1 where it has none."""
+    if isinstance(value, list):
+        return [_named(getattr(feature, "feature", None), part) for part in value]
+    if value is not None and hasattr(feature, "int2str"):
+        return None if value < 0 else feature.int2str(value)
+    return value
 
 
 def _file(path: Path, required: Sequence[str], optional: Sequence[str], header: bool) -> Rows:
-    with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES // 2**20} MB; split it")
-    text = re.sub(r"\r+\n?", "\n", decoded(data)).lstrip("\ufeff")
+    text = re.sub(r"\r+\n?", "\n", read_text(path, MAX_BYTES)).lstrip("\ufeff")
     if "\0" in text:
         raise InputError(f"{path} is not text; save it as CSV, TSV or JSONL")
     if re.match(r"\s*(\[\s*)?\{", text) or path.suffix.lower() in (".json", ".jsonl"):
@@ -217,6 +215,7 @@ def _cells(
     path: Path, lines: list[str], start: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's first line and its cells, without empty rows and comments."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # the file's limit is the only one
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
     line = start + 1
     try:

@@ -11,6 +11,7 @@ import yaml
 from agents.menus import around_menu
 from relay_env import Question
 from relay_env.errors import InputError, require_known
+from relay_env.text_files import read_text
 
 ORIGINAL = "{original}"
 MAX_BYTES = 2**16
@@ -31,7 +32,8 @@ class Wording:
         """From a YAML file. A string with a line break in it is the YAML itself."""
         given = "\n" in str(source)
         try:
-            return cls._of(yaml.load(str(source) if given else _bytes_of(source), _Loader))
+            text = str(source) if given else read_text(source, MAX_BYTES)
+            return cls._of(yaml.load(text, _Loader))
         except (yaml.YAMLError, RecursionError) as error:
             cause = f"it is no YAML ({' '.join(str(error).split())}). Quote a text that has a colon"
         except InputError as error:
@@ -93,14 +95,3 @@ class _Loader(yaml.BaseLoader):
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise InputError(f"{twice[0]!r} is given twice")
         return super().construct_mapping(node, deep)
-
-
-def _bytes_of(path: str | Path) -> bytes:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(str(error.strerror).lower()) from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"it may have at most {MAX_BYTES:,} bytes")
-    return data

@@ -5,14 +5,13 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from relay_env.chain import codes as c
 from relay_env.chain.layout import Cell, Layout
 from relay_env.errors import InputError
-from relay_env.tables import decoded
+from relay_env.text_files import read_text
 
 MAX_SIDE = 64
 MAX_BYTES = 65_536
@@ -42,18 +41,10 @@ def read_map(source: str | os.PathLike[str]) -> Layout:
         raise InputError(f"layout must be a path or the text of a map, not {source!r}")
     if isinstance(source, str):
         if len(source) > MAX_BYTES:
-            raise InputError(f"map: a map may have at most {MAX_BYTES} bytes")
+            raise InputError(f"map: a map may have at most {MAX_BYTES:,} bytes")
         if _is_text(source):
             return _parse(source, "map")
-    try:
-        with Path(source).expanduser().open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except (OSError, ValueError, RuntimeError) as error:  # RuntimeError: `~name` is nobody
-        cause = getattr(error, "strerror", error)
-        raise InputError(f"cannot read the map file {os.fspath(source)!r}: {cause}") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{source}: a map may have at most {MAX_BYTES} bytes")
-    return _parse(decoded(data), os.fspath(source))
+    return _parse(read_text(source, MAX_BYTES), os.fspath(source))
 
 
 def _is_text(source: str) -> bool:

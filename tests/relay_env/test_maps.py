@@ -66,8 +66,8 @@ def test_encodings(encoding, tmp_path):
         *(("Карта номер один\n{}", name) for name in ("koi8-r", "cp1251", "shift_jis", "euc-kr")),
         *(("迷路の地図\n{}", name) for name in ("gbk", "utf-8", "utf-16-le", "utf-32-be")),
         ("Übung 1\n\xa0{}", "utf-8"),
-        ("\xa0{}", "cp1252"),
-        ("ï»¿\xa0{}", "cp1252"),  # an editor kept the mark of UTF-8
+        ("Première étape\n\xa0{}", "cp1252"),
+        ("ï»¿\xa0{}", "utf-8"),  # an editor kept the mark of UTF-8
         ("{}\r\n\x1a", "ascii"),
     ],
 )
@@ -77,10 +77,20 @@ def test_a_title_in_any_encoding_and_stray_marks_cost_no_cell(text, saved, tmp_p
     assert str(read_map(tmp_path / "map.txt")) == text
 
 
+@every_map
+@pytest.mark.parametrize("mark", ["\xa0", "ï»¿\xa0"])
+def test_a_code_page_that_no_word_gives_away_is_never_misread(text, mark, tmp_path, caplog):
+    (tmp_path / "map.txt").write_bytes((mark + text).encode("cp1252"))
+    try:
+        assert str(read_map(tmp_path / "map.txt")) == text
+    except InputError as error:
+        assert "map.txt" in str(error) and "save it as UTF-8" in caplog.text
+
+
 def test_lines_as_long_as_a_file_may_be_are_read():
     """With patterns that backtrack, each of these takes many seconds."""
     assert str(read_map(f"{' ' * 65_000}Title\n{MAP}")) == MAP
-    with pytest.raises(InputError, match="cannot read the map file"):
+    with pytest.raises(InputError, match="cannot read "):
         read_map(f".{'c' * 65_000}!")
 
 
@@ -164,7 +174,7 @@ def test_the_size_limit(tmp_path):
     path = tmp_path / "huge.txt"
     path.write_text("." * (MAX_BYTES + 1))
     for source in (path, path.read_text()):
-        with pytest.raises(InputError, match="at most 65536 bytes"):
+        with pytest.raises(InputError, match="at most 65,536 bytes"):
             read_map(source)
 
 
@@ -178,7 +188,7 @@ def test_the_size_limit(tmp_path):
 )
 def test_a_mistyped_path_is_reported_as_a_path(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="cannot read the map file"):
+    with pytest.raises(InputError, match="cannot read "):
         read_map(path)
 
 

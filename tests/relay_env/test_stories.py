@@ -108,6 +108,7 @@ SAVED = {
     "a BOM": as_csv().encode("utf-8-sig"),
     "UTF-16": as_csv(delimiter="\t").encode("utf-16"),
     "Windows": as_csv().encode("cp1252"),
+    "a huge cell": as_csv([{**row, "scan": "x" * 200_000} for row in ROWS]),
     "a title and empty rows": 'Our "story, set 2\n,,,\n\n' + as_csv().replace("\n", "\n,,\n\n"),
     "two files joined": as_csv(ROWS[:1]) + as_csv(ROWS[1:]),
     "other columns": as_csv([{"id": 1, **dict(reversed(row.items())), "": ""} for row in ROWS]),
@@ -119,6 +120,34 @@ SAVED = {
 @pytest.mark.parametrize("way", SAVED)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(read, way):
     assert read(SAVED[way]) == read(as_csv())
+
+
+@pytest.mark.parametrize(
+    ("encoding", "ending"),
+    [
+        ("cp1251", "Она видит, как Макс кладёт ключи в сумку, и ничего не говорит."),
+        ("cp932", "彼女はマックスが鍵をかばんに移すのを見ているが、何も言わない。"),
+        ("cp1250", "Łucja widzi, że Maks przekłada klucze do torby, więc się uśmiecha."),
+        ("gbk", "她看见马克斯把钥匙放进了包里。她什么也没有说。"),
+        ("mac_roman", "She doesn\u2019t look away."),
+        ("ascii", "She writes A+ZeVnLIqe- on it."),
+    ],
+)
+def test_a_file_in_another_code_page_is_read_and_the_page_is_named(read, caplog, encoding, ending):
+    text = as_csv([row | {"seen": ending} for row in ROWS]).replace("ë", "e")
+    assert read(text.encode(encoding))[0].endings["seen"] == ending
+    assert ("save it as UTF-8" in caplog.text) == (encoding != "ascii")
+
+
+def test_a_datasets_class_labels_are_read_as_their_names(read, tmp_path):
+    import datasets
+
+    table = datasets.Dataset.from_list([row | {"chain": -1} for row in ROWS])
+    table = table.cast_column("chain", datasets.ClassLabel(names=["Max"]))
+    for column in ("belief_seen", "belief_unseen"):
+        table = table.cast_column(column, datasets.ClassLabel(names=["In the box", "In the bag"]))
+    table.save_to_disk(tmp_path / "dataset")
+    assert read_stories(tmp_path / "dataset") == read(as_csv())
 
 
 def second(**cells):
@@ -154,7 +183,9 @@ def test_a_bad_file_is_refused_with_its_line_and_the_cause(read, cause):
         read(REFUSED[cause])
 
 
-@pytest.mark.parametrize(("limit", "cause"), [("MAX_BYTES", "is larger"), ("MAX_ROWS", "has more")])
+@pytest.mark.parametrize(
+    ("limit", "cause"), [("MAX_BYTES", "is too large"), ("MAX_ROWS", "has more")]
+)
 def test_a_file_above_the_limit_is_refused(read, monkeypatch, limit, cause):
     monkeypatch.setattr(tables, limit, 1)
     with pytest.raises(InputError, match=cause):
