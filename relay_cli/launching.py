@@ -1,14 +1,14 @@
 """The flags that say where a study runs. None of them changes its results."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, make_dataclass
-from typing import Any, TypeVar
+from typing import Any
 
+from eval.commands import COMMANDS
+from eval.core.parsing import from_arguments
 from relay_env.errors import InputError, require_int
 from relay_runs.shards import MOST
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Slurm:
     """Cores for each job."""
     time_limit: int = 240
     """Minutes for each job."""
+    at_once: int = 256
+    """The most jobs that run at the same time."""
     requeue: int = 3
     """How often a job that runs out of time is queued again."""
     sbatch: tuple[str, ...] = ()
@@ -31,6 +33,7 @@ class Slurm:
     def __post_init__(self) -> None:
         require_int("gpus", self.gpus, 0)
         require_int("time_limit", self.time_limit, 2)
+        require_int("at_once", self.at_once, 1)
         require_int("requeue", self.requeue, 0)
         if self.cpus is not None:
             require_int("cpus", self.cpus, 1)
@@ -67,8 +70,11 @@ class Launch:
         return int(match[1]), int(match[2])
 
 
-def parse_with_launch(kind: type[T], parse: Callable[[type], Any]) -> tuple[T, Launch]:
-    """A study's options and the launch flags, from one command line with one help page."""
+def parse_with_launch(command: str, arguments: Sequence[str]) -> tuple[Any, Launch]:
+    """A command's options and the launch flags, from one command line with one help page."""
+    kind, program = COMMANDS[command].kind, f"relay {command}"
+    if not COMMANDS[command].splits:
+        return from_arguments(kind, arguments, program), Launch()
     both = make_dataclass(
         kind.__name__,
         [("launch", Launch, field(default_factory=Launch))],
@@ -76,6 +82,6 @@ def parse_with_launch(kind: type[T], parse: Callable[[type], Any]) -> tuple[T, L
         namespace={"__doc__": kind.__doc__},
         frozen=True,
     )
-    values = dict(vars(parse(both)))
+    values = dict(vars(from_arguments(both, arguments, program)))
     launch = values.pop("launch")
     return kind(**values), launch

@@ -11,7 +11,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run `relay` with these arguments, or with the process's own. Returns the exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     parser = argparse.ArgumentParser(
-        "relay", description="Does an agent act on what it believes about its partner?"
+        "relay",
+        description="Does an agent act on what it believes about its partner?",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     release = f"relay-chain {version('relay-chain')}"
     parser.add_argument("--version", action="version", version=release)
@@ -29,15 +31,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"relay: {error}", file=sys.stderr)
         return 2
-    from eval.commands import COMMANDS
+    from eval.commands import COMMANDS, GROUPS
 
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    train = commands.add_parser("train", help="train an agent: imitation, ppo, lora or stories")
-    methods = train.add_subparsers(dest="method", metavar="METHOD")
-    for name, command in COMMANDS.items():
-        group, _, word = name.rpartition(" ")
-        (methods if group else commands).add_parser(word, help=command.summary)
-    commands.add_parser("doctor", help=doctor.SUMMARY, description=doctor.SUMMARY)
+    summaries = {name: command.summary for name, command in COMMANDS.items()}
+    summaries["doctor"] = doctor.SUMMARY
+    groups = {title: list(commands) for title, commands in GROUPS.items()}
+    groups[next(reversed(groups))].append("doctor")
+    parser.epilog = "\n\n".join(
+        "\n".join([f"{title}:", *(f"  {name:<17}{summaries[name]}" for name in names)])
+        for title, names in groups.items()
+    )
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", required=True, help="one of those below"
+    )
+    methods = commands.add_parser("train").add_subparsers(dest="method", metavar="METHOD")
+    for name, summary in summaries.items():
+        if name.startswith("train "):
+            methods.add_parser(name.removeprefix("train "), help=summary)
+        else:
+            commands.add_parser(name, description=summary)
     if arguments[:1] == ["train"] and not _names_method(arguments[1:]):
         arguments.insert(1, "imitation")
     words = arguments[: 2 if arguments[:1] == ["train"] else 1]

@@ -1,5 +1,6 @@
 """Running a command as an array of SLURM jobs, one for each shard."""
 
+import os
 import shlex
 import signal
 import sys
@@ -9,12 +10,15 @@ from pathlib import Path
 import submitit
 from submitit.core.utils import FailedJobError
 
-from relay_cli.launching import Launch, Slurm
+from relay_cli.launching import Slurm
+from relay_cli.running import run_shard
 from relay_env import InputError
 from relay_runs.keys import refuse_keys
 from relay_runs.progress import say
+from relay_runs.sheets import slug
 
 LOGS = ".slurm"
+_SETTINGS = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")  # these describe no job
 _WARNING_SECONDS = 30  # before the time limit; a shard has nothing to save, and only requeues
 
 
@@ -22,11 +26,9 @@ class _Job(submitit.helpers.Checkpointable):
     """submitit requeues such a job with the same arguments, and the run folder does the rest."""
 
     def __call__(self, command: str, arguments: Sequence[str], shard: str) -> None:
-        from relay_cli.commands import execute
-
         # submitit ignores it, so a cancelled job would hold its shard until SLURM lost patience.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if status := execute(command, arguments, Launch(shard=shard)):
+        if status := run_shard(command, arguments, shard):
             sys.exit(status)
 
 
@@ -50,7 +52,8 @@ def submit(
     )
     further = (option.partition("=") for option in options.sbatch)
     executor.update_parameters(
-        job_name=f"relay-{command.replace(' ', '-')}",
+        job_name=f"relay-{slug(f'{command} {out.name}')}",
+        array_parallelism=options.at_once,
         partition=options.partition,
         gpus_per_node=options.gpus or None,
         cpus_per_task=options.cpus,
@@ -63,7 +66,11 @@ def submit(
     )
     shards = [f"{index + 1}/{count}" for index in range(count)]
     try:
-        jobs = executor.map_array(_Job(), [command] * count, [list(arguments)] * count, shards)
+        # From inside another job, sbatch would pass on that job's SLURM_* variables.
+        settings = {name: it for name, it in os.environ.items() if name.startswith(_SETTINGS)}
+        with submitit.helpers.clean_env():
+            os.environ.update(settings)
+            jobs = executor.map_array(_Job(), [command] * count, [list(arguments)] * count, shards)
     except FailedJobError as error:
         raise InputError(f"SLURM refused the jobs: {error}") from None
     number = jobs[0].job_id.split("_")[0]

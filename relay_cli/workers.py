@@ -91,11 +91,13 @@ def _listen(index: int, stderr: Iterable[str], lines: SimpleQueue[tuple[int, str
 def resources(index: int, count: int, arguments: Sequence[str] = ()) -> dict[str, str]:
     """The environment that gives one worker its share of the threads and GPUs."""
     threads = max(1, len(range(index, hardware.threads(), count)))
-    found = dict.fromkeys(_THREADS, str(threads))
+    variables = dict.fromkeys(_THREADS, str(threads))
     chosen = any(re.match(r"(--device=)?cuda:[0-9]", argument) for argument in arguments)
     if not chosen and (gpus := hardware.gpus()):
-        found["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[index::count] or [gpus[index % len(gpus)]])
-    return found
+        share = gpus[index::count] or [gpus[index % len(gpus)]]
+        sliced = any(gpu.startswith("MIG-") for gpu in share)  # a process can use only one slice
+        variables["CUDA_VISIBLE_DEVICES"] = share[0] if sliced else ",".join(share)
+    return variables
 
 
 def _end_with_parent() -> None:
@@ -109,7 +111,6 @@ if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     on_demand.set(lambda batches: print(f"{_DEMAND}{batches}", file=sys.stderr, flush=True))
 
-    from relay_cli.commands import execute
-    from relay_cli.launching import Launch
+    from relay_cli.running import run_shard  # only now, or Ctrl-C could interrupt the import
 
-    sys.exit(execute(sys.argv[2], sys.argv[3:], Launch(shard=sys.argv[1]), together=True))
+    sys.exit(run_shard(sys.argv[2], sys.argv[3:], sys.argv[1], together=True))

@@ -3,19 +3,22 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from relay_env.errors import InputError
 from relay_runs.files import is_there, read_json, remove_scratch, require_version, write_json
-from relay_runs.identity import changes
+from relay_runs.identity import inputs_of, require_same, upgraded, with_defaults
+from relay_runs.keys import without_keys
 from relay_runs.ledger import Ledger
 from relay_runs.locks import holding
 from relay_runs.progress import progress, say
 from relay_runs.provenance import provenance
+from relay_runs.retrying import drop_failed_rows
 from relay_runs.shards import FOLDER, Shard, current_shard, gate, running
 
 FORMAT_VERSION = 1
@@ -46,7 +49,7 @@ class Run:
         for name, kind in (("command", str), ("options", dict), ("agents", dict)):
             if not isinstance(config[name], kind):
                 raise InputError(f"{file} is damaged: its {name!r} is {json.dumps(config[name])}")
-        return cls(path, config)
+        return cls(path, upgraded(config))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -111,11 +114,36 @@ class NoResultsError(InputError):
         super().__init__(f"{run.path} has no results yet; run its command again to resume it")
 
 
-def default_path(command: str, options: Mapping[str, Any]) -> Path:
-    """A folder of its own for each set of options, so that only the same command resumes it."""
-    digest = hashlib.sha256(json.dumps(options, sort_keys=True, default=str).encode()).hexdigest()
-    released = Path("runs", f"{command}-{digest[:6]}")  # it may hold a space
-    return released if released.is_dir() else released.with_name(released.name.replace(" ", "-"))
+def default_path(command: str, named_by: object) -> Path:
+    """A folder under runs/, named after a command and a checksum of any plain data."""
+    digest = hashlib.sha256(json.dumps(named_by, sort_keys=True, default=str).encode()).hexdigest()
+    return Path("runs", f"{command.replace(' ', '-')}-{digest[:6]}")
+
+
+def config_of(
+    command: str, options: Mapping[str, Any], agents: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What a run is known by, as its config.json holds it. The arguments are `open_run`'s."""
+    text = json.dumps(options)
+    if without_keys(text) != text:
+        raise InputError("an option holds OPENAI_API_KEY, and would be stored in the run's folder")
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        "options": json.loads(text),
+        "agents": json.loads(json.dumps(agents, default=str)),
+        "inputs": inputs_of(options),
+    }
+
+
+def begin_as(first: Run, path: Path) -> None:
+    """Give an empty folder the config of `first`, so that it accepts only that same run."""
+    if not contents(path):
+        now = provenance()
+        del now["working_folder"]  # its relative paths still count from the first one's
+        if "code" not in first.config:
+            del now["code"]  # it is held to no more than the first release knew of its agents
+        write_json(path / "config.json", {**first.config, **now, "rerun_of": str(first.path)})
 
 
 @contextmanager
@@ -125,6 +153,7 @@ def open_run(
     options: Mapping[str, Any],
     agents: Mapping[str, Any],
     artifacts: Mapping[str, str] | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> Iterator[Run]:
     """Start a run, or resume one.
 
@@ -134,30 +163,27 @@ def open_run(
         options: All that decides the results, and no more.
         agents: Each role's identity.
         artifacts: The version that each name of a wandb artifact stands for.
+        defaults: The value of each option in a folder that was begun before there was that option.
     """
-    config = {
-        "format_version": FORMAT_VERSION,
-        "command": command,
-        "options": json.loads(json.dumps(options)),
-        "agents": json.loads(json.dumps(agents, default=str)),
-        **({"artifacts": dict(artifacts)} if artifacts else {}),
-        **provenance(),
-    }
+    config = config_of(command, options, agents)
+    config |= {"artifacts": dict(artifacts), **provenance()} if artifacts else provenance()
+    begin = partial(_begun, path, config, defaults or {})
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the run folder {path}: {error.strerror}") from None
     if (names := contents(path)) and "config.json" not in names:
         raise InputError(f"{path} holds other files and is no run folder; choose another --out")
-    with _shared(path, config, shard) if (shard := current_shard()) else _sole(path, config) as run:
+    with _shared(path, begin, shard) if (shard := current_shard()) else _sole(path, begin) as run:
         yield run
 
 
 @contextmanager
-def _sole(path: Path, config: dict[str, Any]) -> Iterator[Run]:
+def _sole(path: Path, begin: Callable[[], Run]) -> Iterator[Run]:
     with locked(path):
-        run = _begun(path, config)
+        run = begin()
         remove_scratch(path)
+        drop_failed_rows(path)
         try:
             yield run
         except InputError:
@@ -168,10 +194,12 @@ def _sole(path: Path, config: dict[str, Any]) -> Iterator[Run]:
 
 
 @contextmanager
-def _shared(path: Path, config: dict[str, Any], shard: Shard) -> Iterator[Run]:
+def _shared(path: Path, begin: Callable[[], Run], shard: Shard) -> Iterator[Run]:
     with ExitStack() as while_open:
         with locked(path):
-            run = _begun(path, config)
+            run = begin()
+            if shard.home is None and not running(path):
+                drop_failed_rows(path)
             shard.join(path, while_open)
         try:
             yield run
@@ -197,12 +225,14 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _begun(path: Path, config: dict[str, Any]) -> Run:
+def _begun(path: Path, config: dict[str, Any], defaults: Mapping[str, Any]) -> Run:
     if not is_there(path / "config.json"):
         write_json(path / "config.json", config)
         return Run(path, config)
-    _require_same(run := Run.read(path), config)
-    return run
+    begun = Run.read(path).config
+    require_same(path, begun, config, defaults)
+    options = with_defaults(begun["options"], config["options"], defaults)
+    return Run(path, begun | {"options": options})
 
 
 def _forget_if_empty(path: Path) -> None:
@@ -219,24 +249,3 @@ def _is_empty(path: Path) -> bool:
 def contents(path: Path) -> list[str]:
     """The names in a folder, without those of hidden files and of wandb's."""
     return [entry.name for entry in path.glob("[!.]*") if entry.name != WANDB]
-
-
-def _require_same(run: Run, config: Mapping[str, Any]) -> None:
-    if run.config["command"] != config["command"]:
-        raise InputError(
-            f"{run.path} holds a run of `relay {run.config['command']}`; choose another --out"
-        )
-    old, new = run.options, config["options"]
-    if changed := [name for name in {**old, **new} if old.get(name) != new.get(name)]:
-        details = "; ".join(
-            f"{name} was {old.get(name)!r} and is now {new.get(name)!r}" for name in changed
-        )
-        raise InputError(
-            f"{run.path} was started with other options ({details}). "
-            "Repeat them to resume it, or choose another --out"
-        )
-    if others := list(changes(run.config, config["agents"])):
-        raise InputError(
-            f"{run.path} was started with another agent ({'; '.join(others)}). Put that one back "
-            "to resume it, or choose another --out"
-        )

@@ -1,6 +1,7 @@
 """The cores and GPUs at hand, found without importing torch."""
 
 import os
+import re
 import subprocess
 from contextlib import suppress
 from functools import cache
@@ -44,18 +45,29 @@ def fewer_threads() -> int | None:
 
 
 def gpus() -> list[str]:
-    """The visible NVIDIA GPUs, as CUDA_VISIBLE_DEVICES names them."""
+    """The visible NVIDIA GPUs, as CUDA_VISIBLE_DEVICES names them. A GPU that is cut into MIG
+    slices counts as those."""
+    installed = _installed()
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
-        return [str(number) for number in range(_installed())]
-    names = (name.strip() for name in visible.split(","))
-    # CUDA stops at the first entry that names no device, such as -1.
-    return list(takewhile(lambda name: name.isdecimal() or name[:4] in ("GPU-", "MIG-"), names))
+        names = [str(number) for number in range(len(installed))]
+    else:
+        # CUDA stops at the first entry that names no device, such as -1.
+        entries = (name.strip() for name in visible.split(","))
+        names = list(takewhile(lambda it: it.isdecimal() or it[:4] in ("GPU-", "MIG-"), entries))
+    slices = {
+        name: parts
+        for number, (uuid, *parts) in enumerate(installed)
+        for name in (uuid, str(number))
+    }
+    return [part for name in names for part in slices.get(name) or [name]]
 
 
 @cache
-def _installed() -> int:
+def _installed() -> list[list[str]]:
+    """For each GPU, its UUID and then those of its MIG slices."""
     try:
         listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired):
-        return 0
-    return sum(line.startswith("GPU ") for line in listed.stdout.splitlines())
+        return []
+    cards = re.split(r"^GPU ", listed.stdout, flags=re.MULTILINE)[1:]
+    return [re.findall(r"\(UUID: ([^)]+)\)", card) or [""] for card in cards]

@@ -53,3 +53,9 @@ def refuse_keys(text: str, place: str) -> None:
             f"{redacted(text)} may hold a key, and would be stored in {place}; "
             "set OPENAI_BASE_URL instead"
         )
+
+
+def require_address(url: str | None) -> None:
+    """Refuse a server's address at once if `redacted` could not find the keys in it."""
+    if url and not _URL.fullmatch(url.strip()):
+        raise InputError("the server's address must look like http://127.0.0.1:8000/v1")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from relay_env.errors import InputError
+from relay_runs.files import is_there
 from relay_runs.folder import WANDB, Run
 
 _SKIPPED = {WANDB, "activations"}
@@ -48,6 +49,11 @@ def own_files(run: Run) -> list[Path]:
 def nested_runs(run: Run) -> list[Run]:
     inner = [entry for entry in _walk(run.path) if isinstance(entry, Run)]
     return [deeper for part in inner for deeper in (part, *nested_runs(part))]
+
+
+def is_finished(path: Path) -> bool:
+    """Whether the run at `path` has its rows and its report."""
+    return all(is_there(path / name) for name in ("config.json", "rows.jsonl", "summary.json"))
 
 
 def outermost(run: Run) -> Run:

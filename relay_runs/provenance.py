@@ -13,19 +13,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from relay_env.sources import OUR_PACKAGES
 from relay_runs.keys import redacted
 
 _LIBRARIES = ("relay-chain", "numpy", "pettingzoo", "scikit-learn", "torch", "transformers")
-_OURS = (
-    "agents",
-    "eval",
-    "interventions",
-    "probes",
-    "relay_cli",
-    "relay_env",
-    "relay_runs",
-    "train",
-)
 
 command_line: ContextVar[list[str] | None] = ContextVar("command_line", default=None)
 """The words of the `relay` command that is running, if one is."""
@@ -35,7 +26,7 @@ command_line: ContextVar[list[str] | None] = ContextVar("command_line", default=
 def _code() -> dict[str, str | None]:
     """The checksum tells two versions apart where there is no commit, or it has been changed."""
     home, digest, commit = Path(__file__).parents[1], hashlib.sha256(), None
-    for file in sorted(file for package in _OURS for file in (home / package).rglob("*.py")):
+    for file in sorted(file for package in OUR_PACKAGES for file in (home / package).rglob("*.py")):
         digest.update(file.read_bytes())
     if (home / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):

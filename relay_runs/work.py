@@ -41,12 +41,14 @@ def fill(
     batch_size: int = 1,
     table: str | Callable[[Key], str] = "rows",
     needed: bool = False,
+    again: Callable[[Unit], bool] = lambda _: False,
 ) -> None:
     """Give `table` every unit's rows. `rows_of` makes those of a batch of units.
 
     The fields `key` name a row, and `keys_of` lists their values in the rows of one unit, in the
     table's order. `table` may be a function of those values. Set `needed` if the study goes on to
-    read these rows; otherwise only its report may.
+    read these rows; otherwise only its report may. A unit of which `again` is true is done even
+    if its rows are there.
     """
     fields, keys = tuple(key), [list(keys_of(unit)) for unit in units]
     table_of = table if callable(table) else lambda _: table
@@ -61,6 +63,7 @@ def fill(
             n
             for n in numbers
             if any(row_key not in there[table_of(row_key)] for row_key in keys[n])
+            or again(units[n])
         ]
 
     def do(numbers: Sequence[int]) -> None:

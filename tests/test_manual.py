@@ -32,10 +32,9 @@ ROUTING = "--pairs 8 --probe-pairs 8 --map-pairs 1"
 TUNE = "--polish 1 --examples 2 --checkpoints 1 --checkpoint-pairs 4"
 IMITATE = "--demonstrations 48 --updates 4 --episodes-per-update 4"
 SMALL = {
-    "demo": f"--agent MODEL --probe-episodes 16 {STEER} {VLM}",
     "rollout": "--episodes 4",
     "probe": f"--episodes 16 {VLM}",
-    "steer": f"{STEER} {VLM}",
+    "steer": f"--probe-episodes 16 {STEER} {VLM}",
     "dataset": "--bases 1 --frame-size 64",
     "card": f"--bases 4 --controls polarity --control-bases 1 --top 2 "
     f"--probe-seeds 42 --max-new-tokens 1 {VLM}",
@@ -74,7 +73,8 @@ def reduced(words):
     small, own = options(SMALL[command_of(words)].split()), options(words)
     small = {name: one for name, one in small.items() if name != "--agent" or name not in own}
     if "--probes" in own:
-        small.pop("--probe-pairs", None)  # it is refused beside a subspace that is already fitted
+        for size in ("--probe-pairs", "--probe-episodes"):
+            small.pop(size, None)  # it is refused beside probes that are already fitted
     return [word for one in (own | small).values() for word in one]
 
 

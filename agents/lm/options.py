@@ -1,15 +1,13 @@
 """How a language model plays."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_type_hints
 
 from agents.lm.wording import Wording
 from relay_env.errors import InputError, require_choice, require_int
+from relay_runs.keys import require_address
 
-ADDED = {"added": True}
-"""Field metadata for an option that a released command gained. At its default it is not stored, so
-that older folders still resume."""
 SCAFFOLD_OPTIONS = ("reasoning", "reasoning_tokens", "steer_during")
 SERVER_OPTIONS = ("base_url", "token_budget", "concurrency", "retries", "timeout")
 """They say how a chat agent's server is used. None is stored, and a resumed run may change any."""
@@ -34,7 +32,7 @@ class VLMOptions:
     """0 takes the likeliest option; above 0, options are sampled. Replies are always greedy."""
     max_new_tokens: int = 24
     """The longest reply under the generate read-out, or from a chat agent, with no thought."""
-    thinking_tokens: int = field(default=8192, metadata=ADDED)
+    thinking_tokens: int = 8192
     """Further tokens for a reply that reaches its limit while the model is still thinking, or
     before a chat agent has answered. 0 allows none."""
     engine: Literal["fast", "reference"] = "fast"
@@ -48,20 +46,20 @@ class VLMOptions:
     float16 the whole model; their rounding can hide a small effect."""
     revision: str | None = None
     """The hub revision to load. The name MODEL@REVISION says the same."""
-    obs: Literal["pixels", "text", "both"] | None = field(default=None, metadata=ADDED)
+    obs: Literal["pixels", "text", "both"] | None = None
     """Show each view as a picture, in the world's words, or as both. By default a model that takes
     pictures gets pixels, unless the world is one of words, and a text model gets text."""
-    memory: Literal["window", "all", "notes"] | None = field(default=None, metadata=ADDED)
+    memory: Literal["window", "all", "notes"] | None = None
     """window: the latest --frames views. all: every view. notes: the model keeps a short note, and
     old views go. A command takes the world's own by default, and `agents.load` the window."""
-    prompts: str | None = field(default=None, metadata=ADDED)
+    prompts: str | None = None
     """A YAML file that rewords the briefing and the questions. A run keeps its content."""
-    reasoning: Literal["none", "chain", "perspective"] = field(default="none", metadata=ADDED)
+    reasoning: Literal["none", "chain", "perspective"] = "none"
     """chain: the model thinks aloud, then answers. perspective: it lists the facts, rewrites them
     as each character of the question knows them, and answers the plain question from the last."""
-    reasoning_tokens: int = field(default=256, metadata=ADDED)
+    reasoning_tokens: int = 256
     """The longest note, chain of thought or list of facts."""
-    steer_during: Literal["answer", "reasoning", "both"] = field(default="answer", metadata=ADDED)
+    steer_during: Literal["answer", "reasoning", "both"] = "answer"
     """With --reasoning, whether edits apply at the answer, while the model reasons, or both."""
     base_url: str | None = field(default=None, repr=False)
     """The server of --agent chat:MODEL, such as http://127.0.0.1:8000/v1. By default it is
@@ -83,6 +81,7 @@ class VLMOptions:
         require_choice("memory", self.memory, (None, "window", "all", "notes"))
         if self.prompts is not None:  # from here on it is the content, which reads as itself
             object.__setattr__(self, "prompts", Wording.read(self.prompts).text)
+        require_address(self.base_url)
         require_int("frames", self.frames, 1, 256)
         require_int("frame_size", self.frame_size, 44, 2048)
         require_int("max_new_tokens", self.max_new_tokens, 1, 100_000)
@@ -111,10 +110,8 @@ class VLMOptions:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The options by name, as part of an agent's identity."""
+        """The options that are in use, by name, as part of an agent's identity."""
+        unused = SERVER_OPTIONS if self.scaffolded else SERVER_OPTIONS + SCAFFOLD_OPTIONS
         return {
-            option.name: getattr(self, option.name)
-            for option in fields(self)
-            if option.name not in SERVER_OPTIONS
-            and (option.metadata != ADDED or getattr(self, option.name) != option.default)
+            name: it for name, it in vars(self).items() if it is not None and name not in unused
         }

@@ -1,17 +1,15 @@
 """From a run's stored options to its world, its episodes and its pairs."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import yaml
-
 from eval.core.options import WorldOptions, stored
+from eval.core.parsing import setting_value
 from relay_env import Episode, WorldSpec
 from relay_env.errors import InputError, require_known
-from relay_env.importing import names_code, source_checksum
+from relay_env.importing import is_outdated, names_code
 from relay_env.pairs import Pair
 from relay_env.world import EXPERT
 from relay_env.worlds import DEFAULT, WORLDS, spec_of
@@ -23,7 +21,8 @@ Options = Mapping[str, Any]
 """A run's stored options."""
 
 # The settings that have a flag of their own, each with the value at which it changes nothing.
-_FLAGS = {**stored(WorldOptions()), "layout": None, "slip": None}
+_FLAGS = {name: getattr(WorldOptions, name) for name in ("view_radius", "grace", "max_cycles")}
+_FLAGS |= {"layout": None, "slip": None}
 _CHECKED = 16  # episodes
 _FOR_OUTSIDE_CLIENTS = ("obs", "render_mode", "frame_size")
 
@@ -31,12 +30,15 @@ _FOR_OUTSIDE_CLIENTS = ("obs", "render_mode", "frame_size")
 def stored_with_world(options: Any) -> dict[str, Any]:
     """`stored(options)`, with the world, its settings and the role settled.
 
-    A run keeps the content of any file that a setting names, and a checksum of a user's own world.
+    A run keeps the content of any file that a setting names.
     """
     config = stored(options)
-    if "world" not in config and (trained_in := _world_of_agent(config.get("agent", ()))):
+    name = config.get("world", DEFAULT)
+    if name == DEFAULT and (trained_in := _world_of_agent(config.get("agent", ()))):
         say(f"The agent was trained in {trained_in}, so that is the world.")
         config["world"] = trained_in
+    if names_code(name) and is_outdated(name):  # as after an edit in a notebook
+        spec_of.cache_clear()
     world = spec_of(config.get("world", DEFAULT))
     if "set" in config:
         config["set"] = parsed_settings(config["set"], world)
@@ -44,8 +46,6 @@ def stored_with_world(options: Any) -> dict[str, Any]:
         for name, content in world.embedded.items():
             if given.get(name) is not None:
                 given[name] = content(given[name])
-    if names_code(world.name):
-        config["world_source"] = source_checksum(world.name)
     return {**config, "role": world_of(config).role(options.role)}
 
 
@@ -65,26 +65,20 @@ def _seen_as(world: WorldSpec, role: str) -> tuple[int, ...]:
 
 
 def parsed_settings(arguments: Sequence[str], world: WorldSpec) -> dict[str, Any]:
-    """From the arguments of --set. Values are written as in YAML, and `None` as in Python too."""
-    found: dict[str, Any] = {}
+    """The settings by name, from the arguments of --set."""
+    settings: dict[str, Any] = {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
         name = key.replace("-", "_")
-        if not equals or name in found:
+        if not equals or name in settings:
             raise InputError(f"--set takes KEY=VALUE, with each key once; not {argument!r}")
         if name in _FOR_OUTSIDE_CLIENTS and world.name in WORLDS and name in world.settings:
             raise InputError(
                 f"{name} shapes only what outside clients get from the env, and would change "
                 "nothing here. Each agent takes the form that it needs; see --obs and --frame-size"
             )
-        try:
-            value = text if "\n" in text else yaml.safe_load(text)
-            found[name] = None if text == "None" else json.loads(json.dumps(value))
-        except (yaml.YAMLError, TypeError):
-            found[name] = text
-        if re.fullmatch(r"[-+]?[\d.]+[eE][-+]?\d+", text):  # YAML 1.1 takes 1e-3 for text
-            found[name] = float(text)
-    return dict(sorted(found.items()))
+        settings[name] = setting_value(text)
+    return dict(sorted(settings.items()))
 
 
 def settings_of(options: Options) -> dict[str, Any]:
@@ -103,8 +97,8 @@ def world_of(options: Options) -> WorldSpec:
 
 def episodes_of(options: Options, count: int, split: str = "test") -> list[Episode]:
     """With a `test_seed`, runs share their test episodes, and still sample their own actions."""
-    own = options["seed"]
-    seed = options.get("test_seed", own) if split == "test" else own
+    own, shared = options["seed"], options.get("test_seed")
+    seed = shared if split == "test" and shared is not None else own
     episodes = world_of(options).episodes(count, split, seed, options["role"])
     return episodes if seed == own else [replace(e, chance=e.chance + own + 1) for e in episodes]
 

@@ -1,25 +1,32 @@
 """Opening a study's run folder, and keeping small results in it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from agents import Agent
+from agents import Agent, VLMOptions
 from agents.chat.cache import described
 from agents.protocol import identity_of
-from eval.core.options import RunOptions
+from eval.commands import COMMANDS
+from eval.core.options import RunOptions, WorldOptions, defaults_of
 from eval.core.teams import Team
 from relay_runs.files import read_json, write_json
-from relay_runs.folder import FORMAT_VERSION, Run, default_path, open_run
-from relay_runs.identity import changes, deciding
+from relay_runs.folder import FORMAT_VERSION, Run, config_of, default_path, open_run
+from relay_runs.identity import OtherRunError, deciding, require_same
 from relay_runs.nesting import run_at
 from relay_runs.progress import say
 from relay_runs.tracking import following
 from relay_runs.work import produce
 
-Identities = Mapping[str, Mapping[str, Any]]
+_only_checking = ContextVar("only_checking", default=False)
+
+
+class _CheckedError(Exception):
+    """The command would resume its folder."""
 
 
 @contextmanager
@@ -29,70 +36,101 @@ def open_folder(
     options: Mapping[str, Any],
     team: Mapping[str, Agent],
     warnings: Sequence[str] = (),
+    check: Callable[[Run], None] = lambda _: None,
 ) -> Iterator[Run]:
-    """Start a run of this team, or resume it. Take agents from the team only afterwards: one may
-    be loaded anew, in the dtype that the run began with. The run keeps the team's warnings, and
-    then `warnings`."""
+    """Start a run, or resume it.
 
-    def identities() -> Identities:
+    Args:
+        command: The command that makes it.
+        run: Where its folder is, and whether wandb follows it.
+        options: All that decides its results.
+        team: Its agents by role. Take them from the team only afterwards: one may be loaded anew,
+            in the dtype that the run began with.
+        warnings: They are kept for the report, after the team's own.
+        check: Raises `OtherRunError` if a begun run must not be resumed for some further reason.
+    """
+    defaults = defaults_of(VLMOptions) | _defaults(command)
+
+    def config() -> dict[str, Any]:
+        identities = {role: identity_of(agent) for role, agent in team.items()}
+        weights = {role: it["weights"] for role, it in identities.items() if "weights" in it}
+        return config_of(command, {**options, "weights": weights}, identities)
+
+    path = run.out or _default_folder(config(), defaults, check)
+    if begun := run_at(path):
         if isinstance(team, Team):
-            return team.identities()
-        return {role: identity_of(agent) for role, agent in team.items()}
+            team.keep_as_begun(begun)
+        if run.out:
+            require_same(path, begun.config, config(), defaults)
+            check(begun)
+    if _only_checking.get():
+        raise _CheckedError
+    now = config()
+    with open_run(
+        path, command, now["options"], now["agents"], dict(run.artifacts), defaults
+    ) as opened:
+        say(f"Run folder: {path}")
+        with following(opened, run.wandb):
+            for warning in dict.fromkeys([*getattr(team, "warnings", ()), *warnings]):
+                opened.warn(warning)
+            served = [it for it in map(_innermost, team.values()) if hasattr(it, "keep_replies_in")]
+            for agent in served:
+                agent.keep_replies_in(opened)
+            yield opened
+            if served:
+                say(described(served[0].endpoint.cache.usage))
 
-    out = run.out or _default_folder(command, options, identities())
-    if isinstance(team, Team) and (begun := run_at(out)):
-        team.keep_as_begun(begun)
-    with started(command, replace(run, out=out), options, identities()) as opened:
-        loading = team.warnings if isinstance(team, Team) else ()
-        for warning in dict.fromkeys([*loading, *warnings]):
-            opened.warn(warning)
-        served = [own for own in map(_innermost, team.values()) if hasattr(own, "keep_replies_in")]
-        for agent in served:
-            agent.keep_replies_in(opened)
-        yield opened
-        if served:
-            say(described(served[0].endpoint.cache.usage))
+
+@contextmanager
+def only_checking() -> Iterator[None]:
+    """A command in this block stops where it would open its folder. It has then read its files and
+    loaded its agents, and has raised if they are not those that the folder began with."""
+    token = _only_checking.set(True)
+    try:
+        with suppress(_CheckedError):
+            yield
+    finally:
+        _only_checking.reset(token)
+
+
+def completed(run: Run) -> Run:
+    """The run, with the default of each option that its command has gained since it was stored."""
+    options = _defaults(run.config["command"]) | run.options
+    return replace(run, config=run.config | {"options": options})
+
+
+def _defaults(command: str) -> dict[str, Any]:
+    return defaults_of(COMMANDS[command].kind if command in COMMANDS else WorldOptions)
 
 
 def _innermost(agent: Any) -> Any:
     return _innermost(agent.agent) if hasattr(agent, "agent") else agent
 
 
-@contextmanager
-def started(
-    command: str, run: RunOptions, options: Mapping[str, Any], agents: Identities
-) -> Iterator[Run]:
-    """The same, from the agents' identities."""
-    path = run.out or _default_folder(command, options, agents)
-    options = _with_weights(options, agents)
-    with open_run(path, command, options, agents, dict(run.artifacts)) as opened:
-        say(f"Run folder: {path}")
-        with following(opened, run.wandb):
-            yield opened
+def _default_folder(
+    config: dict[str, Any], defaults: Mapping[str, Any], check: Callable[[Run], None]
+) -> Path:
+    """The folder under runs/ in which this same run was begun, or else a new one."""
 
+    def servers(config: Mapping[str, Any]) -> list[str | None]:
+        """Two may give one name to different models. With --out, a run may change its server."""
+        return [identity.get("address") for identity in config["agents"].values()]
 
-def _with_weights(options: Mapping[str, Any], agents: Identities) -> dict[str, Any]:
-    """Other weights under the same name count as other options."""
-    weights = {role: agent["weights"] for role, agent in agents.items() if "weights" in agent}
-    return {**options, "weights": weights}
+    def in_any_dtype(config: Mapping[str, Any]) -> dict[str, Any]:
+        """Whatever `auto` means on this hardware, the run is the same one."""
+        agents = {role: deciding(it) | {"dtype": None} for role, it in config["agents"].items()}
+        return {**config, "agents": agents}
 
-
-def _default_folder(command: str, options: Mapping[str, Any], agents: Identities) -> Path:
-    """The options' own folder. If another agent has begun that, the agents name the folder too."""
-    options = _with_weights(options, agents)
-    # Two servers may give one name to different models. With --out, a run may change its server.
-    if servers := {role: agent["address"] for role, agent in agents.items() if "address" in agent}:
-        options["servers"] = servers
-    usual = default_path(command, options)
-    if not (begun := run_at(usual)):
-        return usual
-    # Whatever `auto` means on this hardware, the run is the same one.
-    earlier = {role: {**agent, "dtype": None} for role, agent in begun.config["agents"].items()}
-    now = {role: {**agent, "dtype": None} for role, agent in agents.items()}
-    if not (others := list(changes({**begun.config, "agents": earlier}, now))):
-        return usual
-    say(f"{usual} holds a run of another agent ({others[0]}), so this one has its own folder.")
-    return default_path(command, {**options, "agents": {r: deciding(now[r]) for r in now}})
+    now = in_any_dtype(config)
+    for begun in filter(None, map(run_at, sorted(Path("runs").glob("*-" + "[0-9a-f]" * 6)))):
+        with suppress(OtherRunError):
+            require_same(begun.path, in_any_dtype(begun.config), now, defaults)
+            if servers(begun.config) == servers(config):
+                check(begun)
+                return begun.path
+    named_by = [now["options"], now["agents"], now["inputs"], servers(config)]
+    paths = (default_path(config["command"], [*named_by, attempt]) for attempt in count())
+    return next(path for path in paths if not run_at(path))
 
 
 def kept(run: Run, description: str, name: str, make: Callable[[], Any]) -> dict[str, Any]:

@@ -1,19 +1,23 @@
 """Options that several commands share. Each dataclass is both command line and stored config."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
+import json
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from tyro.conf import Suppress
 
-from agents.lm.options import ADDED as ADDED
-from agents.lm.options import SERVER_OPTIONS
+from agents.lm.options import SERVER_OPTIONS, VLMOptions
 from relay_env.errors import InputError, require_int
 from relay_env.worlds import DEFAULT
 from relay_runs.files import user_path
 from relay_runs.hardware import gpus
+from relay_runs.keys import require_address
 
 DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+ONE_FRAME = VLMOptions(frames=1, frame_size=192)
 STRONGEST = 1_000_000  # of an edit
 
 # These change how results are reached or shown, and not what they are.
@@ -42,7 +46,7 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class WorldOptions:
-    world: str = field(default=DEFAULT, metadata=ADDED)
+    world: str = DEFAULT
     """The world to play: chain, recall, witness, tmaze, tmaze3, signalling, schelling, taste or
     directions; or module:factory for a Gymnasium or PettingZoo env of your own."""
     view_radius: int = 5
@@ -51,24 +55,54 @@ class WorldOptions:
     """Steps from a crossing until the lever springs back; None for never."""
     max_cycles: int = 96
     """Steps until an episode of Relay Chain times out."""
-    set: tuple[str, ...] = field(default=(), metadata=ADDED)
+    set: tuple[str, ...] = ()
     """Any settings of the world, as KEY=VALUE, such as delay=9."""
-    test_seed: int | None = field(default=None, metadata=ADDED)
+    test_seed: int | None = None
     """Picks the held-out episodes, so that runs with different seeds can share them. By default
     --seed does."""
 
 
+@dataclass(frozen=True)
+class PassedOn:
+    """The flags that a grid or a rerun gives to each of its runs. A folder never chooses them."""
+
+    device: str | None = None
+    """Where any model runs."""
+    base_url: str | None = field(default=None, repr=False)
+    """The server of a chat agent; by default OPENAI_BASE_URL."""
+    token_budget: int | None = None
+    """Stop once all the chat requests together have used this many tokens."""
+
+    def __post_init__(self) -> None:
+        require_address(self.base_url)
+
+    def given(self) -> dict[str, Any]:
+        """Those that were given, by name."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def by_name(options: Any) -> dict[str, Any]:
+    """Each option's value by its name, those of inner dataclasses too."""
+    values: dict[str, Any] = {}
+    for name, value in vars(options).items():
+        values |= by_name(value) if is_dataclass(value) else {name: value}
+    return values
+
+
 def stored(options: Any) -> dict[str, Any]:
     """The options that decide the results, by name, as a run folder keeps them."""
-    found: dict[str, Any] = {}
-    for option in fields(options):
-        value = getattr(options, option.name)
-        unused = option.metadata == ADDED and value == option.default
-        if is_dataclass(value):
-            found |= stored(value)
-        elif option.name not in FREE and not unused:
-            found[option.name] = str(value) if isinstance(value, Path) else value
-    return found
+    values = {name: value for name, value in by_name(options).items() if name not in FREE}
+    return {name: str(it) if isinstance(it, Path) else it for name, it in values.items()}
+
+
+@cache
+def defaults_of(kind: Any) -> dict[str, Any]:
+    """The stored form of each option's default. A folder that lacks an option is read with it, so
+    the default of a new option must do what the command did before."""
+    usual = {it.name: it.default for it in fields(kind) if it.default is not MISSING}
+    usual |= {it.name: it.default_factory() for it in fields(kind) if callable(it.default_factory)}
+    defaults: dict[str, Any] = json.loads(json.dumps(stored(SimpleNamespace(**usual))))
+    return defaults | {"set": {}} if "set" in defaults else defaults
 
 
 def refuse_changed(options: Any, usual: Any, reason: str) -> None:

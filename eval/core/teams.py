@@ -7,7 +7,7 @@ from typing import Any
 
 import agents
 from agents import Agent, VLMOptions, shipped
-from agents.loading import CHAT, TUNED
+from agents.loading import TUNED
 from agents.protocol import abilities_of, identity_of
 from eval.core.episodes import Options, world_of
 from eval.core.options import RunOptions
@@ -15,7 +15,6 @@ from eval.core.unused import unused_by
 from eval.core.wording import check_wording, questions_in
 from relay_env import InputError, WorldSpec
 from relay_env.errors import require_choice
-from relay_env.importing import names_code, source_checksum
 from relay_env.worlds import DEFAULT
 from relay_runs.files import user_path
 from relay_runs.folder import Run
@@ -53,18 +52,6 @@ class Team(dict[str, Agent]):
         outdated = windowed and self._defaults.pop("memory", None)
         if outdated or (wanted.dtype != "auto" and dtypes != {wanted.dtype}):
             self._load(wanted)
-
-    def identities(self) -> dict[str, dict[str, Any]]:
-        """An agent from a user's own code is also known by that code."""
-        return {
-            role: identity_of(self[role])
-            | ({"source": source_checksum(name)} if _is_code(name) else {})
-            for role, name in self.names.items()
-        }
-
-
-def _is_code(name: str) -> bool:
-    return names_code(name) and not name.startswith(CHAT) and not user_path(name).exists()
 
 
 def _resumed(vlm: VLMOptions, run: Run | None) -> VLMOptions:

@@ -6,6 +6,7 @@ from pathlib import Path
 import tyro
 
 from agents import VLMOptions
+from eval.core.options import PassedOn, RunOptions
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,23 @@ class Check:
     seed: int = 0
     """Picks the frames and the edits."""
     vlm: VLMOptions = field(default_factory=lambda: VLMOptions(dtype="float32"))
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """Repeat a run with its stored options. Other weights or another dtype are not accepted."""
+
+    folder: tyro.conf.Positional[Path]
+    """The run to repeat. It stays as it is."""
+    out: Path
+    """The folder of the new run; the same command resumes it."""
+    wandb: bool = False
+    """Show the new run in wandb as it is made."""
+    flags: PassedOn = field(default_factory=PassedOn)
+
+    @property
+    def run(self) -> RunOptions:
+        return RunOptions(out=self.out, wandb=self.wandb)
 
 
 @dataclass(frozen=True)

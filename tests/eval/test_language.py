@@ -171,7 +171,7 @@ def test_a_grid_over_wordings_and_a_rerun_without_the_file(model, tmp_path, caps
 
     written(file, "replace: {gate: hatch}")
     assert main(["run", "study.yaml", "--out", "grid"]) == 2
-    assert "wordings" in capsys.readouterr().err
+    assert "prompts was" in capsys.readouterr().err
     file.unlink()
     shutil.copytree(reworded.path, tmp_path / "alone")
     again, _ = relay("rerun alone", tmp_path / "again")

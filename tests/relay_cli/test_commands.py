@@ -35,7 +35,7 @@ def read(file):
 @pytest.fixture(scope="module")
 def demo(tiny, tmp_path_factory):
     out = tmp_path_factory.mktemp("demo")
-    command = ["demo", "--agent", tiny, "--probe-episodes", "16", *STEER, "--out"]
+    command = ["steer", "--agent", tiny, "--probe-episodes", "16", *STEER, "--out"]
     assert relay(*command, out) == 0
     return command, out
 
@@ -230,7 +230,7 @@ def test_check_passes_a_sound_adapter_and_fails_broken_ones(tiny, monkeypatch, c
         ("steer --agent oracle --probes nowhere", "no probe set"),
         ("steer --agent oracle --probes . --steps 9:3", "START:STOP"),
         ("steer --agent oracle --probes . --alpha nan", "finite"),
-        ("demo --agent always-no", "no sites"),
+        ("steer --agent always-no", "no sites"),
         ("check --agent oracle", "takes a model"),
         ("card --agent oracle --controls tokens --bases 1", "needs a model"),
         ("card --agent oracle --alpha 0", "alpha"),

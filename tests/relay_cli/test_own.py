@@ -280,7 +280,7 @@ def test_a_world_whose_file_has_changed_does_not_resume(capsys):
     assert relay(*command) == 0
     Path("mine.py").write_text(Path("mine.py").read_text().replace("int = 2", "int = 4"))
     assert relay(*command) == 2
-    assert "world_source" in said(capsys)
+    assert "mine:SPEC has changed" in said(capsys)
 
 
 def test_a_study_in_python_resumes_reports_and_holds_a_condition_to_its_edits():

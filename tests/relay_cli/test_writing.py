@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 import relay_env
-from eval.commands import meant
 from eval.core.episode_statistics import effect_sizes, episode_table
 from relay_cli.main import main
 from relay_env import InputError
@@ -124,17 +123,8 @@ def test_the_reversed_rule_changes_the_briefing_and_nothing_else():
 
 def test_the_showcase_claims_nothing_of_a_random_model(tiny, tmp_path, capsys):
     sizes = "--layer 1 --pairs 4 --episodes 2"
-    assert relay(f"showcase --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
+    assert relay(f"demo --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
     claims = summary(tmp_path)["answer"].splitlines()
     assert len(claims) == 5 and all(claim.startswith("Not shown") for claim in claims[1:])
     assert '+ write "crossed"' in capsys.readouterr().out
     assert {path.stem for path in (tmp_path / "clips").glob("*.mp4")} == {"usual", "reversed"}
-
-
-def test_only_the_plain_demo_is_the_showcase(tmp_path):
-    config = {"format_version": 1, "command": "demo", "options": {}, "agents": {}}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    for line in ("", "--seed 3 --out elsewhere"):
-        assert meant("demo", line.split()) == "showcase"
-    for line in ("--agent a/b", "--agent=a/b", "--episodes 4", "--help", f"--out={tmp_path}"):
-        assert meant("demo", line.split()) == "demo"

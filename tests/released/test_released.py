@@ -26,6 +26,8 @@ CORRECTED = {
     "replies": "a reply that names no option is no answer",
 }
 """Runs whose released figures were wrong."""
+RENAMED = {"demo": "steer"}
+"""The upgrade steps of CHANGELOG.md, for commands that were released."""
 NO_FIGURES = {"findings", "question", "answer", "warnings", "low", "high"}
 """A summary's sentences, and the bounds of its intervals, which were too narrow when released."""
 
@@ -49,8 +51,10 @@ def stored(tmp_path_factory):
 
 def repeat(run, *more):
     """Give a stored run's command again. Every chat reply is in its folder, so none is asked."""
+    command, *words = run["words"]
     with serving(record.answer) as server:
-        assert main([*(word.format(server=server.url) for word in run["words"]), *more]) == 0
+        words = [word.format(server=server.url) for word in words]
+        assert main([RENAMED.get(command, command), *words, *more]) == 0
     assert server.asked == []
 
 
@@ -86,8 +90,7 @@ def test_each_command_finds_its_folder_and_gives_the_same_figures(stored, name, 
     folder = stored[name]["folder"]
     before, tables = summaries(folder), {f: f.read_bytes() for f in Path(folder).rglob("*.jsonl")}
     for file in before:
-        if "cells" not in file.parts and "agents" not in file.parts:
-            file.unlink()
+        file.unlink()
     repeat(stored[name])
     assert f"{folder}/report.html" in capsys.readouterr().out
     assert {file: file.read_bytes() for file in tables} == tables
@@ -148,4 +151,5 @@ def test_a_study_written_in_python_finds_its_folder_and_gives_the_same_figures(s
 
 @pytest.mark.parametrize("command", FLAGS)
 def test_every_flag_is_still_there(command):
-    assert set(FLAGS[command].split()) - set(record.flags_of(command.split())) == set()
+    offered = record.flags_of(RENAMED.get(command, command).split())
+    assert set(FLAGS[command].split()) - set(offered) == set()

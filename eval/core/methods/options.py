@@ -1,15 +1,19 @@
 """The options of the methods that several commands share."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
 
-from eval.core.options import ADDED, STRONGEST
+from eval.core.options import STRONGEST
 from relay_env.errors import InputError, require_int
 
 MIN_RANDOM = 19
 MIN_PAIRS = 8
 MIN_EPISODES = 8  # four families: the fewest that fill the fit, selection and test sets
+
+Goal = Literal["action", "belief", "reward"]
+OBJECTIVES: tuple[Goal, ...] = get_args(Goal)
+TUNING_STEPS = {"belief": 90, "action": 180, "reward": 60}
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,14 @@ class ProbeOptions:
     used, by default in the residual stream; relay steer then writes into it."""
     scale: bool = True
     """Bring each site to unit variance before the logistic fit."""
-    nonlinear: bool = field(default=False, metadata=ADDED)
+    nonlinear: bool = False
     """Also score a small nonlinear probe on the top sites."""
-    when: str | None = field(default=None, metadata=ADDED)
+    when: str | None = None
     """Record the steps on which this label is true, in place of the role's decisions."""
-    apart: str | None = field(default=None, metadata=ADDED)
+    apart: str | None = None
     """A second label, such as reality. Probe it too, then write each of the two in turn, and see
     which of the agent's answers change."""
-    along: bool = field(default=False, metadata=ADDED)
+    along: bool = False
     """Also probe each step before the decision, to show when the label becomes decodable."""
 
 
@@ -111,3 +115,35 @@ class RoutingOptions(PatchingOptions):
         require_int("pairs", self.pairs, MIN_PAIRS, 100_000)
         require_int("map_pairs", self.map_pairs, 0, self.pairs)
         require_int("map_layers", self.map_layers, 1)
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    polish: int = 30
+    """Further steps for action, on hard clips that are sought in three times the layouts."""
+    steady: bool = False
+    """For action: compare clips of one episode, and bring in the four cells by degrees."""
+    seeing: int = 0
+    """Cheap first steps in which two layers are taught the belief itself. They then stay fixed."""
+    examples: int = 16
+    """Prompts in each step."""
+    rate: float = 3e-3
+    """The highest learning rate, for keys and values. The other maps get a tenth of it."""
+    rank: int = 8
+    """The rank of the adapter."""
+    layouts: int = 600
+    """Training episodes to draw clips from."""
+    checkpoints: int = 4
+    """Adapters kept along the way. Each is probed and questioned on validation pairs."""
+    checkpoint_pairs: int = 10
+    """Pairs of clips for that; the probes get three times as many."""
+
+    def __post_init__(self) -> None:
+        for name in ("examples", "rank", "checkpoints"):
+            require_int(name, getattr(self, name), 1)
+        require_int("seeing", self.seeing, 0)
+        require_int("polish", self.polish, 0)
+        require_int("layouts", self.layouts, 2)
+        require_int("checkpoint_pairs", self.checkpoint_pairs, MIN_PAIRS // 2)
+        if not 0 < self.rate <= 1:
+            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")

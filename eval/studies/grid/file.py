@@ -1,9 +1,11 @@
 """Reading a study file. Whatever is wrong in it is refused with its line, before anything runs."""
 
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,9 +14,9 @@ import yaml
 
 from eval.commands import COMMANDS
 from eval.core.episodes import stored_with_world
-from eval.core.parsing import converted, from_values, option_types
+from eval.core.parsing import converted, from_values, option_types, setting_text, setting_value
 from relay_env.errors import InputError, require_known
-from relay_runs.keys import refuse_keys
+from relay_runs.keys import refuse_keys, require_address
 
 MAX_BYTES, MAX_CELLS = 2**20, 10_000
 _SECTIONS = ("command", "options", "grid")
@@ -36,17 +38,21 @@ class StudyFile:
             dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())
         ]
 
-    def options_of(self, cell: dict[str, Any], **more: Any) -> Any:
+    def values_of(self, cell: dict[str, Any]) -> dict[str, Any]:
         """The command's options for one run. Seeds share the test episodes of the first seed."""
-        kind = COMMANDS[self.command].kind
-        hints, given = option_types(kind), self.options | cell
-        settings = {k.removeprefix(_SETTING): v for k, v in given.items() if k.startswith(_SETTING)}
-        given = {k: v for k, v in given.items() if k in hints} | (
-            {"set": settings} if settings else {}
-        )
+        values = self.options | cell
+        values["set"] = [
+            f"{name.removeprefix(_SETTING)}={it if isinstance(it, str) else json.dumps(it)}"
+            for name, it in values.items()
+            if name.startswith(_SETTING)
+        ]
         if "seed" in self.grid and self.shares_episodes:
-            given.setdefault("test_seed", self.grid["seed"][0])
-        return from_values(kind, more | {k: converted(k, v, hints[k]) for k, v in given.items()})
+            values.setdefault("test_seed", self.grid["seed"][0])
+        return values
+
+    def options_of(self, cell: dict[str, Any]) -> Any:
+        """The same, as the command takes them."""
+        return from_values(COMMANDS[self.command].kind, self.values_of(cell))
 
     @property
     def shares_episodes(self) -> bool:
@@ -62,6 +68,10 @@ def read_study(path: Path) -> StudyFile:
         if len(data) > MAX_BYTES:
             raise InputError(f"{path}: a study file may have at most {MAX_BYTES:,} bytes")
         root = yaml.compose(data, yaml.SafeLoader)
+        if root and _size(root) > MAX_BYTES:
+            raise InputError(
+                f"{path}: with its aliases written out, it is over {MAX_BYTES:,} bytes"
+            )
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (yaml.YAMLError, RecursionError) as error:
@@ -69,6 +79,17 @@ def read_study(path: Path) -> StudyFile:
     if root is None:
         raise InputError(f"{path} is empty; it needs a `command`, and its `options` and `grid`")
     return _Reader(path).study(root)
+
+
+def _size(root: yaml.Node) -> int:
+    """About how many bytes a node would take without aliases, which can multiply it many times."""
+
+    @cache
+    def size(node: yaml.Node | tuple[yaml.Node, yaml.Node]) -> int:
+        parts = node if isinstance(node, tuple) else node.value
+        return len(parts) if isinstance(parts, str) else len(parts) + sum(map(size, parts))
+
+    return size(root)
 
 
 @dataclass(frozen=True)
@@ -84,26 +105,28 @@ class _Reader:
                 raise
             raise InputError(f"{self.path}, line {node.start_mark.line + 1}: {error}") from None
 
-    def entries(self, node: yaml.Node | None) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's nodes by key. The keys under `set` become `set.KEY`."""
-        found: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+    def entries(
+        self, node: yaml.Node | None, prefix: str = ""
+    ) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's nodes by key. The keys under `set` stay as typed, and become `set.KEY`."""
+        entries: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         if node is None or node.tag.endswith(":null"):
-            return found
+            return entries
         with self.at(node):
             if not isinstance(node, yaml.MappingNode):
                 raise InputError("this must be lines of the form `key: value`")
         for key, value in node.value:
-            name = str(key.value).lstrip("-").replace("-", "_").lower()
-            own = {name: (key, value)}
-            if name == "set":
-                own = {_SETTING + inner: nodes for inner, nodes in self.entries(value).items()}
-            elif name.startswith(_SETTING):
-                own = {key.value: (key, value)}
+            name = f"{prefix}{key.value}"
+            if name.startswith(_SETTING):
+                name = name.replace("-", "_") if prefix else name
+            else:
+                name = name.lstrip("-").replace("-", "_").lower()
+            new = self.entries(value, _SETTING) if name == "set" else {name: (key, value)}
             with self.at(key):
-                if twice := own.keys() & found.keys():
+                if twice := new.keys() & entries.keys():
                     raise InputError(f"{twice.pop()!r} is given twice")
-            found |= own
-        return found
+            entries |= new
+        return entries
 
     def study(self, root: yaml.Node) -> StudyFile:
         sections = self.entries(root)
@@ -134,16 +157,18 @@ class _Reader:
         with self.at(key):
             if name in _ON_THE_COMMAND_LINE:
                 raise InputError(f"give --{name} to `relay run` itself")
-            own = "set" if name.startswith(_SETTING) else name
-            require_known(f"an option of `relay {command}`", own, hints)
+            option = "set" if name.startswith(_SETTING) else name
+            require_known(f"an option of `relay {command}`", option, hints)
             if several and not (isinstance(node, yaml.SequenceNode) and node.value):
                 raise InputError(f"in the grid, {name} needs a list of values, such as [0, 1, 2]")
-            values = [_plain(item) for item in (node.value if several else [node])]
+            read = _setting if option == "set" else _plain
+            values = [read(item) for item in (node.value if several else [node])]
             for value in values if name == "base_url" else ():
+                require_address(value and str(value))
                 refuse_keys(str(value), "the study's folder")
             if len(set(map(repr, values))) < len(values):
                 raise InputError(f"{name} has the same value twice")
-            for value in values if own == name else ():
+            for value in values if option == name else ():
                 converted(name, value, hints[name])
         return values
 
@@ -165,12 +190,24 @@ class _Reader:
                     raise
 
 
-def _plain(node: yaml.Node, depth: int = 0) -> Any:
+def _text(node: yaml.ScalarNode) -> str | None:
     """Scalars stay text until their option's type is known: YAML would read 5:20 as 320."""
+    return None if node.tag.endswith(":null") or node.value == "None" else node.value
+
+
+def _plain(node: yaml.Node, scalar: Callable[[Any], Any] = _text, depth: int = 0) -> Any:
     if depth > 3:
         raise InputError("this value is nested too deeply")
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, depth + 1) for item in node.value]
+        return [_plain(item, scalar, depth + 1) for item in node.value]
     if isinstance(node, yaml.MappingNode):
-        return {str(key.value): _plain(value, depth + 1) for key, value in node.value}
-    return None if node.tag.endswith(":null") or node.value == "None" else node.value
+        return {str(key.value): _plain(value, scalar, depth + 1) for key, value in node.value}
+    return scalar(node)
+
+
+def _setting(node: yaml.Node) -> Any:
+    """A single value as it would stand after `--set KEY=`, or a list or mapping of values. Whatever
+    is in quotes stays text."""
+    if isinstance(node, yaml.ScalarNode):
+        return setting_text(node.value) if node.style else _text(node)
+    return _plain(node, lambda part: part.value if part.style else setting_value(part.value))

@@ -1,11 +1,11 @@
 """The options of `relay run`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import tyro
 
-from eval.core.options import RunOptions
+from eval.core.options import PassedOn, RunOptions
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Grid:
     """The study's folder; the same command resumes it. By default, a folder under runs/."""
     wandb: bool = False
     """Show the study and all its runs in wandb as they are made, as one group."""
+    flags: PassedOn = field(default_factory=PassedOn)
 
     @property
     def run(self) -> RunOptions:

@@ -5,22 +5,20 @@ from typing import Literal
 
 from agents import VLMOptions
 from eval.core.methods.options import ProbeOptions
-from eval.core.options import ADDED, RunOptions, WorldOptions
+from eval.core.options import RunOptions, WorldOptions
 from probes.defaults import RANKS, STEPS
 from relay_env.errors import InputError, require_int
 
 
 @dataclass(frozen=True)
 class SearchOptions:
-    layers: tuple[int, ...] = field(default=(), metadata=ADDED)
+    layers: tuple[int, ...] = ()
     """For das: the layers to search; by default six, evenly spaced."""
-    tokens: tuple[Literal["vision", "question", "vision_end", "last"], ...] = field(
-        default=(), metadata=ADDED
-    )
+    tokens: tuple[Literal["vision", "question", "vision_end", "last"], ...] = ()
     """For das: the groups of tokens to search; by default vision and question."""
-    ranks: tuple[int, ...] = field(default=RANKS, metadata=ADDED)
+    ranks: tuple[int, ...] = RANKS
     """For das: the ranks to try. A higher one is tried only where the lower ones make a mistake."""
-    learning_steps: int = field(default=STEPS, metadata=ADDED)
+    learning_steps: int = STEPS
     """For das: gradient steps for each subspace."""
 
     def __post_init__(self) -> None:

@@ -38,7 +38,7 @@ def probe(options: Probing) -> Run:
         require_label(config, label)
     if options.probe.apart or options.probe.along:
         _require_plain_labels(options.probe, config)
-    if "test_seed" in config:
+    if config["test_seed"] is not None:
         raise InputError("a probe is tested on a part of its own episodes; leave out --test-seed")
     team = load_team(config["agent"], options.vlm, options.run, config=config)
     config["kind"] = team[role].sites[sites_of(team[role], options.probe.kind)[0]].kind

@@ -6,7 +6,7 @@ from typing import Literal
 
 from agents import VLMOptions
 from eval.core.methods.options import MIN_PAIRS, RoutingOptions
-from eval.core.options import ADDED, RunOptions, WorldOptions
+from eval.core.options import RunOptions, WorldOptions
 from relay_env.errors import require_int
 
 
@@ -22,7 +22,7 @@ class Routing:
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
     vlm: VLMOptions = field(default_factory=VLMOptions)
-    probes: Path | None = field(default=None, metadata=ADDED)
+    probes: Path | None = None
     """A run of relay probe --method das. Its learned subspace is patched, in place of probes."""
 
 
@@ -39,7 +39,7 @@ class Validation:
     probe_pairs: int = RoutingOptions.probe_pairs
     """Pairs on which each agent's probes are fitted."""
     run: RunOptions = field(default_factory=RunOptions)
-    method: Literal["probes", "das"] = field(default="probes", metadata=ADDED)
+    method: Literal["probes", "das"] = "probes"
     """What is patched. das searches for a learned subspace, and adds wirings that tempt it."""
 
     def __post_init__(self) -> None:

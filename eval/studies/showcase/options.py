@@ -1,16 +1,18 @@
-"""The options of `relay showcase`."""
+"""The options of `relay demo`."""
 
 from dataclasses import dataclass, field
 
 from agents import VLMOptions
-from eval.core.options import DEMO_MODEL, RunOptions
-from eval.studies.training.options import ONE_FRAME
+from eval.core.options import DEMO_MODEL, ONE_FRAME, RunOptions
 from relay_env.errors import require_int
 
 
 @dataclass(frozen=True)
 class Showcase:
-    """Write a belief into a real model, and see what becomes of its team."""
+    """Write a belief into a real model, and see what becomes of its team.
+
+    To probe and steer a model of your own, use relay steer --agent MODEL.
+    """
 
     stock: str = DEMO_MODEL
     """The model before tuning: a hub id or a folder."""

@@ -15,12 +15,11 @@ from eval.core.folders import kept, open_folder
 from eval.core.methods.probing import kept_probes
 from eval.core.methods.subspaces import interchange_rows, record
 from eval.core.methods.writing import play_both_rules, write_conditions
-from eval.core.options import stored
+from eval.core.options import ONE_FRAME, stored
 from eval.core.playing import play_baselines
 from eval.core.teams import load_team
 from eval.studies.probing.learned_report import cell_rates
 from eval.studies.showcase.options import Showcase
-from eval.studies.training.options import ONE_FRAME
 from interventions.interchange import Twins, follows_written, locations
 from interventions.learning import learn
 from interventions.recording import sites_of

@@ -1,1 +1,1 @@
-"""`relay steer` and `relay demo`: what does an edit do to the team, in closed loop?"""
+"""`relay steer`: what does an edit do to the team, in closed loop?"""

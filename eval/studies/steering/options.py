@@ -1,22 +1,23 @@
-"""The options of `relay steer` and `relay demo`."""
+"""The options of `relay steer`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents import VLMOptions
-from eval.core.methods.options import SteerOptions
-from eval.core.options import ADDED, DEMO_MODEL, RunOptions, WorldOptions
+from eval.core.methods.options import MIN_EPISODES, SteerOptions
+from eval.core.options import RunOptions, WorldOptions
+from relay_env.errors import InputError, require_int
 
 
 @dataclass(frozen=True)
 class SiteOptions:
-    axis: tuple[str, ...] = field(default=(), metadata=ADDED)
+    axis: tuple[str, ...] = ()
     """With a run of relay card as --probes: the axes to steer along; by default belief."""
-    sites: tuple[str, ...] = field(default=(), metadata=ADDED)
+    sites: tuple[str, ...] = ()
     """Edit the sites that match these patterns, such as 'head.12.*'."""
-    layers: str | None = field(default=None, metadata=ADDED)
+    layers: str | None = None
     """Edit only in layers START:STOP, counted from 0, such as 10:20."""
-    top: int | None = field(default=None, metadata=ADDED)
+    top: int | None = None
     """Edit this many sites, the best of those allowed. By default all that --sites matches, or
     else as many as the probe set keeps."""
 
@@ -27,9 +28,12 @@ class Steering:
 
     agent: tuple[str, ...]
     """The model in --role: a hub id or a folder. ROLE=NAME sets a partner."""
-    probes: Path
+    probes: Path | None = None
     """A probe set: its file, or the folder of a run of relay probe or relay card. With a
-    learned subspace (--method das) the edits write the belief, under both rules."""
+    learned subspace (--method das) the edits write the belief, under both rules. By default,
+    probes for the belief are fitted first."""
+    probe_episodes: int = 120
+    """Without --probes, the episodes that are recorded to fit them; at least 8."""
     episodes: int = 40
     """Held-out episodes. Twins stand side by side."""
     role: str | None = None
@@ -44,23 +48,9 @@ class Steering:
     vlm: VLMOptions = field(default_factory=VLMOptions)
     where: SiteOptions = field(default_factory=SiteOptions)
 
-
-@dataclass(frozen=True)
-class Demo:
-    """Fit a belief probe, then steer the model in closed loop on held-out layouts.
-
-    Without --agent or any other option of this study, relay demo runs relay showcase instead.
-    """
-
-    agent: tuple[str, ...] = (DEMO_MODEL,)
-    """The model in --role: a hub id or a folder. ROLE=NAME sets a partner."""
-    probe_episodes: int = 120
-    """Episodes recorded for the probe."""
-    episodes: int = 32
-    """Held-out episodes. Twins stand side by side."""
-    role: str | None = None
-    """The role that the model plays; by default the first, such as holder_0."""
-    steer: SteerOptions = field(default_factory=lambda: SteerOptions(validation_episodes=20))
-    run: RunOptions = field(default_factory=RunOptions)
-    world: WorldOptions = field(default_factory=WorldOptions)
-    vlm: VLMOptions = field(default_factory=VLMOptions)
+    def __post_init__(self) -> None:
+        require_int("probe_episodes", self.probe_episodes, MIN_EPISODES)
+        if self.probes and self.probe_episodes != Steering.probe_episodes:
+            raise InputError("--probe-episodes is for fitting probes, and --probes brings them")
+        if not self.probes and (self.transfer or self.where != SiteOptions()):
+            raise InputError("--transfer, --axis, --sites, --layers and --top need --probes")

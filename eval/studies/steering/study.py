@@ -6,12 +6,13 @@ from agents import Agent, Condition
 from agents.protocol import identity_of
 from eval.core.episodes import episodes_of, require_label, stored_with_world
 from eval.core.folders import open_folder
-from eval.core.methods.options import SteerOptions
-from eval.core.methods.probing import Axes, digest
+from eval.core.methods.options import ProbeOptions, SteerOptions
+from eval.core.methods.probing import Axes, digest, fitted
 from eval.core.methods.steering import conditions_of, margin_fault, tuned_bridge
 from eval.core.methods.writing import require_writing_options, shuffled_control, write_beliefs
 from eval.core.playing import play, play_baselines
 from eval.core.teams import cast, load_team
+from eval.core.visibility import check_recordings
 from eval.studies.steering.axes import load_axes, save_axes
 from eval.studies.steering.options import Steering
 from interventions.bridging import bridge_fault, reader_fault
@@ -25,53 +26,58 @@ from relay_runs.progress import say
 _UNSTATED = {"obs": "pixels", "memory": "window"}  # an identity leaves these out
 
 
-def steer(options: Steering) -> Run:
-    axes = load_axes(options.probes, options.where)
-    config = {**stored_with_world(options), "probes": digest(axes)}
+def steer(options: Steering, agent: Agent | None = None) -> Run:
+    """An `agent` that is already loaded plays the role, beside the oracle."""
+    config, size = stored_with_world(options), options.run.batch_size
+    role, config["agent"] = config["role"], cast(options.agent, config)
+    axes = load_axes(options.probes, options.where) if options.probes else {}
+    if axes:
+        config |= {"probes": digest(axes), "axis": [axis for axis in axes if axis]}
     if learned := None in axes and axes[None].learned:
         require_writing_options(options.steer)
-    config["agent"] = cast(options.agent, config)
-    if None not in axes:
-        config["axis"] = list(axes)
     episodes_of(config, options.episodes)  # bad options are refused before a model loads
     require_label(config, options.steer.event)
-    team, role = load_team(config["agent"], options.vlm, options.run, config=config), config["role"]
+    team = (
+        {role: agent}
+        if agent
+        else load_team(config["agent"], options.vlm, options.run, config=config)
+    )
     sites_of(team[role], None)
+    if options.steer.tokens != "last" and not any(it.tokens for it in team[role].sites.values()):
+        raise InputError("this agent's sites have no tokens to choose among; leave out --tokens")
     if options.transfer:
         axes = {axis: probes.transferred(team[role]) for axis, probes in axes.items()}
-    require_tokens(team[role], options.steer)
-    playing = _UNSTATED | identity_of(team[role]) | {"role": role}
-    for probes in axes.values():
-        probes.check(team[role])
-        team.warnings += [
-            f"The probes were fitted with {name} {fitted}, and this run has {playing.get(name)}."
-            for name in ("frames", "frame_size", "role", "obs", "memory")
-            if (fitted := probes.source.get(name, _UNSTATED.get(name)))
-            not in (None, playing.get(name))
-        ]
-    with open_folder("steer", options.run, config, team) as run:
-        if learned:
+    if axes:
+        warnings = [line for probes in axes.values() for line in _misfits(probes, team[role], role)]
+    else:
+        require_label(config, ProbeOptions.label)
+        recorded = episodes_of(config, options.probe_episodes, "fit")
+        warnings = check_recordings(team[role], recorded, role, ProbeOptions.label)
+    with open_folder("steer", options.run, config, team, warnings) as run:
+        axes = axes or {None: fitted(run, team[role], recorded, ProbeOptions(), size)}
+        if learned and options.probes:
             shuffled = shuffled_control(run, user_path(options.probes))
-            write_beliefs(run, team, axes[None], shuffled, options.steer, options.run.batch_size)
+            write_beliefs(run, team, axes[None], shuffled, options.steer, size)
         else:
-            steered(run, team, axes, options.steer, options.run.batch_size)
+            _play_edits(run, team, axes, options.steer, size)
     return run
 
 
-def require_tokens(agent: Agent, options: SteerOptions) -> None:
-    if options.tokens != "last" and not any(site.tokens for site in agent.sites.values()):
-        raise InputError("this agent's sites have no tokens to choose among; leave out --tokens")
+def _misfits(probes: ProbeSet, agent: Agent, role: str) -> list[str]:
+    """Probes of other weights are refused. These are warnings of lesser differences."""
+    probes.check(agent)
+    playing = _UNSTATED | identity_of(agent) | {"role": role}
+    return [
+        f"The probes were fitted with {name} {then}, and this run has {playing.get(name)}."
+        for name in ("frames", "frame_size", "role", "obs", "memory")
+        if (then := probes.source.get(name, _UNSTATED.get(name))) not in (None, playing.get(name))
+    ]
 
 
-def steered(
-    run: Run,
-    team: Mapping[str, Agent],
-    probes: ProbeSet | Axes,
-    options: SteerOptions,
-    batch_size: int,
+def _play_edits(
+    run: Run, team: Mapping[str, Agent], axes: Axes, options: SteerOptions, batch_size: int
 ) -> None:
     """Fill the run with a row for each test episode under each condition and baseline."""
-    axes: Axes = {None: probes} if isinstance(probes, ProbeSet) else probes
     role = run.options["role"]
     episodes, first = episodes_of(run.options, run.options["episodes"]), next(iter(axes.values()))
     conditions = conditions_of(run, team[role], axes, options)

@@ -7,16 +7,14 @@ from itertools import product
 from typing import Any
 
 from agents import Agent, Request, VLMOptions
-from agents.chat.cache import TABLE as REPLIES
-from agents.chat.cache import tokens_in, usage_of
 from agents.protocol import abilities_of, watched
+from eval.core.chain import Step, require_unchanged, run_each
 from eval.core.folders import kept, open_folder
 from eval.core.methods.options import MIN_PAIRS
-from eval.core.options import refuse_changed, stored
+from eval.core.options import by_name, refuse_changed, stored
 from eval.core.teams import load_team
 from eval.core.unused import warn_unused
 from eval.core.wording import check_wording
-from eval.report.publishing import publish
 from eval.studies.stories import answers, routing
 from eval.studies.stories.audit import audit
 from eval.studies.stories.folder import AUDIT_FILE, members
@@ -30,11 +28,8 @@ from relay_env.errors import require_int
 from relay_env.stories import TWINS, Story, generated
 from relay_env.stories.files import CLEAN_FILE, clean_files, read_stories
 from relay_env.stories.story import ROLE
-from relay_runs import tracking
 from relay_runs.files import is_there, user_path, write_bytes
-from relay_runs.folder import Row, Run
-from relay_runs.nesting import run_at
-from relay_runs.work import fill
+from relay_runs.folder import Run
 
 
 @dataclass(frozen=True)
@@ -56,10 +51,7 @@ def stories(options: Stories) -> Run:
     material = _from_file(options) if options.file else _from_generator(options)
     if len(options.agent) == 1 and len(options.scaffolds) <= 1:
         return _study_one(options, material)
-    with open_folder("stories", options.run, _config(options, material), {}) as run:
-        _begin(run, material)
-        _study_each(run, options, material)
-    return run
+    return _study_each(options, material)
 
 
 def _from_generator(options: Stories) -> _Material:
@@ -97,44 +89,37 @@ def _begin(run: Run, material: _Material) -> None:
     kept(run, "Auditing the stories", AUDIT_FILE, lambda: audit(material.asked))
 
 
-def _study_each(run: Run, options: Stories, material: _Material) -> None:
-    """One model is in memory at a time, and a worker takes a whole one."""
+def _study_each(options: Stories, material: _Material) -> Run:
+    """Each agent and scaffold is a run of its own, on the study's copy of the stories."""
     inner = members(options.agent, options.scaffolds)
 
-    def about(folder: str) -> tuple[str, str]:
-        return inner[folder][0], inner[folder][1] or _scaffold_of(options.vlm)
+    def steps(run: Run) -> list[Step]:
+        file = run.path / CLEAN_FILE if options.file else None
+        values = by_name(options) | {"file": file, "format": "columns"}
+        return [
+            Step("stories", folder, values | {"agent": agent, "scaffolds": scaffold})
+            for folder, (agent, scaffold) in inner.items()
+        ]
 
-    def budget_left(folder: str) -> int | None:
-        """All the agents share one budget of tokens."""
-        if (budget := options.vlm.token_budget) is None:
-            return None
-        others = filter(None, (run_at(run.path / other) for other in inner if other != folder))
-        return max(0, budget - sum(tokens_in(usage_of(other.rows(REPLIES))) for other in others))
+    def keys_of(step: Step) -> list[tuple[Any, ...]]:
+        about = step.values["agent"], step.values["scaffolds"] or _scaffold_of(options.vlm)
+        return [(*about, *key) for story in material.asked for key in answers.keys_of(story)]
 
-    def rows_of(batch: Sequence[str]) -> list[Row]:
-        [folder] = batch
-        agent, scaffold = inner[folder]
-        own = replace(
-            options,
-            agent=(agent,),
-            scaffolds=(scaffold,) if scaffold else (),
-            run=replace(options.run, out=run.path / folder, wandb=False),
-            vlm=replace(options.vlm, token_budget=budget_left(folder)),
+    def check(begun: Run) -> None:
+        require_unchanged(begun, steps(begun))
+
+    with open_folder("stories", options.run, _config(options, material), {}, check=check) as run:
+        _begin(run, material)
+        run_each(
+            run,
+            "Studying each agent",
+            steps(run),
+            lambda _, made: made.rows(),
+            key=("agent", "condition", *answers.KEY),
+            keys_of=keys_of,
+            token_budget=options.vlm.token_budget,
         )
-        with tracking.kept_open():
-            publish(made := _study_one(own, material), wandb=tracking.is_following())
-        return list(made.rows())
-
-    fill(
-        run,
-        "Studying each agent",
-        list(inner),
-        rows_of,
-        key=("agent", "condition", *answers.KEY),
-        keys_of=lambda folder: [
-            (*about(folder), *key) for story in material.asked for key in answers.keys_of(story)
-        ],
-    )
+    return run
 
 
 def _scaffold_of(vlm: VLMOptions) -> str:

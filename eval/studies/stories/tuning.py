@@ -1,16 +1,14 @@
 """`relay train stories`: tune a language model on generated stories."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import cast
-
-import pandas as pd
 
 from agents.lm.agent import LanguageAgent
 from agents.lm.gradients import fast_engine
 from agents.lm.peft_adapters import CONFIG_FILE, refuse_adapter
 from eval.core.folders import open_folder
+from eval.core.methods.tuning import tune
 from eval.core.options import stored
 from eval.core.teams import load_team
 from eval.studies.stories.answers import ask
@@ -18,12 +16,11 @@ from eval.studies.stories.options import StoryTuning
 from relay_env import InputError
 from relay_env.stories import generated
 from relay_env.stories.story import ROLE
-from relay_runs.folder import Row, Run
+from relay_runs.folder import Run
 from relay_runs.work import produce
 from train.lora import TRAINER_FILE, Tuner
 from train.stories import teach
 
-_SAVE_EVERY = 10  # steps
 _FROZEN_SHARE = 1 / 7  # of the layers; no gradient has to reach the first ones
 
 
@@ -52,17 +49,4 @@ def _tune(run: Run, agent: LanguageAgent, options: StoryTuning) -> None:
     if (run.path / TRAINER_FILE).exists():
         tuner.restore(run.path / TRAINER_FILE)
     kept = {round(steps * k / options.checkpoints) for k in range(1, options.checkpoints + 1)}
-    objective = partial(teach, agent, options.examples)
-
-    def points() -> Iterator[Row]:
-        for stop in sorted({*kept, *range(0, steps, _SAVE_EVERY)}):
-            if stop <= tuner.step:
-                continue
-            means = pd.DataFrame(tuner.run(objective, stop)).mean().round(6)
-            if stop in kept:
-                tuner.save_adapter(run.path / "checkpoints" / f"step-{stop}")
-            yield {**{str(name): mean for name, mean in means.items()}, "step": stop}
-            tuner.save(run.path / TRAINER_FILE)
-
-    run.log("Tuning on stories", points(), steps)
-    tuner.save_adapter(run.path)
+    tune(run, "Tuning on stories", tuner, partial(teach, agent, options.examples), kept - {0})

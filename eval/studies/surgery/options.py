@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from eval.core.options import ADDED, RunOptions
+from eval.core.options import RunOptions
 from relay_env.errors import InputError, require_int
 from train.recipes import DEMONSTRATIONS, Schedule
 
@@ -31,7 +31,7 @@ class Surgery:
     """Expert episodes that each model learns from."""
     schedule: Schedule = field(default_factory=Schedule)
     run: RunOptions = field(default_factory=RunOptions)
-    set: tuple[str, ...] = field(default=(), metadata=ADDED)
+    set: tuple[str, ...] = ()
     """Any settings of the world, as KEY=VALUE. An --agent brings those of its training."""
 
     def __post_init__(self) -> None:

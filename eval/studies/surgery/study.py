@@ -60,8 +60,7 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
     }
     world = spec_of(worlds[0])
     at_home = training if training.get("world") == world.name else {}
-    if settings := at_home.get("set", {}) | parsed_settings(options.set, world):
-        config["set"] = settings
+    config["set"] = at_home.get("set", {}) | parsed_settings(options.set, world)
     if at_home.get("role", world.roles[0]) != world.roles[0]:
         config["role"] = at_home["role"]
     for model in models_of(config):

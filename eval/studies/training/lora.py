@@ -1,10 +1,8 @@
 """`relay train lora`: tune a VLM on beliefs, on actions, or on the team's return."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
-
-import pandas as pd
 
 from agents import NO_EDIT, Agent
 from agents.lm.agent import LanguageAgent
@@ -12,13 +10,15 @@ from agents.lm.gradients import fast_engine
 from agents.lm.peft_adapters import CONFIG_FILE, refuse_adapter
 from eval.core.episodes import episodes_of, pairs_of, stored_with_world, world_of
 from eval.core.folders import open_folder
-from eval.core.methods.options import MIN_PAIRS
+from eval.core.methods.options import MIN_PAIRS, OBJECTIVES, TUNING_STEPS
+from eval.core.methods.tuning import tune
+from eval.core.options import ONE_FRAME
 from eval.core.playing import play, play_baselines
 from eval.core.teams import load_team
 from eval.core.unused import warn_unused
 from eval.core.visibility import check_pairs
 from eval.studies.training.checkpoints import checkpoint_scores
-from eval.studies.training.options import OBJECTIVES, ONE_FRAME, STEPS, Lora
+from eval.studies.training.options import Lora
 from interventions.interchange import Twins
 from relay_env import InputError
 from relay_env.errors import require_choice, require_int
@@ -29,8 +29,6 @@ from train.lora import TRAINER_FILE, Tuner
 from train.reward import reinforced
 from train.seeing import SEEING_LAYERS, teach_seeing
 from train.supervised import WIDER, Steady, Supervised
-
-_SAVE_EVERY = 10
 
 Loader = Callable[[str], Agent]
 
@@ -45,7 +43,7 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
     if (options.vlm.control, options.vlm.readout) != ("decision", "score"):
         raise InputError("tuning needs --control decision and --readout score")
     refuse_adapter(options.agent)
-    steps = STEPS[options.objective] if options.steps is None else options.steps
+    steps = TUNING_STEPS[options.objective] if options.steps is None else options.steps
     config |= {"agent": {role: options.agent}, "steps": require_int("steps", steps, 1)}
     episodes = episodes_of(config, options.episodes)
     base = (
@@ -73,38 +71,29 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
 
 
 def _tune(run: Run, agent: LanguageAgent, options: Lora) -> None:
-    role, steps, tune = run.options["role"], run.options["steps"], options.tune
+    role, steps, sizes = run.options["role"], run.options["steps"], options.tune
     quiz = world_of(run.options).questions(role)
-    layouts = episodes_of(run.options, WIDER * tune.layouts, "fit")
+    layouts = episodes_of(run.options, WIDER * sizes.layouts, "fit")
     if options.objective == "reward":
-        objective = reinforced(agent, layouts[: tune.layouts], role, tune.examples)
+        objective = reinforced(agent, layouts[: sizes.layouts], role, sizes.examples)
     else:
         action = options.objective == "action"
-        kind = Steady if tune.steady else Supervised
-        objective = kind(agent, layouts, role, quiz, tune.examples, action=action)
-    pairs = pairs_of(run.options, 4 * tune.checkpoint_pairs, "validation")
-    total = steps + tune.polish * (options.objective == "action")
-    tuner = Tuner(agent, steps, tune.rank, tune.rate, options.run.seed, total - steps)
+        kind = Steady if sizes.steady else Supervised
+        objective = kind(agent, layouts, role, quiz, sizes.examples, action=action)
+    pairs = pairs_of(run.options, 4 * sizes.checkpoint_pairs, "validation")
+    total = steps + sizes.polish * (options.objective == "action")
+    tuner = Tuner(agent, steps, sizes.rank, sizes.rate, options.run.seed, total - steps)
     if (run.path / TRAINER_FILE).exists():
         tuner.restore(run.path / TRAINER_FILE)
-    elif tune.seeing:
-        with progress("Teaching the first layers to see", tune.seeing) as advance:
-            teach_seeing(agent, layouts, role, quiz, tune.seeing, options.run.seed, advance)
-    if tune.seeing:
+    elif sizes.seeing:
+        with progress("Teaching the first layers to see", sizes.seeing) as advance:
+            teach_seeing(agent, layouts, role, quiz, sizes.seeing, options.run.seed, advance)
+    if sizes.seeing:
         for layer in agent.adapter.layers[:SEEING_LAYERS]:
             layer.requires_grad_(False)
-    kept = {round(steps * k / tune.checkpoints) for k in range(tune.checkpoints + 1)} | {total}
-    stops = sorted({*kept, *range(0, total, _SAVE_EVERY)})
+    kept = {round(steps * k / sizes.checkpoints) for k in range(sizes.checkpoints + 1)} | {total}
 
-    def points() -> Iterator[Row]:
-        for stop in stops[stops.index(tuner.step) :]:
-            means = pd.DataFrame(tuner.run(objective, stop)).mean().round(6)
-            point: Row = {**{str(name): mean for name, mean in means.items()}, "step": stop}
-            if stop in kept:
-                tuner.save_adapter(run.path / "checkpoints" / f"step-{stop}")
-                point |= checkpoint_scores(Twins(agent, role, quiz, pairs), tune.checkpoint_pairs)
-            yield point
-            tuner.save(run.path / TRAINER_FILE)
+    def scores() -> Row:
+        return checkpoint_scores(Twins(agent, role, quiz, pairs), sizes.checkpoint_pairs)
 
-    run.log(f"Tuning on {options.objective}", points(), total)
-    tuner.save_adapter(run.path)
+    tune(run, f"Tuning on {options.objective}", tuner, objective, kept, scores)

@@ -1,18 +1,12 @@
 """The options of `relay train`."""
 
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal
 
 from agents import VLMOptions
-from eval.core.methods.options import MIN_PAIRS
-from eval.core.options import ADDED, DEMO_MODEL, RunOptions, WorldOptions
-from relay_env.errors import InputError, require_int
+from eval.core.methods.options import Goal, TuneOptions
+from eval.core.options import DEMO_MODEL, ONE_FRAME, RunOptions, WorldOptions
 from train.recipes import DEMONSTRATIONS, Recipe, Schedule
-
-Goal = Literal["action", "belief", "reward"]
-OBJECTIVES: tuple[Goal, ...] = get_args(Goal)
-STEPS = {"belief": 90, "action": 180, "reward": 60}
-ONE_FRAME = VLMOptions(frames=1, frame_size=192)
 
 
 @dataclass(frozen=True)
@@ -47,38 +41,6 @@ class Reinforcement:
     recipe: Recipe = field(default_factory=Recipe)
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
-
-
-@dataclass(frozen=True)
-class TuneOptions:
-    polish: int = 30
-    """Further steps for action, on hard clips that are sought in three times the layouts."""
-    steady: bool = field(default=False, metadata=ADDED)
-    """For action: compare clips of one episode, and bring in the four cells by degrees."""
-    seeing: int = field(default=0, metadata=ADDED)
-    """Cheap first steps in which two layers are taught the belief itself. They then stay fixed."""
-    examples: int = 16
-    """Prompts in each step."""
-    rate: float = 3e-3
-    """The highest learning rate, for keys and values. The other maps get a tenth of it."""
-    rank: int = 8
-    """The rank of the adapter."""
-    layouts: int = 600
-    """Training episodes to draw clips from."""
-    checkpoints: int = 4
-    """Adapters kept along the way. Each is probed and questioned on validation pairs."""
-    checkpoint_pairs: int = 10
-    """Pairs of clips for that; the probes get three times as many."""
-
-    def __post_init__(self) -> None:
-        for name in ("examples", "rank", "checkpoints"):
-            require_int(name, getattr(self, name), 1)
-        require_int("seeing", self.seeing, 0)
-        require_int("polish", self.polish, 0)
-        require_int("layouts", self.layouts, 2)
-        require_int("checkpoint_pairs", self.checkpoint_pairs, MIN_PAIRS // 2)
-        if not 0 < self.rate <= 1:
-            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")
 
 
 @dataclass(frozen=True)

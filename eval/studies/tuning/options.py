@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 
 from agents import VLMOptions
-from eval.core.methods.options import MIN_EPISODES, RoutingOptions
-from eval.core.options import DEMO_MODEL, RunOptions
-from eval.studies.training.options import ONE_FRAME, STEPS, TuneOptions
+from eval.core.methods.options import MIN_EPISODES, TUNING_STEPS, RoutingOptions, TuneOptions
+from eval.core.options import DEMO_MODEL, ONE_FRAME, RunOptions
 from relay_env.errors import require_int
 
 
@@ -15,7 +14,11 @@ class Tuning:
 
     agent: str = DEMO_MODEL
     """A hub id or a folder."""
-    steps: tuple[int, int, int] = (STEPS["action"], STEPS["belief"], STEPS["reward"])
+    steps: tuple[int, int, int] = (
+        TUNING_STEPS["action"],
+        TUNING_STEPS["belief"],
+        TUNING_STEPS["reward"],
+    )
     """Steps of tuning on action, belief and reward."""
     episodes: int = 120
     """Held-out episodes that each model plays."""

@@ -1,28 +1,21 @@
 """`relay tuning`: a stock VLM, three tunings of it and a bridge, under the same measures."""
 
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from agents import Agent, Condition
 from agents.lm.agent import LanguageAgent
 from agents.lm.gradients import fast_engine
 from agents.vlm.feature_files import FeatureFiles
-from eval.card import card, preset
+from eval.core.chain import Step, passed_on, start
 from eval.core.episodes import episodes_of
 from eval.core.folders import open_folder
-from eval.core.methods.options import ProbeOptions, SteerOptions
+from eval.core.methods.options import OBJECTIVES, ProbeOptions, SteerOptions
 from eval.core.methods.probing import fitted
 from eval.core.methods.steering import tuned_bridge
-from eval.core.options import RunOptions, stored
+from eval.core.options import by_name, stored
 from eval.core.playing import play, play_baselines
 from eval.core.teams import load_team
-from eval.studies.card.options import CaseOptions
-from eval.studies.routing.options import Routing
-from eval.studies.routing.study import routing
-from eval.studies.steering.demo import demo
-from eval.studies.steering.options import Demo
-from eval.studies.training.lora import lora
-from eval.studies.training.options import OBJECTIVES, Lora
 from eval.studies.tuning.options import Tuning
 from interventions import Steered
 from relay_runs.folder import Run
@@ -45,21 +38,19 @@ def tuning(options: Tuning) -> Run:
 
     def load(name: str) -> Agent:
         """Tuning leaves the vision tower alone, so all the models share their frames' features."""
-        agent = load_team({ROLE: name}, options.vlm, inside())[ROLE]
+        agent = load_team({ROLE: name}, options.vlm, replace(options.run, out=run.path))[ROLE]
         fast_engine(agent).features = engine.features
         return agent
 
-    def inside(*parts: str) -> RunOptions:
-        return replace(options.run, out=run.path.joinpath(*parts), wandb=False)
+    def step(command: str, model: str, folder: str, **values: Any) -> Step:
+        return Step(command, f"{model}/{folder}", passed_on(options) | {"agent": model} | values)
 
     def measure(model: str, agent: Agent) -> None:
         say(f"Measuring the {model} model")
         play(run, {ROLE: agent}, episodes, [Condition(model)], size, f"Playing {model}")
-        test = Routing((model,), ROLE, options.test, inside(model, "routing"), vlm=options.vlm)
-        routing(test, agent)
-        cases = CaseOptions("ego", bases=options.bases)
-        matrix = preset("quick", model, cases=cases, run=inside(model, "card"), vlm=options.vlm)
-        card(matrix, agent=agent)
+        start(run, step("routing", model, "routing", **by_name(options.test)), agent=agent)
+        matrix = step("card", model, "card", preset="quick", view="ego", bases=options.bases)
+        start(run, matrix, agent=agent)
 
     with open_folder("tuning", options.run, config, team) as run:
         engine = fast_engine(stock := team[ROLE])
@@ -69,15 +60,12 @@ def tuning(options: Tuning) -> Run:
         )
         play_baselines(run, {}, episodes, size)
         for (model, objective), steps in zip(TUNED.items(), options.steps, strict=True):
-            folder = inside(model, "adapter")
-            tune = Lora(
-                options.agent, objective, steps, 2, ROLE, options.tune, folder, vlm=options.vlm
-            )
-            agent = load(str(lora(tune, load).path))
-            measure(model, agent)
+            tune = by_name(options.tune) | {"objective": objective, "steps": steps, "episodes": 2}
+            adapter = step("train lora", model, "adapter", agent=options.agent, **tune)
+            measure(model, agent := load(str(start(run, adapter, load=load).path)))
             if objective == "action":
-                sizes, folder = (options.probe_episodes, options.episodes), inside(model, "dose")
-                demo(Demo((model,), *sizes, ROLE, steer, folder, vlm=options.vlm), agent)
+                sizes = {"probe_episodes": options.probe_episodes, "episodes": options.episodes}
+                start(run, step("steer", model, "dose", **by_name(steer), **sizes), agent=agent)
         measure("stock", stock)
         recorded = episodes_of(config, options.probe_episodes, "fit")
         probes = fitted(run, stock, recorded, ProbeOptions(), size)
