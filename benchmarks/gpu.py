@@ -1,7 +1,7 @@
 """`python -m benchmarks.gpu`: the whole matrix on a random-weight model of Qwen2-VL-7B's size.
 
 It writes the checkpoint (17 GB), runs `relay check` in each dtype, times `relay card`
-from loading to report, and times the closed loop. Nothing is downloaded.
+from loading to report, and times the closed loop, also beside bfloat16. Nothing is downloaded.
 """
 
 import sys
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +28,8 @@ from relay_env import InputError
 from tests.tiny.families import qwen2_vl
 
 AIM_MINUTES = 5
+MOST_SLOWDOWN = 2.5
+"""The aim for the default dtype's time, over that of bfloat16."""
 TEXT_7B = {
     "vocab_size": 152064,
     "hidden_size": 3584,
@@ -49,7 +52,7 @@ class Options:
     device: str = "auto"
     scratch: Path | None = None
     """Where the checkpoint and the run are kept meanwhile; by default, the temporary folder."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    dtype: Literal["auto", "split", "float32", "bfloat16"] = "auto"
     """The dtype that is timed."""
     batch_size: int = 128
     episodes: int = 256
@@ -97,22 +100,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             clear_device_cache(garbage_collection=True)
             return relay([command, "--agent", str(folder), "--device", options.device, *flags])
 
-        statuses = [run("check", "--dtype", dtype) for dtype in ("float32", "mixed", "bfloat16")]
+        statuses = [run("check", "--dtype", dtype) for dtype in ("float32", "split", "bfloat16")]
         flags = ["--out", str(Path(scratch, "run")), "--batch-size", str(options.batch_size)]
         few = ["--bases", "2", "--probe-seeds", "42", "--frame-size", "56"] if tiny else []
         start = time.perf_counter()
         statuses.append(run("card", "--dtype", options.dtype, *flags, *few))
         minutes = (time.perf_counter() - start) / 60
         clear_device_cache(garbage_collection=True)
-        agent = agents.load(
-            folder,
-            frames=4,
-            device=options.device,
-            dtype=options.dtype,
-            frame_size=56 if tiny else 256,
-        )
-        assert isinstance(agent, LanguageAgent)
-        print_figures(loop.figures(agent, 2 if tiny else options.episodes, options.batch_size))
+        size = 56 if tiny else 256
+        load = partial(agents.load, folder, frames=4, device=options.device, frame_size=size)
+        agent, rounding = load(dtype=options.dtype), load(dtype="bfloat16")
+        assert isinstance(agent, LanguageAgent) and isinstance(rounding, LanguageAgent)
+        sizes = 2 if tiny else options.episodes, options.batch_size
+        slowdown = loop.beside_another_dtype(agent, rounding, *sizes, MOST_SLOWDOWN)
+        print_figures([*loop.figures(agent, *sizes), slowdown])
     print(f"\nrelay card: {minutes:.1f} min; the aim at full size is under {AIM_MINUTES}")
     if device.type == "cuda":
         peak = torch.cuda.max_memory_allocated(device) / 1e9

@@ -1,15 +1,16 @@
-"""`python -m benchmarks.memory`: the bytes of a learning step at 7B to 8B, counted on meta tensors.
+"""`python -m benchmarks.memory`: the bytes of answering at 32B, and of learning at 7B to 8B.
 
-Each family's decoder runs in float32 with LoRA on every map, which stores more than a learned
-subspace does. The prompts share nothing.
+They are counted on meta tensors. While learning, each family's decoder has LoRA on every map, which
+stores more than a learned subspace does. The prompts share nothing.
 """
 
 import sys
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import peft
 import torch
@@ -18,7 +19,11 @@ import tyro
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from agents.lm.engine import ACCELERATOR_BUDGET
 from agents.lm.gradient_checkpointing import STORE, run_packs, thrift_for
+from agents.lm.prefix_cache import taken
+from agents.lm.split_weights import narrow, weight_bytes
+from benchmarks.on_meta import decoder_pass, prepared, qwen_32b
 
 H100, GB = 80 * 10**9, 10**9
 CACHES = 2 * 2**31  # the engine's, of frames and of prefixes
@@ -51,8 +56,9 @@ FAMILIES = {
 
 @dataclass(frozen=True)
 class Options:
-    """Count a step's bytes. The status is 1 if a family would not fit in 80 GB."""
+    """Count the bytes. The status is 1 if a model would not fit in 80 GB in `dtype`."""
 
+    dtype: Literal["split", "float32"] = "split"
     packs: int = 16
     tokens: int = 1400
     """In each pack. A prompt with one frame of LLaVA-NeXT-Video, the costliest, has about 1,300."""
@@ -64,12 +70,12 @@ class Tally(TorchDispatchMode):
     def __init__(self, existing: Sequence[torch.Tensor]) -> None:
         super().__init__()
         self.now = self.peak = 0
-        self._known = weakref.WeakSet(tensor.untyped_storage() for tensor in existing)
+        self._known = weakref.WeakSet(map(_storage, existing))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         for tensor in filter(torch.is_tensor, tree_leaves(result)):
-            if (storage := tensor.untyped_storage()) not in self._known:
+            if (storage := _storage(tensor)) not in self._known:
                 self._known.add(storage)
                 self._add(storage.nbytes())
                 weakref.finalize(storage, self._add, -storage.nbytes())
@@ -80,7 +86,21 @@ class Tally(TorchDispatchMode):
         self.peak = max(self.peak, self.now)
 
 
-def model_of(sizes: Sizes) -> Any:
+def _storage(tensor: torch.Tensor) -> Any:
+    return getattr(tensor, "stored", tensor).untyped_storage()
+
+
+def answering_bytes(model: Any, tokens: int = ACCELERATOR_BUDGET) -> int:
+    """Beyond the weights: a pass with an answer for every tenth token, all of it new prefixes."""
+    prefixes: Any = [range(64)] * (tokens // 64)
+    with Tally([*model.parameters(), *model.buffers()]) as tally:
+        _logprobs, cache = decoder_pass(model, tokens, tokens // 10)
+        deque(taken(cache, prefixes, 0), maxlen=0)  # those that are kept count as CACHES
+    return tally.peak
+
+
+def model_of(sizes: Sizes, dtype: str = "float32") -> Any:
+    """A text decoder on meta tensors, with LoRA."""
     config = transformers.AutoConfig.for_model(
         sizes.kind,
         num_hidden_layers=sizes.layers,
@@ -92,7 +112,10 @@ def model_of(sizes: Sizes) -> Any:
         vocab_size=sizes.vocabulary,
     )
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+        stored = torch.bfloat16 if dtype == "split" else torch.float32
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=stored)
+        if dtype == "split":
+            narrow(model)
         peft.inject_adapter_in_model(peft.LoraConfig(r=8, target_modules="all-linear"), model)
     return model.eval()
 
@@ -114,15 +137,22 @@ def step_bytes(model: Any, packs: int, tokens: int, thrift: int) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = tyro.cli(Options, args=arguments, prog="python -m benchmarks.memory")
-    print(
-        "| family | weights | a step, all stored | a step, as run | in all |\n" + "|---" * 5 + "|"
-    )
     totals = []
+    print("| Qwen2.5-VL-32B, answering | weights | a pass | in all |\n" + "|---" * 4 + "|")
+    for dtype in ("float32", "split", "bfloat16"):
+        model = prepared(qwen_32b(), dtype)
+        parts = weight_bytes(model), answering_bytes(model)
+        cells = " | ".join(f"{size / GB:.1f} GB" for size in (*parts, sum(parts) + CACHES))
+        print(f"| `{dtype}` | {cells} |", flush=True)
+        if dtype == options.dtype:
+            totals.append(sum(parts) + CACHES)
+    columns = "weights | a step, all stored | a step, as run | in all"
+    print(f"\n| learning in {options.dtype} | {columns} |\n{'|---' * 5}|")
     for name, sizes in FAMILIES.items():
-        model = model_of(sizes)
-        weights = sum(weight.nbytes for weight in model.parameters()) + 4 * sizes.tower
+        model = model_of(sizes, options.dtype)
+        weights = weight_bytes(model) + (2 if options.dtype == "split" else 4) * sizes.tower
         layers, lengths = model.get_decoder().layers, [options.tokens] * options.packs
-        thrift = thrift_for(layers, lengths, int(H100 - weights - CACHES), casts=True)
+        thrift = thrift_for(layers, lengths, int(H100 - weights - CACHES), casts=False)
         # Stored packs add up. Redone ones take turns, so two of them show the peak.
         counted = partial(step_bytes, model, tokens=options.tokens)
         stored = options.packs * counted(1, thrift=STORE)

@@ -13,6 +13,7 @@ import agents
 import interventions
 import relay_env
 from agents import Placed, Request
+from agents.lm.split_weights import weight_bytes
 from agents.noise import noise_floor
 from interventions.recording import moments
 from probes import ProbeSet
@@ -24,16 +25,21 @@ HEADER = (
     "error in an effect",
     "an effect's range over packings",
     "noise floor of an effect",
+    "answers that differ",
+    "weights",
     "CPU seconds",
 )
 
 
-def measure(probes: Path, /, prompts: int = 16) -> None:
+def measure(
+    probes: Path, /, prompts: int = 16, dtypes: tuple[str, ...] = ("split", "mixed", "bfloat16")
+) -> None:
     """Print a table of the largest errors against float32, in logits.
 
     Args:
         probes: A probe set, or its run folder. It names the model.
         prompts: One is taken from the middle of each of so many held-out episodes.
+        dtypes: Those to hold against float32.
     """
     fitted = ProbeSet.load(probes)
     edits = [
@@ -43,8 +49,8 @@ def measure(probes: Path, /, prompts: int = 16) -> None:
     ]
     options = {name: fitted.source[name] for name in ("frames", "frame_size")}
     print("|", " | ".join(HEADER), "|\n" + "|---" * len(HEADER) + "|")
-    for dtype in ("float32", "mixed", "bfloat16"):
-        agent = agents.load(fitted.source["name"], dtype=dtype, **options)
+    for dtype in ("float32", *dtypes):
+        agent: Any = agents.load(fitted.source["name"], dtype=dtype, **options)
         groups = []
         for episode in relay_env.episodes(prompts):
             found = list(moments(agent, episode, ROLE, "belief"))
@@ -62,6 +68,8 @@ def measure(probes: Path, /, prompts: int = 16) -> None:
         errors = margins - exact_margins, effects - exact_effects, np.ptp(effects, axis=0)
         floor = noise_floor(agent, [request for group in groups[:4] for request in group])
         cells = [f"{np.abs(error).max():.6f}" for error in (*errors, floor.effect or 0.0)]
+        turned = ((margins > 0) != (exact_margins > 0)).any(axis=0)
+        cells += [f"{turned.sum()} of {turned.size}", f"{weight_bytes(agent.model) / 1e6:.0f} MB"]
         print(f"| `{dtype}` |", " | ".join(cells), f"| {seconds:.1f} |", flush=True)
     sizes = ", ".join(f"{size:.4f}" for size in np.abs(exact_effects).mean(axis=0))
     print(f"\nMean size of the effect of add +10, add -10, random and remove: {sizes}")

@@ -5,7 +5,8 @@ import torch
 import transformers
 
 import agents
-from benchmarks import gpu, matrix, rivals
+from agents.lm.split_weights import weight_bytes
+from benchmarks import gpu, matrix, memory, on_meta, rivals, roofline
 from benchmarks.__main__ import main
 from benchmarks.timing import Cost, Figure
 
@@ -48,10 +49,25 @@ def test_the_gpu_benchmark_builds_a_model_of_the_stated_size():
     assert sum(one.numel() for one in model.parameters()) == pytest.approx(8.29e9, rel=1e-3)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it has no split product on meta tensors")
+def test_qwen_32b_answers_on_one_card_in_split():
+    model = on_meta.prepared(on_meta.qwen_32b(), "split")
+    assert model.num_parameters() == pytest.approx(33.45e9, rel=1e-3)
+    assert weight_bytes(model) + memory.CACHES + memory.answering_bytes(model) < memory.H100
+
+
+def test_the_estimate_charges_a_product_its_arithmetic_and_a_sum_its_bytes():
+    x = torch.empty(4096, 4096, device="meta", dtype=torch.bfloat16)
+    for work, seconds in ((torch.mm, 2 * 4096**3 / 989e12), (torch.add, 6 * 4096**2 / 3.35e12)):
+        with roofline.Clock() as clock:
+            work(x, x.T)
+        assert clock.seconds == pytest.approx(seconds)
+
+
 def test_the_gpu_benchmark_runs_at_a_tiny_size(tmp_path, capsys):
     assert gpu.main(["--device", "cpu"]) == 2
     assert gpu.main(["--size", "tiny", "--device", "cpu", "--scratch", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
     assert printed.count("passed") == 4 + 5 + 5
-    assert "relay card:" in printed
+    assert "relay card:" in printed and "| bfloat16 |" in printed
     assert not list(tmp_path.iterdir())

@@ -1,7 +1,7 @@
 """Moving the keys and values of shared segments out of a pass's cache, and into a later one."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import torch
@@ -9,11 +9,19 @@ from transformers import DynamicCache
 
 from agents.lm.packing import KeysValues, Segment
 
+_COPIED_AT_ONCE = 2048  # tokens; a whole pass's keys and values take 4 GB at 32B
+
 
 def taken(cache: DynamicCache, segments: Sequence[Segment], start: int) -> Iterator[KeysValues]:
     """Copies for each of `segments`, which stand in a row in the cache, from `start` on."""
-    if not (lengths := [len(segment) for segment in segments]):
-        return
+    lengths = [len(segment) for segment in segments]
+    spans = zip(accumulate(lengths, initial=start), lengths, strict=False)
+    for _, nearby in groupby(spans, lambda span: (span[0] - start) // _COPIED_AT_ONCE):
+        starts, counts = zip(*nearby, strict=True)
+        yield from _copies(cache, starts[0], counts)
+
+
+def _copies(cache: DynamicCache, start: int, lengths: Sequence[int]) -> Iterator[KeysValues]:
     layers: list[Any] = cache.layers
     span = slice(start, start + sum(lengths))
     parts = [part[:, :, span] for layer in layers for part in (layer.keys, layer.values)]

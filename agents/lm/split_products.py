@@ -1,9 +1,10 @@
 """Products of float32 activations and 16-bit weights, about as exact as float32's own.
 
 The activations are split into two 16-bit pieces, a rounding and its remainder. Tensor cores
-multiply both by the weights in one call, and sum in float32. docs/precision.md has the errors.
+multiply both by the weights, and sum in float32. docs/precision.md has the errors.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,9 @@ from torch import Tensor
 
 _FLOAT16_TOP = 2.0**14  # where a row's largest value is put; float16 ends at 65,504
 _WIDENED_AT_ONCE = 2**21  # weights. A CPU keeps so many in its cache, and maps no fresh pages
+# With many rows, the second product is added inside its kernel, which spares a trip through memory.
+# With few, reading the weights once counts for more. torch 2.9 cannot add to a float32 result.
+_MANY_ROWS = 256 if torch.__version__ >= "2.10" else math.inf
 
 _splitting = ContextVar("splitting", default=True)
 
@@ -62,6 +66,9 @@ def _product_of_pieces(x: Tensor, weight: Tensor) -> Tensor:
     pieces = weight.new_empty(2, *x.shape)
     high, low = pieces.unbind()
     torch.sub(x, high.copy_(x), out=low)
+    if len(x) >= _MANY_ROWS:
+        product = torch.mm(low, weight, out_dtype=torch.float32)
+        return torch.addmm(product, high, weight, out_dtype=torch.float32, out=product)
     halves = torch.mm(pieces.flatten(0, 1), weight, out_dtype=torch.float32)
     return torch.add(*halves.unflatten(0, (2, len(x))).unbind())
 

@@ -1,6 +1,7 @@
 """The dtype `split`, held against float64 products and against the same weights in float32."""
 
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -28,13 +29,15 @@ TWINS = {"smolvlm2", "llava_next_video_mistral", "llama_base"}  # their layers a
 @pytest.fixture
 def gpu_code(monkeypatch):
     """The code that a GPU runs, with a float32 product standing in for its kernel."""
-    plain = torch.mm
 
-    def mm(left, right, out_dtype=None, **options):
+    def stand_in(plain, *factors, out_dtype=None, **options):
+        left, right = factors[-2:]
         assert left.dtype == right.dtype and (out_dtype or left.dtype) == torch.float32
-        return plain(left.float(), right.float(), **options)
+        return plain(*(factor.float() for factor in factors), **options)
 
-    monkeypatch.setattr(torch, "mm", mm)
+    for name in ("mm", "addmm"):
+        monkeypatch.setattr(torch, name, partial(stand_in, getattr(torch, name)))
+    monkeypatch.setattr(split_products, "_MANY_ROWS", 16)
     monkeypatch.setattr(split_products, "has_split_kernel", lambda _: True)
 
 
@@ -61,11 +64,13 @@ def pair(family="smolvlm"):
     return split, make_agent(parts=rounded(family, torch.float32))
 
 
-@pytest.mark.parametrize("code", ["cpu", "gpu"])
+@pytest.mark.parametrize("code", ["cpu", "gpu", "gpu, many rows"])
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.bfloat16, 2e-5), (torch.float16, 2e-6)])
 def test_a_product_keeps_its_bits_at_any_scale(request, monkeypatch, code, dtype, bound):
-    if code == "gpu":
+    if code != "cpu":
         request.getfixturevalue("gpu_code")
+    if code == "gpu, many rows":
+        monkeypatch.setattr(split_products, "_MANY_ROWS", 2)
     monkeypatch.setattr(split_products, "_WIDENED_AT_ONCE", 64 * 7)
     x = drawn(6, 64) * torch.tensor([1e-20, 1e-6, 1, 1e6, 1e20, 0])[:, None]
     weight = drawn(40, 64, seed=1).to(dtype).T
@@ -88,13 +93,23 @@ def test_a_cpu_rounds_as_a_gpu_does_unless_told_not_to(request):
 
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="it has the kernel, but cannot fake it")
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_torch_accepts_the_gpus_call(monkeypatch, dtype):
+@pytest.mark.parametrize("rows", [5, 500])
+def test_torch_accepts_the_gpus_call(monkeypatch, dtype, rows):
     """Fake CUDA tensors run the kernel's checks of shapes and dtypes."""
     monkeypatch.setattr(split_products, "has_split_kernel", lambda _: True)
     with FakeTensorMode():
-        x, weight = torch.empty(5, 8, device="cuda"), torch.empty(8, 3, device="cuda", dtype=dtype)
-        product = split_product(x, weight)
-    assert (product.shape, product.dtype, product.device.type) == ((5, 3), torch.float32, "cuda")
+        x = torch.empty(rows, 8, device="cuda")
+        product = split_product(x, x.new_empty(8, 3, dtype=dtype))
+    assert (product.shape, product.dtype, product.is_cuda) == ((rows, 3), torch.float32, True)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("rows", [1, 5, 500])
+def test_a_gpus_own_kernel_keeps_the_bits(dtype, rows):
+    x, weight = drawn(rows, 4096).cuda(), drawn(512, 4096, seed=1).to("cuda", dtype).T
+    exact = x.double() @ weight.double()
+    assert (split_product(x, weight) - exact).abs().max() < 1e-4 * exact.abs().max()
 
 
 @pytest.mark.parametrize("family", sorted({*BUILDERS, *TEXT_BUILDERS} - TWINS))
