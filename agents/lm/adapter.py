@@ -12,6 +12,8 @@ from PIL import Image
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from agents import thoughts
+from agents.lm.chat_template import ChatTemplate
 from agents.lm.context import Picture, parts_of
 from agents.lm.decoder_parts import decoder_layers, head_count
 from agents.lm.option_scoring import Spellings
@@ -24,9 +26,7 @@ from relay_env.world import Frame
 Features = tuple[Tensor, ...]
 """All that the decoder needs of one frame. The first tensor is (tokens, hidden size)."""
 
-_OPEN_THOUGHTS = ("<think>", "<|channel>thought")
 _ANSWER = "Answer:"
-_REPLY = "A reply stands here."
 _PROCESSED_AT_ONCE = 8  # frames; more would need fresh pages for each of the processor's arrays
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 
@@ -67,6 +67,7 @@ class Adapter:
         self.processor = processor
         self.sees = hasattr(processor, "tokenizer")
         self.tokenizer = processor.tokenizer if self.sees else processor
+        self.template = ChatTemplate(processor)
         self.frame_size = frame_size
         self.video = video
         self.text_config = model.config.get_text_config()
@@ -106,7 +107,10 @@ class Adapter:
         return self.masks(reach, full=reach.causal, sliding=reach.causal)
 
     def reply(self, written: Sequence[int]) -> str:
-        """The text of the tokens that the model wrote."""
+        """The text of the tokens that the model wrote. A thought stands first, between marks."""
+        opened = thoughts.OPEN if self.template.opens_thought else ""
+        if thoughts.has_marks(marked := opened + self.tokenizer.decode(written)):
+            return thoughts.joined(*thoughts.split(marked))
         text: str = self.tokenizer.decode(written, skip_special_tokens=True)
         return text
 
@@ -157,7 +161,7 @@ class Adapter:
     def lead(self) -> str:
         """The words that a scored reply begins with. Left alone, a text model starts a sentence,
         and puts almost no probability on an option. A base model's prompt ends with them anyway."""
-        return _ANSWER if self.processor.chat_template and not self.sees else ""
+        return _ANSWER if self.template.source and not self.sees else ""
 
     @cached_property
     def layers(self) -> list[Any]:
@@ -204,7 +208,7 @@ class Adapter:
     def _process(self, parts: Sequence[str | Frame]) -> dict[str, Any]:
         texts = [part for part in parts if isinstance(part, str)]
         self._require_plain(texts)
-        if not self.processor.chat_template:
+        if not self.template.source:
             return dict(self.tokenizer("\n".join([*texts, _ANSWER]), return_tensors="pt"))
         return self._templated([self._content(parts) if self.sees else ("\n".join(texts), {})])
 
@@ -218,15 +222,9 @@ class Adapter:
             return_dict=True,
             return_tensors="pt",
             **options,
-            **self._template_options,
+            **self.template.arguments,
         )
         return dict(inputs)
-
-    @property
-    def _template_options(self) -> dict[str, Any]:
-        """Some models think before they answer, unless their template is told otherwise."""
-        thinks = "enable_thinking" in str(self.processor.chat_template)
-        return {"enable_thinking": False} if thinks else {}
 
     def _after_reply(self, text: str) -> str:
         """What ends the model's turn, puts `text` to it, and opens its next turn.
@@ -234,17 +232,7 @@ class Adapter:
         A base model, or one whose template shows a single turn, just gets further lines.
         """
         self._require_plain([text])
-        if self.processor.chat_template:
-            messages = [
-                {"role": role, "content": [{"type": "text", "text": said}] if self.sees else said}
-                for role, said in (("user", "?"), ("assistant", _REPLY), ("user", text))
-            ]
-            whole: str = self.processor.apply_chat_template(
-                messages, add_generation_prompt=True, tokenize=False, **self._template_options
-            )
-            if _REPLY in whole:
-                return whole.partition(_REPLY)[2]
-        return f"\n{text}\n{'' if self.lead else _ANSWER}"
+        return self.template.after_reply(text) or f"\n{text}\n{'' if self.lead else _ANSWER}"
 
     def _content(self, parts: Sequence[str | Frame]) -> tuple[Any, dict[str, Any]]:
         """A user turn for a processor, and the arguments that go with it."""
@@ -274,7 +262,7 @@ class Adapter:
         encode = partial(self.tokenizer.encode, add_special_tokens=False)
         thought = prompt.thought
         exchange = [*thought.tokens, *encode(self._after_reply(prompt.text))] if thought else []
-        return [*exchange, *encode(prompt.lead), *prompt.stem]
+        return [*encode(self.template.answer_header), *exchange, *encode(prompt.lead), *prompt.stem]
 
     def placed(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """`inputs` on the model's device, with floats in its dtype."""
@@ -310,19 +298,14 @@ class Adapter:
 
     def _continued(self, prompt: Prompt) -> Tokens:
         """A prompt with a thought. Only text follows its first turn, so positions count on."""
-        first, ending = self.tokens(prompt.first_turn), self._ending(prompt)
+        first = self.tokens(prompt.first_turn)
+        ending = self._ending(prompt)[len(self._ending(prompt.first_turn)) :]
         later = first.positions[..., -1:] + torch.arange(1, len(ending) + 1)
         ids, positions = (*first.ids, *ending), torch.cat([first.positions, later], dim=-1)
         return replace(first, ids=ids, positions=positions, stem=len(prompt.stem), first_turn=first)
 
     def _check(self, prompt: Prompt, tokens: Tokens) -> None:
         """Refuse a chat template under which the answer would silently mean nothing."""
-        ending = self.tokenizer.decode(tokens.ids[-16:]).removesuffix(prompt.lead)
-        if ending.rstrip().endswith(_OPEN_THOUGHTS):
-            raise InputError(
-                "this model's chat template opens a thought, so its next token is not the answer; "
-                "use the Instruct checkpoint"
-            )
         frames, found = len(prompt.pictures), len(tokens.spans)
         if self.packs and (bool(found) != bool(frames) if self.video else found != frames):
             raise InputError(
@@ -343,10 +326,14 @@ class Adapter:
             output = self.model.model.get_image_features(**batch, return_dict=True)
         return self.split(output)
 
+    def spellings(self, options: Sequence[str]) -> Spellings:
+        """The ways in which this model's reply can begin with each option."""
+        # A text model's scored prompt always ends in "Answer:".
+        return Spellings(self.tokenizer, options, not self.sees or self.template.ends_in_colon)
+
     def option_ids(self, options: Sequence[str]) -> list[list[int]]:
         """For each option, the tokens that can begin it: either case, with or without a space."""
-        paths = Spellings(self.tokenizer, options).paths
-        return [sorted({path[0] for path in own}) for own in paths]
+        return [sorted({path[0] for path in paths}) for paths in self.spellings(options).paths]
 
 
 class StackingAdapter(Adapter):

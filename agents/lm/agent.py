@@ -24,7 +24,6 @@ from agents.lm.devices import if_it_fits
 from agents.lm.engine import Engine
 from agents.lm.hooks import Taps
 from agents.lm.identity import fingerprint, settings_checksums
-from agents.lm.option_scoring import Spellings
 from agents.lm.options import VLMOptions
 from agents.lm.prompts import Job, Prompt, Tokens
 from agents.lm.readout import Group, Readout, read_out
@@ -84,7 +83,7 @@ class LanguageAgent:
             self.engine.prefixes.budget = max(self.engine.prefixes.budget, _HISTORY_BYTES)
         self._answers: Store[Any] = Store(_ANSWER_BYTES)
         self._texts: LRUCache[Tokens, str] = LRUCache(1024)
-        self.spellings = lru_cache(256)(partial(Spellings, self.adapter.tokenizer))
+        self.spellings = lru_cache(256)(self.adapter.spellings)
         self._aliases: dict[str, Mapping[str, str]] = {}
 
     @cached_property
@@ -100,6 +99,7 @@ class LanguageAgent:
             "tensors": tensors,
             **weights,
             **settings_checksums(self.adapter),
+            **self.adapter.template.identity,
             "engine": "fast" if self.engine else "reference",
             "device": str(self.model.device),
             "dtype": precision.dtype_name(self.model),
@@ -152,10 +152,15 @@ class LanguageAgent:
     def prompt(self, request: Request) -> Prompt:
         """What the model is shown in order to answer the request."""
         question = request.question
-        text = replies.asking(question, self.options.readout)
+        text = replies.asking(question, self.options.readout, request.allowed)
         prompt = Prompt(question.briefing, request.memory, text, thought=request.thought)
         if self._new_tokens:
             return self._fitted(prompt, self._new_tokens)
+        if self.adapter.template.opens_thought:
+            raise InputError(
+                "this model's chat template opens a thought, so its next token is not the answer; "
+                "use --readout generate, or the Instruct checkpoint"
+            )
         stems = self.spellings(tuple(question.options)).stems
         return self._fitted(replace(prompt, lead=self.adapter.lead), max(map(len, stems)))
 
@@ -182,19 +187,39 @@ class LanguageAgent:
         return self.options.max_new_tokens if self.options.readout == "generate" else 0
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        prompts: dict[tuple[int, ...], Prompt] = {}
+        prompts: dict[Hashable, Prompt] = {}
         asks = []
         for request in requests:  # many differ only in their edits
-            asked = id(request.memory), id(request.question), id(request.thought)
+            asked = (
+                id(request.memory),
+                id(request.question),
+                id(request.thought),
+                id(request.allowed),
+            )
             if asked not in prompts:
                 prompts[asked] = self.prompt(request)
             asks.append((self._job(request, prompts[asked]), tuple(request.question.options)))
-        decided = {ask: self._answers.get(_key(*ask)) for ask in asks}
-        if missing := [ask for ask, decision in decided.items() if decision is None]:
-            decided |= self._answer(missing)
-        decisions: list[Any] = [decided[ask] for ask in asks]
+        decided = self._decided(asks)
+        longer = {
+            ask: (self._with_room_to_think(ask[0]), ask[1])
+            for ask, decision in decided.items()
+            if decision.fault == "cut_off" and decision.reasoning
+        }
+        decided |= self._decided(longer.values())
+        decisions = [decided[longer.get(ask, ask)] for ask in asks]
         decisions = self._with_attention(decisions, asks, requests)
         return list(map(self._with_gradients, decisions, asks, requests))
+
+    def _decided(self, asks: Iterable[Ask]) -> dict[Ask, Decision]:
+        decided: dict[Ask, Any] = {ask: self._answers.get(_key(*ask)) for ask in asks}
+        if missing := [ask for ask, decision in decided.items() if decision is None]:
+            decided |= self._answer(missing)
+        return decided
+
+    def _with_room_to_think(self, job: Job) -> Job:
+        """For a reply that reached its limit with a thought. The context bounds the new one."""
+        room = self.adapter.context - len(self.adapter.tokens(job.prompt).ids)
+        return replace(job, new_tokens=min(job.new_tokens + self.options.thinking_tokens, room))
 
     def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         """Free text of up to `max_tokens` in reply to each question's own words.
@@ -202,8 +227,8 @@ class LanguageAgent:
         Each is written under its request's edits, and sampled as that request or the options say.
         """
         jobs = [self._writing(request, max_tokens) for request in requests]
-        written = dict(chain.from_iterable(wave.items() for wave in self._waves(jobs)))
-        return [self._reply(written[job], max_tokens) for job in jobs]
+        written = {job: reply for wave in self._replies(jobs) for job, reply, _ in wave}
+        return [written[job] for job in jobs]
 
     def think(
         self, requests: Sequence[Request], max_tokens: int
@@ -216,11 +241,11 @@ class LanguageAgent:
         numbers = defaultdict(list)
         for number, request in enumerate(requests):
             numbers[replace(self._writing(request, max_tokens), keeps_cache=True)].append(number)
-        for wave in self._waves(list(numbers)):
+        for wave in self._replies(list(numbers)):
             thoughts: dict[int, tuple[Reply, Thought]] = {}
-            for job, tokens in wave.items():
+            for job, reply, tokens in wave:
                 thought = Thought(job.prompt.text, tuple(tokens), job.edits)
-                thoughts |= dict.fromkeys(numbers[job], (self._reply(tokens, max_tokens), thought))
+                thoughts |= dict.fromkeys(numbers[job], (reply, thought))
             yield thoughts
 
     def _writing(self, request: Request, max_tokens: int) -> Job:
@@ -237,6 +262,27 @@ class LanguageAgent:
         chosen = np.ravel(request.seed).tolist()
         digest = hashlib.sha256(repr((chosen, _place(job.prompt), job.prompt.text)).encode())
         return replace(job, sampling=sampling, seed=int(digest.hexdigest(), 16))
+
+    def _replies(self, jobs: Sequence[Job]) -> Iterator[list[tuple[Job, Reply, list[int]]]]:
+        """Each job with its reply and that one's tokens, some at a time.
+
+        A reply that is cut off with a thought comes last, written again with room to think.
+        """
+        shorter = defaultdict(list)
+        for wave in self._waves(jobs):
+            finished = []
+            for job, tokens in wave.items():
+                if (reply := self._reply(tokens, job.new_tokens)).fault and reply.thought:
+                    shorter[self._with_room_to_think(job)].append(job)
+                else:
+                    finished.append((job, reply, tokens))
+            yield finished
+        for wave in self._waves(list(shorter)) if shorter else ():
+            yield [
+                (job, self._reply(tokens, longer.new_tokens), tokens)
+                for longer, tokens in wave.items()
+                for job in shorter[longer]
+            ]
 
     def _waves(self, jobs: Sequence[Job]) -> Iterator[dict[Job, list[int]]]:
         """The tokens that each job writes: those known already, then a round of slots at a time."""
@@ -342,10 +388,10 @@ class LanguageAgent:
         kl = max(0.0, readout.kl) if job.edits else 0.0
         fields: dict[str, Any] = {"activations": readout.activations, "kl": kl, "prompt": prompt}
         if self.options.readout == "generate":
-            reply = self._reply(readout.written, self._new_tokens)
+            reply = self._reply(readout.written, job.new_tokens)
             choice, fault = replies.read(reply, options, self.options)
             logits = np.where(np.arange(len(options)) == choice, 0.0, -np.inf)
-            fields |= {"reply": reply.text, "fault": fault}
+            fields |= {"reply": reply.answer, "reasoning": reply.thought or None, "fault": fault}
         else:
             logits, mass = np.array(readout.scores), sum(map(math.exp, readout.scores))
             fields |= {"temperature": self.options.temperature, "answer_mass": mass}
@@ -375,18 +421,14 @@ class LanguageAgent:
         if not request.gradients:
             return decision
         (job, options), sites = ask, tuple(request.gradients)
-
-        if len((spelled := self.spellings(options)).stems) > 1:
-            raise InputError(
-                f"gradients at a site need options that begin with different tokens, and "
-                f"{', '.join(options)} do not; reword them"
-            )
+        spelled = self.spellings(options)
 
         def margin(logits: Tensor) -> Tensor:
-            scores = spelled.scores(logits[None])
+            scores = spelled.scores(logits.log_softmax(-1))
             return scores[-1] - scores[:-1].logsumexp(0)
 
-        return replace(decision, gradients=self.reference.gradients(job, sites, margin))
+        slopes = self.reference.gradients(spelled.jobs(job), sites, margin)
+        return replace(decision, gradients=slopes)
 
 
 def _place(prompt: Prompt) -> tuple[str, list[tuple[bytes, str]]]:

@@ -172,14 +172,16 @@ class Taps:
         return self._schedule[point](tensor) if point in self._schedule else tensor
 
     def gradients(
-        self, names: tuple[str, ...], objective: Callable[[], Tensor]
+        self, names: tuple[str, ...], objective: Callable[[], Tensor], token: int
     ) -> dict[str, Vector]:
-        """The gradient of `objective`, which runs the model, at the last token of each site."""
+        """The gradient of `objective`, which runs the model, at the index `token` of each site."""
         parts, widths = self._points.grouped(names), self._points.widths
         zeros = {point: torch.zeros(widths[point], requires_grad=True) for point in parts}
 
         def nudge(point: int, tensor: Tensor) -> Tensor:
-            return torch.cat([tensor[:, :-1], tensor[:, -1:] + zeros[point].to(tensor)], dim=1)
+            row = min(token, tensor.shape[1] - 1)  # a late layer may see the last token alone
+            nudged = tensor[:, row : row + 1] + zeros[point].to(tensor)
+            return torch.cat([tensor[:, :row], nudged, tensor[:, row + 1 :]], dim=1)
 
         with ExitStack() as stack, torch.enable_grad():
             for point in parts:

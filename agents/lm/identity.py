@@ -41,7 +41,7 @@ def settings_checksums(adapter: Adapter) -> dict[str, str]:
         "generation_config": checksum(adapter.stop_ids),
         "processor": checksum(images),
         "tokenizer": checksum(_rules(adapter.tokenizer)),
-        "chat_template": checksum(processor.chat_template),
+        "chat_template": checksum(adapter.template.source),
     }
 
 

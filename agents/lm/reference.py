@@ -1,7 +1,7 @@
 """The plain path: the processor, then one whole forward pass, for every job. Nothing is shared."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,17 @@ class Reference:
         return map(self._run, jobs)
 
     def gradients(
-        self, job: Job, sites: tuple[str, ...], objective: Callable[[Tensor], Tensor]
+        self, jobs: Sequence[Job], sites: tuple[str, ...], objective: Callable[[Tensor], Tensor]
     ) -> dict[str, Vector]:
-        """The gradient of `objective(logits)` at the last token of each site."""
-        return self.taps.gradients(sites, lambda: objective(self.logits(job)))
+        """The gradient of `objective` at each site, at the last token of the prompt.
+
+        The jobs share that prompt and differ in their stems. `objective` takes their logits,
+        as (jobs, vocabulary).
+        """
+        last = self.adapter.tokens(jobs[0].prompt).last
+        return self.taps.gradients(
+            sites, lambda: objective(torch.stack(list(map(self.logits, jobs)))), last
+        )
 
     def logits(self, job: Job) -> Tensor:
         """Those of the token after the prompt, with their gradients."""

@@ -1,7 +1,6 @@
 """Gemma 3 and Gemma 4: sliding windows, and image tokens that may see their whole image."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -41,17 +40,6 @@ class Gemma4(Adapter):
         ahead = self.text_config.use_bidirectional_attention == "vision"
         sliding = reach.causal | reach.same_image if ahead else reach.causal
         return self.masks(reach, full=reach.causal, sliding=sliding)
-
-    def reply(self, written: Sequence[int]) -> str:
-        """A thought is not part of the reply. The model can open one even with thinking off."""
-        opens, closes = self.processor.tokenizer.convert_tokens_to_ids(["<|channel>", "<channel|>"])
-        spoken, thinking = [], False
-        for token in written:
-            if token in (opens, closes):
-                thinking = token == opens
-            elif not thinking:
-                spoken.append(token)
-        return super().reply(spoken)
 
 
 class Gemma4Unified(Gemma4):

@@ -1,21 +1,18 @@
-"""The adapters under published chat templates, which are not ours to commit.
+"""The adapters under published chat templates, read from the copies that trl installs."""
 
-Set CHAT_TEMPLATES to a folder of them, such as trl/chat_templates in huggingface/trl.
-"""
-
-import os
-from pathlib import Path
+from importlib.metadata import distribution
 
 import pytest
 
 import relay_env
+from agents.lm.chat_template import ChatTemplate
 from agents.protocol import Request, watched
 from eval.studies.check import verify
 from relay_env.pairs import to_decision
 from tests.agents.vlm.kit import make_agent
 from tests.tiny import build
+from tests.tiny.tokenizer import make_tokenizer
 
-FOLDER = os.environ.get("CHAT_TEMPLATES")
 CHATML, GEMMA = "<|im_start|>assistant\n", "<start_of_turn>model\n"
 NO_THOUGHT = f"{CHATML}<think>\n\n</think>\n\n"
 TEMPLATES = [
@@ -30,15 +27,18 @@ TEMPLATES = [
     ("qwen3", "qwen3", f"{NO_THOUGHT}Answer:"),
     ("gemma", "gemma", f"{GEMMA}Answer:"),
     ("gemma3_text", "gemma3", f"{GEMMA}Answer:"),
+    ("llama", "gptoss", "<|start|>assistant<|channel|>final<|message|>Answer:"),
 ]
+
+
+def published(name):
+    return distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("family", "name", "ending"), TEMPLATES)
 def test_a_prompt_ends_where_the_reply_begins_and_both_paths_agree(family, name, ending):
-    if not (FOLDER and (file := Path(FOLDER, f"{name}.jinja")).exists()):
-        pytest.skip(f"CHAT_TEMPLATES names no folder with {name}.jinja")
     model, processor = build(family)
-    processor.chat_template = file.read_text("utf-8")
+    processor.chat_template = published(name)
     agent = make_agent(parts=(model, processor), frames=2)
     clip, world = to_decision(relay_env.episodes(1)[0], "holder_0")
     question = world.turn("holder_0", "decision").question
@@ -48,3 +48,27 @@ def test_a_prompt_ends_where_the_reply_begins_and_both_paths_agree(family, name,
     assert text.endswith(ending) and text.count(question.text) == 1
     assert ids[:2] != [tokenizer.bos_token_id] * 2
     assert [finding.claim for finding in verify(agent) if not finding.passed] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "opens_thought", "header", "dated"),
+    [
+        ("gptoss", False, "<|channel|>final<|message|>", True),
+        ("muse_glimmer", False, " to=user<|message|>", True),
+        ("inkling", False, "<|content_text|>", False),
+        ("llama3_2", False, "", True),
+        ("qwen3_instruct_2507_v2", False, "", False),
+        ("gemma4_v6", False, "", False),
+        ("mistral", False, "", False),
+        ("qwen3_thinking_2507", True, "", False),
+        ("deepseek_r1_distill", True, "", False),
+        ("glm5_3", True, "", False),
+        ("olmo3_think", True, "", False),
+    ],
+)
+def test_what_a_template_does_is_found_by_rendering_it(name, opens_thought, header, dated):
+    tokenizer = make_tokenizer([], eos="</s>", bos="<s>")
+    tokenizer.chat_template = published(name)
+    template = ChatTemplate(tokenizer)
+    assert (template.opens_thought, template.answer_header) == (opens_thought, header)
+    assert ("date" in template.identity) == dated

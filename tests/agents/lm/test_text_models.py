@@ -160,8 +160,31 @@ def test_options_that_begin_alike_are_scored_up_to_where_they_part(engine):
     request = Request(clip(agent, *VIEWS), question, (Placed(edit),))
     close(agent.decide([request])[0].logits, expected)
     close(agent.log_probabilities([request])[0], expected)
-    with pytest.raises(InputError, match="begin with different tokens"):
-        agent.decide([replace(request, gradients=("residual.1",))])
+
+
+@pytest.mark.parametrize(
+    ("options", "spellings"),
+    [
+        (("0", "1"), [["0", " 0"], ["1", " 1"]]),  # the space is a token of its own
+        (("ta", "yes"), [["ta", " ta", " Ta"], ["yes", " yes", "Yes", " Yes"]]),
+    ],
+)
+def test_spellings_of_several_tokens_count_in_full_and_so_do_their_gradients(options, spellings):
+    agent, nudge = make_agent("llama"), torch.zeros(64, requires_grad=True)
+    ids, rows = written_out(agent, f"Where? Answer {options[1]} or {options[0]}.")
+
+    def logprob(words):
+        reply = agent.adapter.tokenizer.encode(words, add_special_tokens=False)
+        logprobs = plain(agent, ids + reply, "residual.1", rows["last"], nudge.add)
+        return logprobs[range(len(ids) - 1, len(ids + reply) - 1), reply].sum()
+
+    with torch.enable_grad():
+        first, second = (torch.stack(list(map(logprob, s))).logsumexp(0) for s in spellings)
+        [slope] = torch.autograd.grad(second - first, nudge)
+    question = replace(QUESTION, text="Where?", options=options)
+    decision = ask(agent, clip(agent, *VIEWS), question=question, gradients=("residual.1",))
+    close(decision.logits, [first.item(), second.item()], atol=2e-5)
+    close(decision.gradients["residual.1"], slope, atol=2e-5)
 
 
 def test_both_paths_patch_a_written_reply_alike():
@@ -250,6 +273,36 @@ def test_a_template_that_opens_a_thought_is_refused():
     tokenizer.chat_template += "<think>\n"
     with pytest.raises(InputError, match="opens a thought"):
         ask(make_agent(parts=(model, tokenizer)), ())
+
+
+def test_a_model_that_thinks_gets_room_for_it_and_its_thought_is_no_answer():
+    model, tokenizer = tiny.build("llama")
+    tokenizer.chat_template += "<think>"
+    options = {"readout": "generate", "max_new_tokens": 2, "thinking_tokens": 4}
+    agent, request = make_agent(parts=(model, tokenizer), **options), Request((), QUESTION)
+    inputs = agent.adapter.inputs(agent.prompt(request))
+    thought = tokenizer.decode(model.generate(**inputs, max_new_tokens=6, do_sample=False)[0, -6:])
+    [decision] = agent.decide([request])
+    assert (decision.fault, decision.reply, decision.reasoning) == ("cut_off", "", thought.strip())
+    asked = Request((), replace(QUESTION, text=agent.prompt(request).text))
+    assert agent.write([asked], 2)[0].thought == thought.strip()
+    assert agent.adapter.reply(tokenizer.encode("No</think>Yes")) == "<think>No</think>Yes"
+
+
+@pytest.mark.parametrize("family", ["llama", "smolvlm"])
+def test_a_template_is_told_the_date_that_the_identity_holds(family):
+    model, processor = tiny.build(family)
+    processor.chat_template = "{{ strftime_now('%Y-%m-%d') }} " + processor.chat_template
+    agent = make_agent(parts=(model, processor))
+    assert f"{agent.identity['date']} " in ask(agent, ()).prompt
+    assert "date" not in make_agent(family).identity
+
+
+def test_a_prompt_offers_only_the_legal_options():
+    agent, question = make_agent("llama"), Question("Go?", options=("up", "down", "left"))
+    masks = [(True, False, True), (False, True, False)]
+    both, one = agent.decide([Request((), question, allowed=mask) for mask in masks])
+    assert "Answer left or up." in both.prompt and "Answer down." in one.prompt
 
 
 def test_a_revision_in_the_name_is_checked(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from agents import Placed, Request
+from agents.replies import Reply
 from agents.vlm import families
 from relay_env import InputError, Question
 from tests.agents.vlm.kit import (
@@ -269,7 +270,7 @@ def test_gemma4_heads_have_their_layers_width():
 )
 def test_a_gemma4_thought_is_not_part_of_the_reply(written, reply):
     adapter = make_agent("gemma4").adapter
-    assert adapter.reply(adapter.processor.tokenizer.encode(written)) == reply
+    assert Reply(adapter.reply(adapter.processor.tokenizer.encode(written))).answer == reply
 
 
 def test_a_template_that_opens_a_thought_is_refused():
