@@ -28,7 +28,7 @@ Parts = list[str | Picture]
 
 _RIVALS = 20  # the most that OpenAI's protocol allows
 _TIE = 1e-9  # servers round, and in a tie the option that was written must lead
-_LOCAL_OPTIONS = {"video", "engine", "device", "dtype", "revision", "steer_during"}
+_LOCAL_OPTIONS = {"video", "engine", "device", "dtype", "revision", "steer_during", "prompt_format"}
 
 
 class ChatAgent:

@@ -109,9 +109,11 @@ class Adapter:
     def reply(self, written: Sequence[int]) -> str:
         """The text of the tokens that the model wrote. A thought stands first, between marks."""
         opened = thoughts.OPEN if self.template.opens_thought else ""
-        if thoughts.has_marks(marked := opened + self.tokenizer.decode(written)):
-            return thoughts.joined(*thoughts.split(marked))
-        text: str = self.tokenizer.decode(written, skip_special_tokens=True)
+        if not thoughts.has_marks(marked := opened + self.tokenizer.decode(written)):
+            return str(self.tokenizer.decode(written, skip_special_tokens=True))
+        text = thoughts.joined(*thoughts.split(marked))
+        for token in set(self.control_tokens) - {thoughts.OPEN, thoughts.CLOSE}:
+            text = text.replace(token, "")
         return text
 
     # What all families share.

@@ -19,6 +19,7 @@ from agents import replies
 from agents.checksums import tensors_checksum
 from agents.lm import gradients, precision
 from agents.lm.bounded_cache import Store
+from agents.lm.chat_template import ChatTemplate
 from agents.lm.context import History, remembered
 from agents.lm.devices import if_it_fits
 from agents.lm.engine import Engine
@@ -32,6 +33,7 @@ from agents.noise import MemoryRanOutError
 from agents.protocol import Abilities, Decision, Request, Sampling, Thought
 from agents.replies import Reply
 from agents.sites import Site, require_sites
+from agents.thoughts import CLOSE, OPEN
 from agents.token_choices import parse_tokens
 from agents.vlm.families import adapter_for
 from relay_env import InputError, View
@@ -68,6 +70,7 @@ class LanguageAgent:
         self.model = model.eval()
         family = adapter_for(model.config.model_type)
         self.adapter = family(model, processor, options.frame_size, options.video)
+        self.adapter.template = ChatTemplate(processor, options.prompt_format)
         self.obs = options.obs or ("pixels" if self.adapter.sees else "text")
         if self.obs != "text" and not self.adapter.sees:
             raise InputError(f"{self.name} is a text model, and takes no pictures; use --obs text")
@@ -302,7 +305,8 @@ class LanguageAgent:
         """A control token that the model spelled out could not go into a later prompt."""
         text = self.adapter.reply(written)
         for token in self.adapter.control_tokens:
-            text = text.replace(token, " ")
+            if token not in (OPEN, CLOSE):  # these go when the thought is set apart
+                text = text.replace(token, " ")
         return Reply(text, "cut_off" if len(written) == limit else None)
 
     @property

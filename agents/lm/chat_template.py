@@ -11,6 +11,10 @@ from relay_env import InputError
 TODAY = datetime(2026, 1, 1, 12)
 """What every template is told is today. With the real date, prompts would change overnight."""
 
+# transformers passes a template no function, so a macro takes the place of its clock.
+_FIELDS = "".join(f"|replace('%{code}', '{TODAY:%{code}}')" for code in "YymdBbAaHIMSpj")
+_FIELDS += f"|replace('%-d', '{TODAY.day}')|replace('%-m', '{TODAY.month}')"
+_STOPPED_CLOCK = "{%- macro strftime_now(form) %}{{ form" + _FIELDS + " }}{% endmacro -%}"
 _QUESTION, _REPLY = "A question stands here.", "A reply stands here."
 
 
@@ -37,14 +41,19 @@ class ChatTemplate:
     @property
     def identity(self) -> dict[str, str]:
         """For a run to store: how the model is prompted, and the date if the template uses it."""
-        date = {"date": TODAY.date().isoformat()} if "strftime_now" in self.arguments else {}
+        date = {"date": TODAY.date().isoformat()} if "chat_template" in self.arguments else {}
         return {"prompted_as": "chat" if self.source else "plain", **date}
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
         """For `apply_chat_template`. Thinking is off, where the template has that switch."""
-        settings = {"enable_thinking": False, "strftime_now": TODAY.strftime}
-        return {name: value for name, value in settings.items() if name in str(self.source)}
+        source = self.source["default"] if isinstance(self.source, dict) else self.source or ""
+        arguments: dict[str, Any] = (
+            {"enable_thinking": False} if "enable_thinking" in source else {}
+        )
+        if "strftime_now" in source:
+            arguments["chat_template"] = _STOPPED_CLOCK + source
+        return arguments
 
     @cached_property
     def opens_thought(self) -> bool:

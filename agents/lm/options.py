@@ -52,6 +52,9 @@ class VLMOptions:
     memory: Literal["window", "all", "notes"] | None = None
     """window: the latest --frames views. all: every view. notes: the model keeps a short note, and
     old views go. A command takes the world's own by default, and `agents.load` the window."""
+    prompt_format: Literal["auto", "chat", "plain"] = "auto"
+    """chat: a turn in the model's chat template. plain: bare text, as a base model needs even if
+    its tokenizer has a template. auto is chat wherever there is one."""
     prompts: str | None = None
     """A YAML file that rewords the briefing and the questions. A run keeps its content."""
     reasoning: Literal["none", "chain", "perspective"] = "none"
@@ -77,6 +80,7 @@ class VLMOptions:
         hints = get_type_hints(VLMOptions)
         for name in ("control", "readout", "engine", "dtype", "reasoning", "steer_during"):
             require_choice(name, getattr(self, name), get_args(hints[name]))
+        require_choice("prompt_format", self.prompt_format, get_args(hints["prompt_format"]))
         require_choice("obs", self.obs, (None, "pixels", "text", "both"))
         require_choice("memory", self.memory, (None, "window", "all", "notes"))
         if self.prompts is not None:  # from here on it is the content, which reads as itself

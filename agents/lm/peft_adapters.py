@@ -23,7 +23,7 @@ from relay_runs.progress import say
 
 CONFIG_FILE, WEIGHTS_FILE = "adapter_config.json", "adapter_model.safetensors"
 _VERSION = 1
-_ADOPTED = ("frames", "frame_size", "revision", "obs", "memory")
+_ADOPTED = ("frames", "frame_size", "revision", "obs", "memory", "prompt_format")
 _INCIDENTAL = ("base_model_name_or_path", "revision", "peft_version", "inference_mode")
 
 

@@ -13,7 +13,7 @@ from relay_runs.folder import Run
 # An agent without a model runs as these say anyway.
 _TRUE_OF_ANY_AGENT = {"device": "cpu", "dtype": "float32"}
 # These only size a model's work, so a command that serves several agents may keep them.
-_SIZES = ("frames", "frame_size", "memory", "max_new_tokens", "engine")
+_SIZES = ("frames", "frame_size", "memory", "max_new_tokens", "thinking_tokens", "engine")
 
 
 def warn_unused(run: Run, options: object, usual: object, names: str, when: str) -> None:

@@ -170,7 +170,7 @@ def test_options_that_begin_alike_are_scored_up_to_where_they_part(engine):
     ],
 )
 def test_spellings_of_several_tokens_count_in_full_and_so_do_their_gradients(options, spellings):
-    agent, nudge = make_agent("llama"), torch.zeros(64, requires_grad=True)
+    agent, nudge = make_agent("llama"), torch.zeros(48, requires_grad=True)
     ids, rows = written_out(agent, f"Where? Answer {options[1]} or {options[0]}.")
 
     def logprob(words):
@@ -296,6 +296,16 @@ def test_a_template_is_told_the_date_that_the_identity_holds(family):
     agent = make_agent(parts=(model, processor))
     assert f"{agent.identity['date']} " in ask(agent, ()).prompt
     assert "date" not in make_agent(family).identity
+
+
+def test_a_base_model_with_a_template_can_be_prompted_plainly_and_the_identity_says_so():
+    plainly, base = make_agent("llama", prompt_format="plain"), make_agent("llama_base")
+    assert ask(plainly, ()).prompt == ask(base, ()).prompt != ask(make_agent("llama"), ()).prompt
+    formats = [agent.identity["prompted_as"] for agent in (plainly, base, make_agent("llama"))]
+    assert formats == ["plain", "plain", "chat"]
+    for family, prompt_format in (("llama_base", "chat"), ("smolvlm", "plain")):
+        with pytest.raises(InputError, match=f"--prompt-format {prompt_format}"):
+            make_agent(family, prompt_format=prompt_format)
 
 
 def test_a_prompt_offers_only_the_legal_options():
