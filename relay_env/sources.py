@@ -65,7 +65,8 @@ def sources_of(module: str, folder: Path) -> dict[str, Source]:
         if followed or name == module:
             sources[name] = Source(file, file_checksum(file), deferred)
         if followed and file.suffix == ".py":
-            waiting.append((name.rpartition(".")[0], deferred))  # its package runs first
+            if (package := name.rpartition(".")[0]) not in sources:
+                waiting.append((package, deferred))  # it runs first
             waiting += _imports(file.read_bytes(), spec.parent or "")
     return sources
 

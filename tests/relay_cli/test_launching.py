@@ -164,12 +164,35 @@ def test_each_worker_gets_its_share_of_threads_and_gpus(monkeypatch, visible, ex
     assert RunOptions().batch_size == (128 if expected[0] else 8)
 
 
+@pytest.mark.parametrize(
+    ("visible", "count", "expected"),
+    [
+        (None, 3, ["MIG-a1", "MIG-a2", "1"]),
+        ("0", 3, ["MIG-a1", "MIG-a2", "MIG-a1"]),
+        ("MIG-a2,MIG-a1", 1, ["MIG-a2"]),
+    ],
+)
+def test_each_worker_gets_one_mig_slice(tmp_path, monkeypatch, visible, count, expected):
+    listing = """GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-a)
+  MIG 3g.40gb     Device  0: (UUID: MIG-a1)
+  MIG 3g.40gb     Device  1: (UUID: MIG-a2)
+GPU 1: NVIDIA H100 80GB HBM3 (UUID: GPU-b)"""
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(hardware, "_installed", hardware._installed.__wrapped__)
+    assert [resources(index, count)["CUDA_VISIBLE_DEVICES"] for index in range(count)] == expected
+
+
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     """An sbatch that only takes the script, and an srun that only starts the task."""
     tools = {
         "sbatch": f'grep -q partition=nowhere "$1" && echo invalid partition >&2 && exit 1\n'
-        f'cp "$1" {tmp_path}/job.sh; echo Submitted batch job 7',
+        f'cp "$1" {tmp_path}/job.sh; env > {tmp_path}/env; echo Submitted batch job 7',
         "srun": 'while [ "${1#--}" != "$1" ]; do [ "$1" = --output ] && shift; shift; done\n'
         'exec "$@"',
         "scontrol": f'echo "$@" >> {tmp_path}/scontrol.log',
@@ -187,6 +210,22 @@ def cluster(tmp_path, monkeypatch):
         return subprocess.Popen(["bash", "-c", script], env=os.environ | ids)
 
     return start
+
+
+def test_jobs_are_named_and_throttled_and_inherit_nothing_of_the_job_that_submits_them(
+    cluster, tmp_path, monkeypatch
+):
+    ours = {"SLURM_JOB_ID": "3", "SLURM_MEM_PER_CPU": "1", "SLURM_CPU_BIND": "quiet"}
+    settings = {"SLURM_CONF": "/etc/other.conf", "SBATCH_ACCOUNT": "lab"}
+    for name, value in (ours | settings).items():
+        monkeypatch.setenv(name, value)
+    assert (
+        relay(*ROLLOUT, "--out", tmp_path / "big", "--slurm", "--workers", 5, "--at-once", 2) == 0
+    )
+    lines = set((tmp_path / "job.sh").read_text().splitlines())
+    assert {"#SBATCH --array=0-4%2", "#SBATCH --job-name=relay-rollout-big"} <= lines
+    passed = {line.partition("=")[0] for line in (tmp_path / "env").read_text().splitlines()}
+    assert passed & {*ours, *settings} == set(settings) and os.environ["SLURM_JOB_ID"] == "3"
 
 
 def test_slurm_jobs_carry_the_flags_and_are_cancelled_and_requeued(
