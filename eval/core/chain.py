@@ -24,6 +24,7 @@ from relay_env import InputError
 from relay_env.stories.files import CLEAN_FILE
 from relay_runs import tracking
 from relay_runs.folder import Row, Run, begin_as
+from relay_runs.identity import OtherRunError
 from relay_runs.ledger import Key
 from relay_runs.nesting import is_finished, nested_runs, run_at
 from relay_runs.work import fill
@@ -149,7 +150,8 @@ def _options_of(run: Run, step: Step, versions: Mapping[str, str]) -> Iterator[A
     try:
         yield with_artifacts(from_values(COMMANDS[step.command].kind, values), versions)
     except InputError as error:
-        raise type(error)(f"in {step.folder}: {error}") from None
+        kind = OtherRunError if isinstance(error, OtherRunError) else InputError
+        raise kind(f"in {step.folder}: {error}") from None
 
 
 def _repeated(run: Run, step: Step) -> Run | None:

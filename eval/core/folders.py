@@ -16,13 +16,15 @@ from eval.core.options import RunOptions, WorldOptions, defaults_of
 from eval.core.teams import Team
 from relay_runs.files import read_json, write_json
 from relay_runs.folder import FORMAT_VERSION, Run, config_of, default_path, open_run
-from relay_runs.identity import OtherRunError, deciding, require_same
+from relay_runs.identity import Config, OtherRunError, deciding, require_same
 from relay_runs.nesting import run_at
 from relay_runs.progress import say
 from relay_runs.tracking import following
 from relay_runs.work import produce
 
 _only_checking = ContextVar("only_checking", default=False)
+_searching = ContextVar("searching", default=False)
+"""Whether a default folder is being looked for."""
 
 
 class _CheckedError(Exception):
@@ -61,8 +63,7 @@ def open_folder(
         if isinstance(team, Team):
             team.keep_as_begun(begun)
         if run.out:
-            require_same(path, begun.config, config(), defaults)
-            check(begun)
+            _require_same(begun, config(), defaults, check)
     if _only_checking.get():
         raise _CheckedError
     now = config()
@@ -85,12 +86,17 @@ def open_folder(
 def only_checking() -> Iterator[None]:
     """A command in this block stops where it would open its folder. It has then read its files and
     loaded its agents, and has raised if they are not those that the folder began with."""
-    token = _only_checking.set(True)
+    with suppress(_CheckedError), _switched_on(_only_checking):
+        yield
+
+
+@contextmanager
+def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
+    token = switch.set(True)
     try:
-        with suppress(_CheckedError):
-            yield
+        yield
     finally:
-        _only_checking.reset(token)
+        switch.reset(token)
 
 
 def completed(run: Run) -> Run:
@@ -107,28 +113,41 @@ def _innermost(agent: Any) -> Any:
     return _innermost(agent.agent) if hasattr(agent, "agent") else agent
 
 
+def _require_same(
+    begun: Run, config: Config, defaults: Mapping[str, Any], check: Callable[[Run], None]
+) -> None:
+    require_same(begun.path, begun.config, config, defaults)
+    # Two servers may give one name to different models. With --out, a run may change its server.
+    if _searching.get() and _servers(begun.config) != _servers(config):
+        raise OtherRunError(f"{begun.path} was started with another server")
+    check(begun)
+
+
+def _servers(config: Config) -> list[str | None]:
+    return [identity.get("address") for identity in config["agents"].values()]
+
+
 def _default_folder(
-    config: dict[str, Any], defaults: Mapping[str, Any], check: Callable[[Run], None]
+    config: Config, defaults: Mapping[str, Any], check: Callable[[Run], None]
 ) -> Path:
     """The folder under runs/ in which this same run was begun, or else a new one."""
 
-    def servers(config: Mapping[str, Any]) -> list[str | None]:
-        """Two may give one name to different models. With --out, a run may change its server."""
-        return [identity.get("address") for identity in config["agents"].values()]
-
-    def in_any_dtype(config: Mapping[str, Any]) -> dict[str, Any]:
+    def in_any_dtype(config: Config) -> dict[str, Any]:
         """Whatever `auto` means on this hardware, the run is the same one."""
-        agents = {role: deciding(it) | {"dtype": None} for role, it in config["agents"].items()}
+        agents = {role: it | {"dtype": None} for role, it in config["agents"].items()}
         return {**config, "agents": agents}
 
     now = in_any_dtype(config)
-    for begun in filter(None, map(run_at, sorted(Path("runs").glob("*-" + "[0-9a-f]" * 6)))):
-        with suppress(OtherRunError):
-            require_same(begun.path, in_any_dtype(begun.config), now, defaults)
-            if servers(begun.config) == servers(config):
-                check(begun)
-                return begun.path
-    named_by = [now["options"], now["agents"], now["inputs"], servers(config)]
+    for run in filter(None, map(run_at, sorted(Path("runs").glob("*-" + "[0-9a-f]" * 6)))):
+        with suppress(OtherRunError), _switched_on(_searching):
+            _require_same(Run(run.path, in_any_dtype(run.config)), now, defaults, check)
+            return run.path
+    named_by = [
+        now["options"],
+        [*map(deciding, now["agents"].values())],
+        now["inputs"],
+        _servers(now),
+    ]
     paths = (default_path(config["command"], [*named_by, attempt]) for attempt in count())
     return next(path for path in paths if not run_at(path))
 

@@ -184,6 +184,15 @@ def test_a_grid_knows_its_stories_and_its_rerun_takes_every_flag_and_needs_no_fi
     assert sorted(it.text for it in second.asked) == sorted(it.text for it in first.asked)
 
 
+def test_a_grid_on_another_server_gets_another_default_folder():
+    options = {"world": "witness", "agent": "holder_0=chat:m", "episodes": 1}
+    study("rollout", options, seed=[0])
+    with serving(lambda _: "Yes") as first, serving(lambda _: "No") as second:
+        for server in (first, second, first):
+            assert relay(f"run study.yaml --base-url {server.url}") == 0
+    assert len(first.asked) == len(second.asked) > 0 and len(list(Path("runs").iterdir())) == 2
+
+
 @pytest.mark.parametrize("shard", ["", "--shard 1/1"])
 def test_the_same_command_tries_the_failed_requests_of_inner_runs_again(shard):
     def respond(asked):
