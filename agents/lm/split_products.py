@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 _FLOAT16_TOP = 2.0**14  # where a row's largest value is put; float16 ends at 65,504
-_WIDENED_AT_ONCE = 2**21  # weights. A CPU keeps so many in its cache, and maps no fresh pages
+# A CPU is quicker on blocks, which stay in its cache and need no fresh pages.
+_WIDENED_AT_ONCE, _ROUNDED_AT_ONCE = 2**20, 2**16
 # With many rows, the second product is added inside its kernel, which spares a trip through memory.
 # With few, reading the weights once counts for more. torch 2.9 cannot add to a float32 result.
 _MANY_ROWS = 256 if torch.__version__ >= "2.10" else math.inf
@@ -61,8 +62,7 @@ def split_product(x: Tensor, weight: Tensor) -> Tensor:
 
 def _product_of_pieces(x: Tensor, weight: Tensor) -> Tensor:
     if not has_split_kernel(x.device):
-        high = x.to(weight.dtype).float()
-        return _widened_product(high.add_((x - high).to(weight.dtype)), weight)
+        return _widened_product(_sum_of_pieces(x, weight.dtype), weight)
     pieces = weight.new_empty(2, *x.shape)
     high, low = pieces.unbind()
     torch.sub(x, high.copy_(x), out=low)
@@ -71,6 +71,16 @@ def _product_of_pieces(x: Tensor, weight: Tensor) -> Tensor:
         return torch.addmm(product, high, weight, out_dtype=torch.float32, out=product)
     halves = torch.mm(pieces.flatten(0, 1), weight, out_dtype=torch.float32)
     return torch.add(*halves.unflatten(0, (2, len(x))).unbind())
+
+
+def _sum_of_pieces(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """What the two pieces keep of `x`, in float32."""
+    total = torch.empty_like(x)
+    rows = -(-_ROUNDED_AT_ONCE // x.shape[1]) if x.is_cpu else max(1, len(x))
+    for block, high in zip(x.split(rows), total.split(rows), strict=True):
+        high.copy_(block.to(dtype))
+        high += (block - high).to(dtype)
+    return total
 
 
 def _widened_product(x: Tensor, weight: Tensor) -> Tensor:
