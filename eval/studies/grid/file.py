@@ -16,6 +16,7 @@ from eval.commands import COMMANDS
 from eval.core.episodes import stored_with_world
 from eval.core.parsing import converted, from_values, option_types, setting_text, setting_value
 from relay_env.errors import InputError, require_known
+from relay_env.text_files import read_text
 from relay_runs.keys import refuse_keys, require_address
 
 MAX_BYTES, MAX_CELLS = 2**20, 10_000
@@ -63,17 +64,11 @@ class StudyFile:
 
 def read_study(path: Path) -> StudyFile:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path}: a study file may have at most {MAX_BYTES:,} bytes")
-        root = yaml.compose(data, yaml.SafeLoader)
+        root = yaml.compose(read_text(path, MAX_BYTES), yaml.SafeLoader)
         if root and _size(root) > MAX_BYTES:
             raise InputError(
                 f"{path}: with its aliases written out, it is over {MAX_BYTES:,} bytes"
             )
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is no YAML file: {' '.join(str(error).split())}") from None
     if root is None:
