@@ -6,7 +6,7 @@ from typing import Any
 from agents.runner import UNANSWERED
 from eval.report import replay
 from relay_env import Episode, World
-from relay_env.outside.world import OutsideWorld
+from relay_env.outside.world import STEP_LIMIT, OutsideWorld
 from relay_env.world import EXPERT
 from relay_runs.folder import Row
 
@@ -40,7 +40,7 @@ def narrated(episode: Episode, row: Row) -> Iterator[tuple[replay.Step, list[str
             events += [*_changes(then.world, now.world), *_rewards_out_of_turn(then, now)]
         if not now.actions and row["outcome"] == UNANSWERED:
             events = ["A question got no answer, so this episode has no outcome and no return."]
-        elif not now.actions and not (story and events):
+        elif not now.actions and (not (story and events) or row["outcome"] == STEP_LIMIT):
             events.append(_ending(then, now, row))
         yield now, events
 
