@@ -1,13 +1,19 @@
-"""Every command and snippet in the manual runs: small, and with a tiny model for the real one."""
+"""The manual's commands and snippets run: small, and with a tiny model for the real one.
+
+A `text` fence holds commands that are slow, or need a server, a cluster or a file of the user's.
+Each is parsed as it stands, and taken as far as is cheap.
+"""
 
 import contextlib
 import io
 import json
+import os
 import re
 import runpy
 import shlex
 import shutil
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import nbclient
@@ -16,8 +22,14 @@ import pytest
 
 from agents.vlm import families
 from eval.commands import COMMANDS
+from eval.core import parsing
+from eval.core.episodes import stored_with_world
+from eval.core.folders import only_checking
 from eval.report import replay, viewer
+from eval.studies.grid.file import read_study
+from relay_cli.launching import parse_with_launch
 from relay_cli.main import main
+from tests.relay_env.test_stories import as_csv
 from tests.released.test_released import touched
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +37,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"  # its notebook is run in its place
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODELS = re.compile(r"(?<![^=])((HuggingFaceTB|EleutherAI|Qwen)/.*|MODEL|PLAYER|JUDGE)$")
+INPUTS = re.compile(r"[^\s=]+\.(?:csv|jsonl?|safetensors)\b")
+BEYOND_A_TEST = re.compile(r"chat:|wandb-artifact:|--slurm|[ =]tuned\b|^play")
 
 VLM = "--frame-size 64 --dtype float32"
 STEER = "--episodes 2 --validation-episodes 2 --random 1"
@@ -56,8 +71,8 @@ SMALL = {
 }
 
 
-def blocks(page):
-    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+def blocks(page, languages="sh|python"):
+    return re.findall(rf"```({languages})\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
 def command_of(words):
@@ -68,9 +83,10 @@ def reduced(words):
     """The line with SMALL's options in place of its own. It keeps its agent."""
 
     def options(words):
-        return {one.split()[0]: one.split() for one in re.split(r" (?=--)", " ".join(words)) if one}
+        starts = [0, *(i for i, word in enumerate(words) if i and word.startswith("--"))]
+        return {words[i]: words[i:j] for i, j in pairwise([*starts, len(words)]) if i < j}
 
-    small, own = options(SMALL[command_of(words)].split()), options(words)
+    small, own = options(SMALL.get(command_of(words), "").split()), options(words)
     small = {name: one for name, one in small.items() if name != "--agent" or name not in own}
     if "--probes" in own:
         for size in ("--probe-pairs", "--probe-episodes"):
@@ -110,6 +126,44 @@ def test_the_page_runs_from_top_to_bottom(page, tiny, tmp_path, monkeypatch, cap
             if report := re.search(r"Report: (\S+)", capsys.readouterr().out):
                 summary = json.loads(Path(report[1]).with_name("summary.json").read_text())
                 assert not any("Unfinished" in one for one in summary["findings"]), line
+
+
+def text_commands(page):
+    """The words after `relay`, for each such line of a `text` fence."""
+    lines = (
+        line
+        for _, block in blocks(page, "text")
+        for line in block.replace("\\\n", " ").splitlines()
+    )
+    return [shlex.split(line, comments=True)[1:] for line in lines if re.match("relay [a-z]", line)]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if text_commands(page)], ids=lambda page: page.name
+)
+def test_commands_in_text_fences_are_parsed_and_begun(page, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("mine.csv").write_text(as_csv(), "utf-8")
+    monkeypatch.setattr(parsing, "with_artifacts", lambda options: options)  # it would ask wandb
+    monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
+    monkeypatch.setattr(viewer, "MAX_STEPS", 1)
+    for words in text_commands(page):
+        command, line = command_of(words), " ".join(words)
+        options, _ = parse_with_launch(command, words[len(command.split()) :])
+        given = re.sub(r"--out \S+", "", line)
+        lacks_file = "runs/" in given or not all(map(os.path.exists, INPUTS.findall(given)))
+        if hasattr(options, "world") and not lacks_file:
+            stored_with_world(options)  # the world, its settings and the role
+        if command == "run":
+            read_study(options.file)
+        elif not (lacks_file or BEYOND_A_TEST.search(line)):
+            small = [MODELS.sub(tiny, word) for word in reduced(words) if "@step1000" not in word]
+            is_cheap = command == "rollout" and "--reasoning" not in words
+            with contextlib.nullcontext() if is_cheap else only_checking():
+                assert main(small + ([*VLM.split(), "--episodes", "1"] if is_cheap else [])) == 0, (
+                    line
+                )
 
 
 @cache
