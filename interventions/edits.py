@@ -13,6 +13,7 @@ from torch import Tensor
 from agents import Agent
 from agents.forms import Addition, FormEdit, Projection
 from probes import ProbeSet
+from probes.classes import require_one_direction
 from relay_env import InputError
 
 
@@ -85,6 +86,7 @@ def add(probes: ProbeSet, alpha: float) -> Shift:
         probes: Gives each site's unit direction `u`, and its activations' spread `sigma` along it.
         alpha: The strength, in units of `sigma`. A negative one pushes the other way.
     """
+    require_one_direction(probes)
     return Shift(
         {site: alpha * probes[site].scale * probes[site].direction for site in probes.top}, probes
     )
@@ -98,6 +100,7 @@ def remove(probes: ProbeSet, strength: float = 1.0, *, times_sigma: bool = False
         strength: 1 removes all of `z` that lies along `u`.
         times_sigma: Multiply the strength by the site's `sigma`, as the CARD paper does.
     """
+    require_one_direction(probes)
     if not math.isfinite(strength):
         raise InputError(f"the strength of a removal must be finite, not {strength}")
     directions = tensors({site: probes[site].direction for site in probes.top})

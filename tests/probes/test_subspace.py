@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 
+import interventions
 import probes
 from probes import Activations, ProbeSet
+from probes.classes import toward
 from probes.subspace import Subspace
 from relay_env import InputError
 from relay_runs.arrays import load_arrays
@@ -92,3 +94,15 @@ def test_unnamed_and_missing_classes_are_refused():
         replace(three_classes(), classes=())
     with pytest.raises(InputError, match="0 d"):
         probes.fit(replace(three_classes(), classes=("a", "b", "c", "d")))
+
+
+@pytest.mark.parametrize("target", range(3))
+def test_an_edit_toward_a_named_class_makes_every_sample_decode_as_it(target):
+    data = three_classes()
+    fitted, values = probes.fit(data), data.values["fact"]
+    with pytest.raises(InputError, match="say which to push toward"):
+        interventions.add(fitted, 1)
+    turned = toward(fitted, "abc"[target])
+    pushed = values + interventions.add(turned, 5).shifts["fact"].numpy()
+    assert (fitted["fact"].subspace.probabilities(pushed).argmax(1) == target).all()
+    assert ((turned.reader.read(data.values) > 0.5) == (data.labels == target)).all()

@@ -163,8 +163,9 @@ def test_without_an_expert_a_label_of_several_options_is_probed_on_the_agents_ow
     probes = ProbeSet.load("p")
     assert probes.source["classes"] == ["top", "second", "low"] and probes.scores["best_site"] > 0.9
     steer = ["--probes", "p", "--episodes", 2, "--validation-episodes", 2, "--random", 0]
-    assert relay("steer", *command, *steer, "--out", "s") == 0
-    assert {"add +10", "random"} <= {row["condition"] for row in rows(Path("s"))}
+    assert relay("steer", *command, *steer, "--out", "s") == 2 and not Path("s").exists()
+    assert relay("steer", *command, *steer, "--axis", "second", "--out", "s") == 0
+    assert {"add second +10", "random"} <= {row["condition"] for row in rows(Path("s"))}
 
 
 def test_a_world_with_pairs_gets_the_routing_verdict():

@@ -1,5 +1,6 @@
 """Which probes a steering run uses: their axes, and the sites among theirs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,10 +11,12 @@ from eval.core.methods.options import span
 from eval.core.methods.probing import Axes
 from eval.studies.steering.options import SiteOptions
 from probes import ProbeSet
+from probes.classes import require_one_direction, toward
 from probes.probe_set import FILE_NAME
 from relay_env.errors import InputError, require_int, require_known
 from relay_runs.files import user_path
 from relay_runs.nesting import run_at
+from relay_runs.sheets import slug, unique
 
 _FOLDER = "probes"
 
@@ -24,16 +27,30 @@ def load_axes(path: Path, options: SiteOptions) -> Axes:
     run = run_at(path)
     if run and run.config["command"] == "card":
         suffix = f"-{run.options['probe_seeds'][0]}.safetensors"
-    elif options.axis:
+    elif options.axis and (path / _FOLDER).is_dir():
         suffix = ".safetensors"
     else:
-        return {None: _narrowed(ProbeSet.load(path), options)}
+        return _by_class(_narrowed(ProbeSet.load(path), options), options.axis)
     files = {f.name.removesuffix(suffix): f for f in sorted(path.glob(f"{_FOLDER}/*{suffix}"))}
     if not files:
         raise InputError(f"{path} has no probes by axis; name the folder of a model's `relay card`")
     for axis in (axes := dict.fromkeys(options.axis or ["belief"])):
         require_known(f"an axis of {path}", axis, files)
     return {axis: _narrowed(ProbeSet.load(files[axis]), options) for axis in axes}
+
+
+def _by_class(probes: ProbeSet, names: Sequence[str]) -> Axes:
+    """Each class that is named is an axis. Of two classes the second is by default."""
+    if not (classes := probes.source.get("classes")) and names:
+        raise InputError("--axis needs probes for a label with options, or a run of `relay card`")
+    if not names:
+        require_one_direction(probes)
+        is_turned = not classes or "toward" in probes.source
+        return {None: probes if is_turned else toward(probes, classes[-1])}
+    axes: Axes = {}
+    for name in dict.fromkeys(names):  # an axis also names files
+        axes[unique(slug(name), list(map(str, axes)))] = toward(probes, name)
+    return axes
 
 
 def save_axes(folder: Path, axes: Axes) -> None:

@@ -12,7 +12,8 @@ from relay_env.errors import InputError, require_int
 @dataclass(frozen=True)
 class SiteOptions:
     axis: tuple[str, ...] = ()
-    """With a run of relay card as --probes: the axes to steer along; by default belief."""
+    """With a run of relay card as --probes: the axes to steer along; by default belief. With
+    probes for a label that has options: those to steer toward, each against the rest."""
     sites: tuple[str, ...] = ()
     """Edit the sites that match these patterns, such as 'head.12.*'."""
     layers: str | None = None
