@@ -61,7 +61,7 @@ GROUPS = {
             "fit a probe set on a model's heads",
             "studies.probing.options:Probing",
             "studies.probing.study:probe",
-            "report.probes:probe_report",
+            "studies.probing.report:probe_report",
         ),
         "steer": Command(
             "edit a model's heads while it plays, beside controls",
@@ -79,7 +79,7 @@ GROUPS = {
             "try the routing verdict on agents whose wiring is known",
             "studies.routing.options:Validation",
             "studies.routing.validation:validate",
-            "studies.routing.validation_report:validation_report",
+            "studies.routing.report:validation_report",
         ),
         "surgery": Command(
             "run the belief-edit studies on recurrent agents",
@@ -162,7 +162,7 @@ GROUPS = {
         "report": Command(
             "rebuild a run's report from its rows, or compare runs",
             "core.tools:Reporting",
-            "report.rebuilding:report",
+            "report.comparison:report",
             splits=False,
         ),
         "check": Command(

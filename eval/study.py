@@ -16,8 +16,8 @@ from eval.core.folders import open_folder
 from eval.core.noise import measure_noise, under
 from eval.core.options import RunOptions, WorldOptions
 from eval.core.playing import play, play_baselines
-from eval.report.episodes import episode_report
-from eval.report.figures import CURVES_KEY, curves, saved
+from eval.report.episodes import episode_report, learning_curves
+from eval.report.page import Page
 from eval.report.publishing import publish
 from interventions.bridging import calibration_requests
 from relay_env import Episode, InputError
@@ -25,7 +25,6 @@ from relay_runs import tracking
 from relay_runs.cells import number
 from relay_runs.folder import Row, Run
 from relay_runs.progress import say
-from relay_runs.report import Media, Report, Table
 from relay_runs.work import fill
 
 __all__ = ["Study", "open_study"]
@@ -147,20 +146,18 @@ def open_study(
     say(f"Report: {run.path / 'report.html'}")
 
 
-def study_report(run: Run) -> Report:
-    report = episode_report(run, baselines=True) if next(run.rows(), None) else Report()
-    report.title = run.options["study"]
-    if rows := list(run.rows("results")):
-        lines = [
-            {k: number(v, ".4g") if isinstance(v, float) else v for k, v in r.items()} for r in rows
-        ]
-        report.blocks.append(Table.of("Results", lines, headline=True))
-        report.summary["results"] = {row.pop("unit"): row for row in rows}
-    if points := run.curve():
-        report.blocks.append(
-            Media("Learning curves", saved(curves(points), run.path, "curves"), CURVES_KEY)
-        )
-    if not report.question:
+def study_report(page: Page) -> None:
+    """The episodes, the table of results and the learning curves, of those that the study has."""
+    if next(page.run.rows(), None):
+        episode_report(page, baselines=True)
+    page.title, rows = page.options["study"], list(page.run.rows("results"))
+    lines = [
+        {k: number(v, ".4g") if isinstance(v, float) else v for k, v in r.items()} for r in rows
+    ]
+    page.table("Results", lines, headline=True)
+    if rows:
+        page.summary["results"] = {row.pop("unit"): row for row in rows}
+    learning_curves(page)
+    if not page.question:
         answer = f"The table has its {len(rows)} results." if rows else "It has no results yet."
-        report.open_with(f"What did the study '{report.title}' find?", answer)
-    return report
+        page.open_with(f"What did the study '{page.title}' find?", answer)

@@ -1,5 +1,6 @@
 """Twin accuracy, and how well a cue alone tells twins apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from eval.core import contrasts
-from eval.core.statistics import Estimate
+from eval.core.statistics import Estimate, rate
 
 COIN = 0.25  # a coin's twin accuracy
 _FOLDS, _TREES = 5, 30
@@ -26,6 +27,12 @@ def twin_accuracy(rows: pd.DataFrame, column: str = "correct", unit: str = "fami
     units = known.dropna().astype({column: bool}).groupby(unit, sort=False)
     found = units.agg(family=("family", "first"), right=(column, "all"), twins=(column, "size"))
     return contrasts.rate(found[found["twins"] == wanted].reset_index(drop=True), "right")
+
+
+def cell_rates(flags: NDArray[np.bool_], families: Sequence[int]) -> list[Estimate]:
+    """For each cell, the share of `flags`, which is (pairs, answers, cells)."""
+    each = np.repeat(families, flags.shape[1]).tolist()
+    return [rate(cell.ravel().tolist(), each) for cell in flags.transpose(2, 0, 1)]
 
 
 def guessed(features: ArrayLike, labels: ArrayLike, families: ArrayLike) -> NDArray[Any]:

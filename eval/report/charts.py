@@ -1,11 +1,11 @@
-"""The four charts: dots with intervals, curves with bands, divided bars and heat maps.
+"""The charts: dots with intervals, curves with bands, divided bars, heat maps and pictures.
 
 Each takes its `Points`. Shares that are made by `percent` get an axis from 0 to 100.
 """
 
 import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ class _Chart:
 
     def finished(self, level: float | None = None, axis: str = "y") -> Figure:
         """With its legend, and in each panel a grid and a dotted `level` across the `axis`."""
-        marks = {}
+        marks: dict[str, Any] = {}
         for axes, panel in zip(self.figure.axes, self.panels.values(), strict=True):
             handles, labels = axes.get_legend_handles_labels()
             marks |= dict(zip(labels, handles, strict=True))
@@ -100,7 +100,11 @@ class _Chart:
         if marks:
             columns = 4 if max(map(len, marks)) < 24 else 2
             self.figure.legend(
-                marks.values(), marks, loc="outside upper center", ncols=columns, frameon=False
+                list(marks.values()),
+                list(marks),
+                loc="outside upper center",
+                ncols=columns,
+                frameon=False,
             )
         return self.figure
 
@@ -245,3 +249,19 @@ def heat_map(
     if label:
         chart.figure.colorbar(image, ax=chart.figure.axes, label=label)
     return chart.figure
+
+
+def pictures(frames: Points, inches: float, outlined: Container[Any] = ()) -> Figure:
+    """The RGB `frames`, each so many `inches` wide, under their `(row, column)`."""
+    rows, columns = (list(dict.fromkeys(key[k] for key in frames)) for k in (0, 1))
+    figure = Figure((1.5 + inches * len(columns), 0.4 + inches * len(rows)), layout="constrained")
+    for (y, x), axes in np.ndenumerate(figure.subplots(len(rows), len(columns), squeeze=False)):
+        if (key := (rows[y], columns[x])) in frames:
+            axes.imshow(frames[key])
+        axes.set(xticks=[], yticks=[], frame_on=key in outlined)
+        axes.spines[:].set(color=COLOURS[1], linewidth=3)
+        axes.set_title("" if y else _shown(columns[x]), size=9)
+        axes.set_ylabel(
+            "" if x else _shown(rows[y], 22), size=9, rotation=0, ha="right", va="center"
+        )
+    return figure

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
@@ -13,14 +12,16 @@ from eval.core import contrasts
 from eval.core.episode_statistics import episode_table
 from eval.core.episodes import episodes_of, world_of
 from eval.core.teams import agent_name
+from eval.report.page import Summary
 from eval.report.publishing import build_report, reading
 from eval.report.replay import is_episode
-from eval.studies.signalling.pairings import studied_pairings
 from relay_env import WorldSpec
-from relay_env.signalling.rules import PARTICIPANT, SUBJECT
-from relay_runs.cells import Cell, Link, percent, signed
+from relay_runs.cells import Link, Number, percent, signed
 from relay_runs.files import read_json
 from relay_runs.folder import Run, locked
+from relay_runs.report import Line
+
+_SEVERAL_PLAYERS = ("signal", "showcase", "tuning")  # their older summaries do not name them
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,61 +31,58 @@ class Entry:
     name: str
     run: Run
     rows: Mapping[str, pd.DataFrame]
-    summary: Mapping[str, Any]
+    summary: Summary
 
     @classmethod
     def of(cls, name: str, run: Run) -> "Entry":
         """Figures of episodes come from the rows, and others from a summary that is up to date."""
-        file = run.path / "summary.json"
+        file, options = run.path / "summary.json", run.options
         changed = max((table.stat().st_mtime for table in run.path.glob("*.jsonl")), default=0)
         with reading(run):
-            if file.is_file() and file.stat().st_mtime >= changed:
-                summary = read_json(file)
-            else:
+            fresh = file.is_file() and file.stat().st_mtime >= changed
+            summary = read_json(file) if fresh else {}
+            if not fresh or (
+                run.config["command"] in _SEVERAL_PLAYERS and "players" not in summary
+            ):
                 with locked(run.path):
                     summary = build_report(run).summarised()
             # Where a study keeps the actions of only some rows, those are no fair sample.
-            options = run.options
-            if not (
-                options.get("role") and next(run.rows(), None) and all(map(is_episode, run.rows()))
-            ):
-                return cls(name, run, {}, summary)
-            table = episode_table(run.rows(), episodes_of(options, options["episodes"]))
-            return cls(name, run, contrasts.groups(table), summary)
+            if options.get("role") and {*map(is_episode, run.rows())} == {True}:
+                table = episode_table(run.rows(), episodes_of(options, options["episodes"]))
+                return cls(name, run, contrasts.groups(table), summary)
+            return cls(name, run, {}, summary)
 
     @property
     def world(self) -> WorldSpec:
+        """The run's world, with its settings."""
         return world_of(self.run.options)
 
     @property
     def warnings(self) -> list[str]:
+        """The run's caveats, each under its name."""
+        warnings = [f"{self.name}: {text}" for text in self.summary.get("warnings", ())]
         lacking = self.summary.get("unfinished")
-        own = [f"{self.name}: {text}" for text in self.summary.get("warnings", ())]
-        return [f"{self.name} is unfinished: {lacking}."] * bool(lacking) + own
+        return [f"{self.name} is unfinished: {lacking}.", *warnings] if lacking else warnings
 
     def shares_world(self, other: "Entry") -> bool:
+        """Whether both ran in one world, with the same settings."""
         return (self.world.name, self.world.settings) == (other.world.name, other.world.settings)
 
-    def headline(self) -> dict[str, Cell]:
-        """The main figures of the run that are not about episodes."""
-        summary = self.summary
-        found: dict[str, Cell] = {"verdict": summary.get("verdict")}
+    def headline(self) -> Line:
+        """The main figures of the run that are not about one condition's episodes."""
+        summary, probes = self.summary, self.summary.get("probes", {})
+        line: Line = {title: Number(**cell) for title, cell in summary.get("headline", {}).items()}
         if self.run.config["command"].endswith("stories"):
             twins = summary.get("twin_accuracy", {})
-            found = {f"{kind}, twin accuracy": percent(own) for kind, own in twins.items()} | found
-        if isinstance(accuracy := summary.get("probes", {}).get("reader"), float):
-            found["probe accuracy"] = percent(
-                summary["probes"].get("intervals", {}).get("reader", accuracy)
-            )
+            line |= {f"{kind}, twin accuracy": percent(share) for kind, share in twins.items()}
+        line["verdict"] = summary.get("verdict")
         for title, part in (("R", "patch"), ("T", "swap")):
-            found[title] = signed(summary.get(part, {}).get("routing"), 3)
+            line[title] = signed(summary.get(part, {}).get("routing"), 3)
+        if isinstance(accuracy := probes.get("reader"), float):
+            line["probe accuracy"] = percent(probes.get("intervals", {}).get("reader", accuracy))
         for axis, answers in summary.get("answers", {}).items():
-            found[f"CARD {axis}"] = percent(answers["all"]["accuracy"], 1)
-        if "pairings" in summary:
-            for side, pairing in studied_pairings(self.run.options).items():
-                scores = summary["pairings"].get(pairing.name, {})
-                found[f"TOCS as {side}"] = percent(scores.get("tocs"))
-        return found
+            line[f"CARD {axis}"] = percent(answers["all"]["accuracy"], 1)
+        return line
 
     def link(self, folder: Path) -> Link:
         """The run's name, leading from a page in `folder` to the run's own page."""
@@ -93,10 +91,15 @@ class Entry:
         return Link(self.name).to(quote(Path(target).as_posix()))
 
     def player(self, condition: str) -> str:
-        """Who played under `condition`: a baseline, a pairing of players, or the run's agent."""
-        if condition in self.summary.get("pairings", ()):
-            cast = zip((SUBJECT, PARTICIPANT), condition.split(" to "), strict=True)
-            agents = self.run.options["agent"]
-            return " to ".join(name.replace("model", agents[role]) for role, name in cast)
+        """Who played under `condition`: one of several `players`, a baseline, or the one agent."""
         scripted = self.world.beside(self.run.options.get("role", ""))
-        return condition if condition in scripted else agent_name(self.run)
+        usual = condition if condition in scripted else agent_name(self.run)
+        return str(self.summary.get("players", {}).get(condition, usual))
+
+
+def changes(rows: pd.DataFrame, base: pd.DataFrame, column: str = "return") -> pd.DataFrame:
+    """The `change` in a column from `base` to `rows`, in the episodes that both played."""
+    rows = rows[rows["role"] == base["role"].iloc[0]]
+    both = pd.concat([rows.assign(condition="rows"), base.assign(condition="base")])
+    both["course"] = pd.factorize(both["course"])[0]  # a hash does not survive a change to floats
+    return contrasts.changes(both, column, "rows", "base")

@@ -1,29 +1,23 @@
-"""The report of a run of episodes, in the words that its world declares."""
+"""The sections of a run of episodes, in the words that its world declares."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
-from eval.core import contrasts
+from eval.core import contrasts, statistics
 from eval.core.episode_statistics import effect_sizes, episode_table, figures_of, summarise
-from eval.core.episodes import episodes_of, world_of
-from eval.core.teams import agent_name
+from eval.core.episodes import episodes_of
 from eval.core.unanswered import episode_warnings
-from eval.report.caveats import TOO_SMALL, listed, noise_report
-from eval.report.figures import interval_plot, outcome_bars, saved
-from eval.report.grades import grades
-from eval.report.opening import endings, opening
+from eval.report import caveats, charts, opening
+from eval.report.page import Page, Summary
 from eval.report.replay import clip
-from eval.report.twins import lead_with_twins
+from eval.report.tables import cells, p_value
+from eval.report.words import listed
 from relay_env import Episode, Measure, WorldSpec
-from relay_env.spec import Twins
-from relay_runs.cells import Cell, number, percent, signed, text_of
-from relay_runs.folder import NoResultsError, Run
-from relay_runs.report import Media, Report, Table
-
-Conditions = Mapping[str, Mapping[str, Any]]
+from relay_runs.cells import number, percent, signed, text_of
+from relay_runs.report import Line
 
 _NEVER = "never applied"
 _CONTROLS = {
@@ -33,112 +27,110 @@ _CONTROLS = {
 }
 
 
-def episode_report(
-    run: Run, episodes: Sequence[Episode] | None = None, baselines: bool = False
-) -> Report:
-    """`episodes` are those that the run plays, by default as its options say. With `baselines`,
-    the run is finished only once the world's baselines have played them too."""
-    episodes = list(episodes or episodes_of(run.options, run.options["episodes"]))
-    table, world = episode_table(run.rows(), episodes), world_of(run.options)
-    if table.empty:
-        raise NoResultsError(run)
-    summary = summarise(table, world)
-    conditions = summary["conditions"]
-    role = table["role"].iloc[0]
-    awaited = (
-        world.beside(role, baselines) if baselines or run.config["command"] == "rollout" else []
-    )
-    found = map(str, contrasts.groups(table, world.group_by or ""))
+def episode_report(page: Page, baselines: bool = False) -> pd.DataFrame:
+    """How the agent played under each condition. Returns the run's `episode_table`.
+
+    With `baselines`, the run is finished only once the world's baselines have played too.
+    """
+    episodes = page.episodes = episodes_of(page.options, page.options["episodes"])
+    table, world = episode_table(page.run.rows(), episodes), page.world
+    page.require(len(table))
+    page.summary |= summarise(table, world)
+    conditions, role = page.summary["conditions"], table["role"].iloc[0]
+    page.title += f": {page.agent} as {role}"
+    page.expect(table["condition"].value_counts().min(), len(episodes), "episodes")
+    if not page.unfinished and (baselines or page.run.config["command"] == "rollout"):
+        lacking = [name for name in world.beside(role, baselines) if name not in conditions]
+        page.unfinished = f"{' and '.join(lacking)} have yet to play" if lacking else None
+    played = map(str, contrasts.groups(table, world.group_by or ""))
     groups = [
-        g
-        for g in dict.fromkeys([*world.groups, *found])
-        if all(g in own for own in conditions.values())
+        group
+        for group in dict.fromkeys([*world.groups, *played])
+        if all(group in figures for figures in conditions.values())
     ]
-    report = Report(
-        f"relay {run.config['command']}: {agent_name(run)} as {role}",
-        list(_findings(summary, world)),
-        [_outcomes(conditions, group, world) for group in groups or ["all"]],
-        summary,
-        episodes,
-    )
-    if (fewest := table["condition"].value_counts().min()) < len(episodes):
-        report.unfinished = f"{fewest} of {len(episodes)} episodes"
-    elif lacking := [name for name in awaited if name not in conditions]:
-        report.unfinished = f"{' and '.join(lacking)} have yet to play"
-    report.warnings += _warnings(conditions)
-    if (edited := table["edit"].notna() | (table["edited_steps"] > 0)).any():
-        leads = table[edited | table["condition"].eq("none")]["leads"].explode()
-        report.extend(noise_report(run, effect_sizes(table), leads.dropna()))
-    if len(groups) < 2 and isinstance(world.twins, Mapping) and len(world.twins) > 1:
-        report.blocks.append(_by_twin(table, episodes, world.twins, world))
+
+    _lead_figure(page, table, groups or ["all"])
     if world.graded and world.group_by and len(groups) > 1:
-        report.summary["steps"], tables = grades(table, world.group_by, groups)
-        report.blocks[:0] = tables
-    report.blocks += _clips(run, list(conditions), episodes[:2], world)
+        _grades(page, table, groups)
+    for group in groups or ["all"]:
+        _outcomes(page, group)
+    if len(groups) < 2 and isinstance(world.twins, Mapping) and len(world.twins) > 1:
+        _each_twin(page, table, world.twins)
+    edited = ["bridge", *world.baselines[1:]] if "bridge" in conditions else [*conditions][:3]
+    shown = dict.fromkeys(["none", *edited, world.baselines[0]])
+    clips(page, "Episode", episodes[:2], shown, "Clips are always the run's first episodes.")
+    opening.open_episodes(page, role)
+    _caveats(page, table)
     if len(conditions) > 1 and "none" in conditions:
-        report.blocks.append(_effects(conditions, summary.get("noise", {}).get("too_small", ())))
-    lead = _returns(run, conditions, groups) if len(conditions) > 1 else _endings(run, table, world)
-    report.open_with(*opening(f"{agent_name(run)} as {role}", summary, world, role), lead)
-    lead_with_twins(run, report)
-    return report
+        _effects(page)
+    return table
 
 
-def _returns(run: Run, conditions: Conditions, groups: Sequence[str]) -> Media:
-    series = {
-        group: [figures[group]["return"] for figures in conditions.values()]
-        for group in groups or ["all"]
+def clips(
+    page: Page, title: str, episodes: Sequence[Episode], conditions: Iterable[str], note: str
+) -> None:
+    """A clip of each episode, with a column for each of the `conditions` that has played it."""
+    names = {episode.name for episode in episodes}
+    rows = {(r["episode"], r["condition"]): r for r in page.run.rows() if r["episode"] in names}
+    for episode in episodes:
+        if shown := [rows[key] for name in conditions if (key := (episode.name, name)) in rows]:
+            clip(page, f"{title} {episode.name}", episode.name, episode, shown, note)
+
+
+def learning_curves(page: Page, note: str = "") -> None:
+    """A panel for each number that the run logged while it trained, if it logged any."""
+    logged = {
+        (name.replace("_", " "), "", row["step"]): value
+        for row in page.run.curve()
+        for name, value in row.items()
+        if isinstance(value, int | float) and name not in ("step", "seconds")
     }
-    figure = saved(interval_plot(list(conditions), series, "return"), run.path, "returns")
-    note = "Each mark is a mean return, and its line the 95% interval."
-    return Media("Return by condition", figure, note, [*series, *conditions])
+    if logged:
+        page.summary["training"] = page.run.curve()[-1]
+        note = f"Each panel follows one logged figure over the steps of training. {note}".strip()
+        page.figure("curves", "Learning curves", charts.curves(logged, "step"), note)
 
 
-def _endings(run: Run, table: pd.DataFrame, world: WorldSpec) -> Media:
-    groups = contrasts.groups(table, world.group_by or "")
-    counts = {
-        str(name): Counter(rows["outcome"])
-        for name, rows in (groups if len(groups) > 1 else {"all": table}).items()
-    }
-    note = "How many episodes had each ending, whichever role caused it. The replay says who did."
-    figure = saved(outcome_bars(counts), run.path, "endings")
-    return Media("How the episodes ended", figure, note, list(counts))
-
-
-def _never_applied(figures: Mapping[str, Any]) -> bool:
-    return "edit" in figures["fields"] and not figures["edited_steps"]
-
-
-def _warnings(conditions: Conditions) -> Iterator[str]:
-    yield from episode_warnings(conditions.values())
-    if idle := [name for name, figures in conditions.items() if _never_applied(figures)]:
-        yield (
-            f"The edit {_NEVER} under {listed(idle)}: no decision fell within its steps while its "
-            "event held. Those figures are the unedited agent's."
-        )
-    if repeated := [name for name, figures in conditions.items() if figures["copy"]]:
-        yield (
-            f"Under {listed(repeated)}, every episode is a copy of the first: the world and the "
-            "agents leave nothing to chance. They count as one sample, so there is no interval."
-        )
-
-
-def measure_cells(figures: Mapping[str, Any], world: WorldSpec, count: int) -> dict[str, Cell]:
+def measure_cells(figures: Summary, world: WorldSpec, count: int) -> Line:
     """The return, the world's measures and any other rates. An n other than `count` is shown."""
     first = {"twin_accuracy": Measure("twin accuracy")} if "twin_accuracy" in figures else {}
-    declared = {**first, "return": Measure("return", form=".2f"), **world.measures}
-    cells: dict[str, Cell] = {}
-    for name, measure in declared.items():
-        cells[measure.title] = _cell(figures.get(name), measure.form, count)
-    others = [name for name in figures if name not in declared]
-    return cells | {name.replace("_", " "): _cell(figures[name], None, count) for name in others}
+    measures = {**first, "return": Measure("return", form=".2f"), **world.measures}
+    measures |= {name: Measure(name.replace("_", " ")) for name in figures if name not in measures}
+    return {
+        measure.title: measure_cell(figures.get(name), measure, count)
+        for name, measure in measures.items()
+    }
 
 
-def _cell(figure: Any, form: str | None, count: int) -> Cell:
-    shows_n = bool(figure) and figure["n"] != count
-    return number(figure, form, shows_n=shows_n) if form else percent(figure, shows_n=shows_n)
+def measure_cell(figure: Any, measure: Measure, count: int | None = None) -> Any:
+    """An estimate in the form that its measure declares. An n other than `count` is shown."""
+    shows_n = bool(figure) and count not in (None, figure["n"])
+    if measure.form:
+        return number(figure, measure.form, shows_n=shows_n)
+    return percent(figure, shows_n=shows_n)
 
 
-def _outcomes(conditions: Conditions, group: str, world: WorldSpec) -> Table:
+def _lead_figure(page: Page, table: pd.DataFrame, groups: Sequence[str]) -> None:
+    """The returns, or with only one condition how its episodes ended."""
+    if len(conditions := page.summary["conditions"]) > 1:
+        returns = {
+            (group if len(groups) > 1 else "", name): figures[group]["return"]
+            for group in groups
+            for name, figures in conditions.items()
+        }
+        note = "Each mark is a mean return, and its line the 95% interval."
+        page.figure("returns", "Return by condition", charts.dots(returns, "return"), note)
+        return
+    names = table[page.world.group_by].astype(str) if len(groups) > 1 else ["all"] * len(table)
+    endings = table.assign(outcome=table["outcome"].str.replace("_", " "), group=names)
+    counts = endings.sort_values("success", ascending=False, kind="stable")[["outcome", "group"]]
+    chart = charts.bars(counts.value_counts(sort=False).to_dict(), "episodes")
+    note = "How many episodes had each ending, whichever role caused it. The replay says who did."
+    page.figure("endings", "How the episodes ended", chart, note)
+
+
+def _outcomes(page: Page, group: str) -> None:
+    conditions, world = page.summary["conditions"], page.world
     count = max(figures[group]["return"]["n"] for figures in conditions.values())
     lines = [
         {"condition": name, **measure_cells(figures[group], world, count)}
@@ -146,108 +138,99 @@ def _outcomes(conditions: Conditions, group: str, world: WorldSpec) -> Table:
     ]
     if not any(figures["outcomes"].get("success") for figures in conditions.values()):
         lines = [{**line, "success": None} for line in lines]  # the world may have no such end
-    note = (
-        f"n = {count}, with 95% intervals. '-' means that no episode gave that figure."
-        + "".join(
-            f" {measure.title[:1].upper()}{measure.title[1:]}: {measure.meaning}."
-            for measure in world.measures.values()
-            if measure.meaning and any(text_of(line[measure.title]) != "-" for line in lines)
+    note = f"n = {count}, with 95% intervals. '-' means that no episode gave that figure."
+    for measure in world.measures.values():
+        if measure.meaning and any(text_of(line[measure.title]) != "-" for line in lines):
+            note += f" {measure.title[:1].upper()}{measure.title[1:]}: {measure.meaning}."
+    title = {"all": "All episodes", **world.groups}.get(group, f"{world.group_by}: {group}")
+    page.table(title, lines, note, headline=True)
+
+
+def _each_twin(page: Page, table: pd.DataFrame, twins: Summary) -> None:
+    lines = [
+        {"twin": twin.replace("_", " "), "condition": condition}
+        | measure_cells(figures_of(rows, page.world)["all"], page.world, len(rows))
+        for twin, options in twins.items()
+        for condition, rows in contrasts.groups(
+            table[table["episode"].isin([e.name for e in page.episodes if e.options == options])]
+        ).items()
+    ]
+    page.table("Each twin apart", lines, "The same episodes, one kind of twin at a time.")
+
+
+def _grades(page: Page, table: pd.DataFrame, steps: Sequence[str]) -> None:
+    """For a world whose groups are rising steps on the same families: does each step help?"""
+    shares, tests = [], []
+    for condition, rows in contrasts.groups(table).items():
+        success = contrasts.answered(rows).groupby(["family", page.world.group_by])["success"]
+        sizes = success.size().unstack()
+        whole = success.all().unstack()[sizes == sizes.max()].reindex(columns=[*steps]).dropna()
+        passed = whole.astype(int)
+        rates = {step: statistics.rate(list(passed[step]), list(passed.index)) for step in steps}
+        cochran = statistics.cochran(passed.to_numpy())
+        mcnemar = statistics.holm(
+            {f"{a} to {b}": statistics.mcnemar(passed[a], passed[b]) for a, b in pairwise(steps)}
         )
+        figures = {"passed": rates, **cochran, "mcnemar_holm_p": mcnemar}
+        page.summary.setdefault("steps", {})[condition] = figures
+        about = {"condition": condition, "families": len(passed)}
+        shares.append(about | {step: percent(rate) for step, rate in rates.items()})
+        tests.append(
+            about
+            | cells(cochran, *cochran)
+            | {f"p, {step}": p_value(p) for step, p in mcnemar.items()}
+        )
+    note = "A family passes a step if all its episodes there succeed. With 95% intervals."
+    page.table("Families that pass each step", shares, note, headline=True)
+    note = (
+        "Cochran's Q asks whether the steps differ at all in the families that pass them. Each "
+        "later p is an exact McNemar test of one step against the next, corrected by Holm."
     )
-    return Table.of(
-        {"all": "All episodes", **world.groups}.get(group, f"{world.group_by}: {group}"),
-        lines,
-        note,
-        headline=True,
-    )
+    page.table("Do the steps differ?", tests, note, headline=True)
 
 
-def _by_twin(
-    table: pd.DataFrame, episodes: Sequence[Episode], twins: Twins, world: WorldSpec
-) -> Table:
-    lines = []
-    for twin, options in twins.items():
-        own = table[table["episode"].isin([e.name for e in episodes if e.options == options])]
-        for condition, rows in contrasts.groups(own).items():
-            cells = measure_cells(figures_of(rows, world)["all"], world, len(rows))
-            lines.append({"twin": twin.replace("_", " "), "condition": condition, **cells})
-    return Table.of("Each twin apart", lines, "The same episodes, one kind of twin at a time.")
+def _caveats(page: Page, table: pd.DataFrame) -> None:
+    conditions = page.summary["conditions"]
+    page.warnings += episode_warnings(conditions.values())
+    if idle := [name for name, figures in conditions.items() if opening.never_applied(figures)]:
+        page.warn(
+            f"The edit {_NEVER} under {listed(idle)}: no decision fell within its steps while its "
+            "event held. Those figures are the unedited agent's."
+        )
+    if repeated := [name for name, figures in conditions.items() if figures["copy"]]:
+        page.warn(
+            f"Under {listed(repeated)}, every episode is a copy of the first: the world and the "
+            "agents leave nothing to chance. They count as one sample, so there is no interval."
+        )
+    if (edited := table["edit"].notna() | (table["edited_steps"] > 0)).any():
+        leads = table[edited | table["condition"].eq("none")]["leads"].explode()
+        caveats.noise(page, effect_sizes(table), leads.dropna())
 
 
-def _effects(conditions: Conditions, too_small: Sequence[str]) -> Table:
+def control_notes(conditions: Iterable[Summary]) -> str:
+    """What each control is that these conditions have, each with its field `edit`."""
+    edits = {condition.get("edit") for condition in conditions}
+    return " ".join(meaning for edit, meaning in _CONTROLS.items() if edit in edits)
+
+
+def _effects(page: Page) -> None:
+    conditions = page.summary["conditions"]
+    small = dict.fromkeys(page.summary.get("noise", {}).get("too_small", ()), caveats.TOO_SMALL)
     lines = [
         {
             "condition": name,
-            "change in return": signed(own.get("change", {}).get("return")),
-            "p (Wilcoxon, Holm)": number(own.get("change", {}).get("holm_p"), ".2g"),
-            "margin shift": signed(own.get("margin_shift"), 3),
-            "KL (nats)": number(own["kl"], ".3f"),
-            "probability on the answers": percent(own["answer_mass"]),
-            "caveat": _NEVER if _never_applied(own) else TOO_SMALL if name in too_small else None,
+            "change in return": signed(figures.get("change", {}).get("return")),
+            "p (Wilcoxon, Holm)": p_value(figures.get("change", {}).get("holm_p")),
+            **cells(figures, "margin_shift", "kl", "answer_mass"),
+            "caveat": _NEVER if opening.never_applied(figures) else small.get(name),
         }
-        for name, own in conditions.items()
+        for name, figures in conditions.items()
     ]
-    edits = {own["fields"].get("edit") for own in conditions.values()}
-    edited = any(edits) or any(own["edited_steps"] for own in conditions.values())
-    notes = [
+    edited = any("edit" in c["fields"] or c["edited_steps"] for c in conditions.values())
+    note = (
         "Each condition against no edit, paired by episode. The margin is the log-odds of the "
-        "last option, and its shift is taken at the first decision, which all conditions share.",
-        *(meaning for edit, meaning in _CONTROLS.items() if edit in edits),
-    ]
-    title = "What each edit changed" if edited else "Each condition against 'none'"
-    return Table.of(title, lines, " ".join(notes))
-
-
-def _findings(summary: Mapping[str, Any], world: WorldSpec) -> Iterator[str]:
-    conditions = summary["conditions"]
-    if len(conditions) > 1 and (plain := conditions.get("none")):
-        yield f"With no edit the return is {number(plain['all']['return'])}. {endings(plain)}"
-    if "primary" in summary and not _never_applied(conditions[summary["primary"]["condition"]]):
-        yield _primary(summary)
-    if "recovered" in conditions.get("bridge", {}) and not _never_applied(conditions["bridge"]):
-        best, plainest = world.baselines
-        returns = ", ".join(
-            f"{name} {number(conditions[name]['all']['return'])}"
-            for name in (plainest, "bridge", best)
-        )
-        yield (
-            f"The bridge recovers {percent(conditions['bridge']['recovered'])} of the return "
-            f"between {plainest} and the {best} ({returns}). It is a supervised add-on: it shows "
-            "what acting on the belief is worth, and nothing of the model's own routing."
-        )
-
-
-def _primary(summary: Mapping[str, Any]) -> str:
-    primary, conditions = summary["primary"], summary["conditions"]
-    text = (
-        f"Primary contrast: '{primary['condition']}' against '{primary['against']}' changes the "
-        f"return by {signed(primary['return'])} (Wilcoxon p = {primary['wilcoxon_p']:.2g})."
+        "last option, and its shift is taken at the first decision, which all conditions share. "
+        + control_notes(figures["fields"] for figures in conditions.values())
     )
-    shifts = {name: own.get("margin_shift", {}).get("value") for name, own in conditions.items()}
-    randoms = [shifts[n] for n, own in conditions.items() if own["fields"].get("edit") == "random"]
-    if randoms and None not in randoms:
-        text += (
-            f" The two move the answer's margin by {signed(shifts[primary['condition']], 3)} and "
-            f"{signed(shifts[primary['against']], 3)}; random directions move it by "
-            f"{signed(min(randoms), 3)} to {signed(max(randoms), 3)}."
-        )
-    if offset := summary.get("primary_offset"):
-        text += (
-            f" The control '{offset['condition']}' against '{offset['against']}' gives "
-            f"{signed(offset['return'])}. The table of edits compares each with no edit instead."
-        )
-    return text
-
-
-def _clips(
-    run: Run, conditions: Sequence[str], episodes: Sequence[Episode], world: WorldSpec
-) -> Iterator[Media]:
-    """The run's first episodes, so that no clip is picked for how it turned out."""
-    edited = ["bridge", *world.baselines[1:]] if "bridge" in conditions else conditions[:3]
-    shown = list(dict.fromkeys(["none", *edited, world.baselines[0]]))
-    names = {episode.name for episode in episodes}
-    rows = {(r["episode"], r["condition"]): r for r in run.rows() if r["episode"] in names}
-    for episode in episodes:
-        if columns := [rows[episode.name, name] for name in shown if (episode.name, name) in rows]:
-            note = "Clips are always the run's first episodes."
-            yield clip(run, f"Episode {episode.name}", episode.name, episode, columns, note)
+    title = "What each edit changed" if edited else "Each condition against 'none'"
+    page.table(title, lines, note.strip())

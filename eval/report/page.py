@@ -52,6 +52,10 @@ class Page(Report):
         """Adds one finding, made of those sentences that are not empty."""
         self.findings.append(" ".join(filter(None, sentences)))
 
+    def warn(self, warning: str) -> None:
+        """Adds a reason to doubt the answer, which the page shows right below it."""
+        self.warnings.append(warning)
+
     def headline(self, title: str, figure: Number) -> None:
         """Declares a figure by which grids and comparisons rank and plot runs of this study."""
         self.summary.setdefault("headline", {})[title] = asdict(figure)

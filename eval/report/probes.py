@@ -1,125 +1,134 @@
-"""What a probe set shows, beside its controls."""
+"""Sections on what a probe set shows, beside its controls."""
 
-from eval.core.episodes import world_of
-from eval.report.caveats import direction, probe_warnings
-from eval.report.figures import PROBE_MAP_KEY, probe_map, saved
-from eval.studies.probing.apart_report import add_along, add_apart
+from collections import Counter
+
+from eval.report import charts
+from eval.report.page import Page, Summary
 from probes import ProbeSet
 from probes.intervals import chance, intervals
-from probes.probe_set import LEARNED
-from relay_runs.cells import number, percent
-from relay_runs.folder import Run
-from relay_runs.report import Media, Report, Table
+from relay_runs.cells import Number, number, percent
+
+_REMEDY = "Record more episodes"
 
 
-def probe_report(run: Run, headline: bool = True) -> Report:
-    if run.options.get("method") == LEARNED:
-        from eval.studies.probing.learned_report import learned_report  # it brings torch with it
+def accuracies(probes: ProbeSet) -> dict[str, Number]:
+    """Each held-out accuracy with its interval, by the name of its score."""
+    return {name: percent(estimate) for name, estimate in intervals(probes).items()}
 
-        return learned_report(run)
-    probes = ProbeSet.load(run.path)
-    scores, source = probes.scores, probes.source
-    layers = len({probes[site].layer for site in probes.reader.sites})
+
+def label_of(probes: ProbeSet) -> str:
+    """What the probes read, in words."""
+    label = str(probes.source.get("label", "the label"))
+    stated = probes.source.get("contrast") == "statement"
+    return f"which statement on {label} is true" if stated else label
+
+
+def decoding(probes: ProbeSet) -> str:
+    """The main accuracies, in a sentence or two."""
+    score = accuracies(probes)
+    text = (
+        f"Decoding {label_of(probes)} on {probes.scores['test_samples']} test samples: "
+        f"{score['reader']} with one probe over many sites, {score['best_site']} at the best "
+        f"site, {score['shuffled_labels']} with shuffled labels."
+    )
+    if "pixels" in score:
+        text += (
+            f" Raw pixels give {score['pixels']}; while the fact is in view, a probe may be "
+            "reading perception and not memory."
+        )
+    return text
+
+
+def probe_scores(page: Page, probes: ProbeSet, note: str, others: Summary | None = None) -> None:
+    """The table of held-out accuracies. `note` ends its note, and `others` are further lines."""
+    scores, layers = probes.scores, {probes[site].layer for site in probes.reader.sites}
+    frames = scores.get("pixel_frames", 1)
+    pixels = f"all {frames} frames" if frames > 1 else "the last frame"
     titles = {
-        "reader": f"one probe over the first {layers} layers",
-        "best_site": f"the site that did best on other layouts ({probes.top[0]})",
+        "reader": f"one probe over the first {len(layers)} layers",
+        "best_site": f"the site that did best on other families ({probes.top[0]})",
         "top_sites": f"mean of the top {len(probes.top)} sites",
         "all_sites": f"mean of all {len(probes.probes)} sites",
         "nonlinear": "a small network on the top sites",
         "shuffled_labels": "control: top sites, shuffled labels",
         "nonlinear_shuffled": "control: that network, shuffled labels",
-        "pixels": "control: raw pixels of "
-        + (
-            f"all {frames} frames"
-            if (frames := scores.get("pixel_frames", 1)) > 1
-            else "the last frame"
-        ),
+        "pixels": f"control: raw pixels of {pixels}",
         "wording_alone": "control: the statement's wording alone",
         "answer": "the model's own answer",
     }
-    estimates = intervals(probes)
-    accuracy = {name: percent(estimate) for name, estimate in estimates.items()}
+    page.summary["probes"] = {**scores, "top": probes.top, "intervals": intervals(probes)}
     lines = [
-        {"probe": titles[n], "balanced accuracy": cell, "AUROC": number(scores.get(f"{n}_auroc"))}
-        for n, cell in accuracy.items()
+        {"probe": titles.get(name, name), "balanced accuracy": percent(estimate)}
+        | {"AUROC": number(scores.get(f"{name}_auroc"))}
+        for name, estimate in (intervals(probes) | dict(others or {})).items()
     ]
-    label, known = _label(probes), world_of(run.options).labels.get(source.get("label", ""))
     note = (
         f"{scores['test_samples']} samples ({scores['test_true']} true) from "
-        f"{len(source['families']['test'])} layout families that no fit or choice has seen. "
+        f"{len(probes.source['families']['test'])} families that no fit or choice has seen. "
         "Classes weigh equally, so the majority class scores 50%; by plain accuracy it scores "
-        f"{scores['majority_class']:.0%}. The 95% intervals count a family as one sample at most."
-        + (f" The label says: {known.meaning}." if known else "")
+        f"{scores['majority_class']:.0%}. The 95% intervals count a family as one sample at most. "
+        f"{note}"
     )
-    findings = [
-        f"Decoding {label} on held-out layouts: {accuracy['reader']} with one probe over many "
-        f"sites, {accuracy['best_site']} at the site that did best on other layouts, "
-        f"{accuracy['shuffled_labels']} with shuffled labels."
-    ]
-    if "pixels" in scores:
-        findings[0] += (
-            f" Raw pixels give {accuracy['pixels']}; while the fact is in view, a probe may "
-            "be reading perception and not memory."
+    page.table(f"Probes for {label_of(probes)}", lines, note.strip(), headline=True)
+
+
+def meaning_of(page: Page, probes: ProbeSet) -> str:
+    """What the world says that the probes' label means. It is empty if the world does not say."""
+    label = page.world.labels.get(probes.source.get("label", ""))
+    return f"The label says: {label.meaning}." if label else ""
+
+
+def probe_map(page: Page, probes: ProbeSet, title: str = "Probes by layer and head") -> None:
+    """Each site's held-out accuracy, above the same for shuffled labels."""
+    in_layer: Counter[int] = Counter()
+    scores, marks = {}, {}
+    for site, probe in probes.probes.items():
+        place = in_layer[probe.layer], probe.layer
+        in_layer[probe.layer] += 1
+        scores["true labels", *place] = percent(probe.test)
+        scores["shuffled labels", *place] = percent(probe.shuffled)
+        marks["true labels", *place] = "●" if site in probes.top else ""
+    axes = "layer", "head" if probes.source.get("kind") == "head" else "site"
+    chart = charts.heat_map(scores, "held-out balanced accuracy (%)", axes, (50, 100), marks)
+    note = (
+        "Each cell is one site's probe. Dark purple is chance or less, and yellow is perfect. The "
+        "lower panel is the control with shuffled labels. Dots mark the top sites. They were "
+        "chosen on other families than these scores come from, so other sites may score higher."
+    )
+    page.figure("probes", title, chart, note)
+
+
+def repeats(page: Page, probes: ProbeSet, axis: str | None = None) -> str:
+    """Warns of test samples that the agent was also shown for fitting. Returns the probes' name."""
+    name, scores = f"The {axis} probes" if axis else "The probes", probes.scores
+    if count := scores.get("test_repeats"):
+        total, outcome = (
+            scores["test_samples"] + scores["test_left_out"],
+            "Their scores leave those out.",
         )
-    if "answer_auroc" in scores:
-        findings.append(
-            f"On the same clips the unedited model says Yes {scores['answer_yes']:.0%} of the "
-            f"time, and its margin tracks the label at AUROC {scores['answer_auroc']:.2f} (0.5 is "
-            "chance)."
+        if not scores["test_left_out"]:
+            outcome = "Too few would remain, so their scores count those, and are not held out."
+        page.warn(f"{name} had met {count} of their {total} test samples in fitting. {outcome}")
+    return name
+
+
+def doubt(page: Page, probes: ProbeSet, axis: str | None = None, remedy: str = _REMEDY) -> None:
+    """Warns of `repeats`, and if the sites that an edit along `axis` goes to may be at chance."""
+    name = repeats(page, probes, axis)
+    top = intervals(probes)["top_sites"]
+    if top["low"] is None or top["low"] <= chance(probes):
+        page.warn(
+            f"{name}' top sites may be at chance: they score "
+            f"{percent(top)}, from {probes.scores['test_samples']} test samples "
+            f"({probes.scores['test_true']} true), and {chance(probes):.0%} needs no knowledge of "
+            f"the label. Edits along them may be no better than random ones. {remedy}."
         )
-    figure = Media(
-        "Probes by layer and head",
-        saved(probe_map(probes), run.path, "probes"),
-        PROBE_MAP_KEY,
-    )
-    report = Report(
-        f"Probes: {source.get('name', 'an agent')}",
-        findings,
-        [Table.of(f"Probes for {label}", lines, note, headline), figure],
-        {"probes": {**scores, "top": probes.top, "intervals": estimates}},
-        warnings=list(probe_warnings(probes)),
-    )
-    above = direction(estimates["reader"], chance(probes)) > 0
-    report.setting = world_of(run.options).briefing
-    report.open_with(
-        f"Can a probe read '{label}' from inside {source.get('name', 'the agent')}?",
-        f"{'Yes' if above else 'Not clearly'}: one probe over many sites is right on "
-        f"{accuracy['reader']} of held-out samples, where {chance(probes):.0%} needs no knowledge."
-        + " That does not show that the agent uses it." * above
-        + (f" The label says: {known.meaning}." if known else ""),
-        figure if headline else None,
-    )
-    if run.options.get("along"):
-        add_along(run, report)
-    if run.options.get("apart"):
-        add_apart(run, report)
-    return report
 
 
-def _label(probes: ProbeSet) -> str:
-    label = probes.source.get("label", "the label")
-    return f"which statement on {label} is true" if _is_stated(probes) else str(label)
-
-
-def _is_stated(probes: ProbeSet) -> bool:
-    return probes.source.get("contrast") == "statement"
-
-
-def steered_sites(probes: ProbeSet) -> str:
-    """How good the sites are that an edit goes to, beside what needs no belief."""
-    accuracy = {name: percent(estimate) for name, estimate in intervals(probes).items()}
-    cues = {
-        "shuffled_labels": "shuffled labels",
-        "wording_alone": "the wording alone",
-        "pixels": "raw pixels",
-    }
-    baselines = ", ".join(
-        f"{cue} {accuracy[name]}" for name, cue in cues.items() if name in accuracy
-    )
-    unknown = _is_stated(probes) and "wording_alone" not in accuracy
-    return (
-        f"The {len(probes.top)} steered sites decode {_label(probes)} at {accuracy['top_sites']} "
-        f"on held-out layouts. Beside that: {baselines}."
-        + " The wording alone may score above 50%; the report of these probes has that figure."
-        * unknown
-    )
+def probe_set(
+    page: Page, probes: ProbeSet, note: str, others: Summary | None = None, remedy: str = _REMEDY
+) -> None:
+    """The `probe_scores`, the `probe_map` and any `doubt`."""
+    probe_scores(page, probes, note, others)
+    probe_map(page, probes)
+    doubt(page, probes, remedy=remedy)

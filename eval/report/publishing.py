@@ -12,7 +12,8 @@ from agents import NO_EDIT
 from eval.commands import REPORTS
 from eval.report import viewer
 from eval.report.glossary import glossary
-from eval.report.language import language_report
+from eval.report.language import language
+from eval.report.page import Page
 from eval.report.replay import is_episode, side_by_side
 from relay_env import InputError
 from relay_env.worlds import WORLDS, spec_of
@@ -47,17 +48,19 @@ def reading(run: Run) -> Iterator[None]:
 
 
 def build_report(run: Run) -> Report:
+    """The report of any run, with what every page has. Only its figures and clips are written."""
     if (command := run.config["command"]) not in REPORTS:
         raise InputError(f"this release has no report for `relay {command}`")
-    report: Report = resolve_name(f"eval.{REPORTS[command]}")(run)
-    report.extend(language_report(run))
-    report.warnings += run.warnings()
-    world = report.episodes[0].spec if report.episodes else None
+    page = Page(run)
+    resolve_name(f"eval.{REPORTS[command]}")(page)
+    language(page)
+    page.warnings += run.warnings()
+    world = page.episodes[0].spec if page.episodes else None
     named = run.options.get("world")
     home = spec_of(named) if named in list(WORLDS) else None
-    report.terms = glossary(world or home) | report.terms
-    report.setting = report.setting or (world.briefing if world else "")
-    return report
+    page.terms = glossary(world or home) | page.terms
+    page.setting = page.setting or (world.briefing if world else "")
+    return page
 
 
 def publish(run: Run, wandb: bool = False, episodes: Sequence[str] = ()) -> Report:

@@ -11,11 +11,12 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from agents.protocol import CONTROLS
 from agents.runner import UNANSWERED
-from relay_env import Episode, InputError, Question, View, World
+from eval.report.page import Page
+from relay_env import Episode, InputError, Question, View, World, WorldSpec
 from relay_env.outside.world import ENDINGS
 from relay_env.world import Frame
 from relay_runs.files import replacing
-from relay_runs.folder import Row, Run
+from relay_runs.folder import Row
 from relay_runs.report import Media
 from relay_runs.sheets import slug
 from relay_runs.video import write_video
@@ -104,18 +105,22 @@ def side_by_side(episode: Episode, rows: Sequence[Row]) -> Iterator[Frame]:
         yield np.hstack(panels)
 
 
+def picture_key(world: WorldSpec | None) -> str:
+    """What each thing in the world's frames stands for."""
+    things = world.picture_key.items() if world else ()
+    return " ".join(f"{thing.capitalize()}: {meaning}." for thing, meaning in things)
+
+
 def clip(
-    run: Run, title: str, name: str, episode: Episode, rows: Sequence[Row], note: str
-) -> Media:
-    """The rows side by side, as the file `name` among the run's clips, with a PNG of its end."""
-    path = run.path / "clips" / f"{slug(name)}.mp4"
+    page: Page, title: str, name: str, episode: Episode, rows: Sequence[Row], note: str
+) -> None:
+    """Adds the rows side by side, as the file `name` among the clips, with a PNG of its end."""
+    path = page.run.path / "clips" / f"{slug(name)}.mp4"
     write_video(path, _keeping_last(side_by_side(episode, rows), path.with_suffix(".png")))
-    key = episode.spec.picture_key.items() if episode.spec else ()
-    legend = "".join(f" {thing.capitalize()}: {meaning}." for thing, meaning in key)
+    note = f"Above, the observer's view; below, the agent's. {note} {picture_key(episode.spec)}"
     if _largest_reading(rows) is not None:
-        legend += " The bar is the probe's latest reading, in log-odds, taken after any edit."
-    note = f"Above, the observer's view; below, the agent's. {note}{legend}"
-    return Media(title, path, note, labels=[row["condition"] for row in rows])
+        note += " The bar is the probe's latest reading, in log-odds, taken after any edit."
+    page.blocks.append(Media(title, path, note, labels=[row["condition"] for row in rows]))
 
 
 def _keeping_last(frames: Iterator[Frame], still: Path) -> Iterator[Frame]:

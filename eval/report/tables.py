@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any
 
-from eval.report.words import direction
+from eval.report.words import significant
 from relay_runs.cells import Number, number, percent, points, signed
 from relay_runs.report import Line
 
@@ -13,18 +14,22 @@ p_value = partial(number, form=".2g")
 _FEWEST_SAMPLES = 6  # with fewer, no paired test can give a p under 0.05
 _MEASURES: dict[str, tuple[str, Callable[..., Number]]] = {
     "return": ("return", number),
-    "auroc": ("answer AUROC", number),
+    "auroc": ("AUROC", number),
     "margin_auroc": ("AUROC", number),
     "kl": ("KL (nats)", partial(number, form=".3f")),
-    "answer_mass": ("probability on the answers", percent),
+    "answer_mass": ("probability on the answers", partial(percent, digits=1)),
     "margin_shift": ("margin shift", partial(signed, digits=3)),
     "gap": ("TB-FB gap", points),
     "gap_shift": ("gap-shift M", points),
     "accuracy_shift": ("accuracy shift", points),
     "best_gain": ("best-alpha gain", points),
+    "largest_change": ("largest accuracy change (points)", points),
+    "cochran_q": ("Cochran's Q", partial(number, form=".1f")),
+    "cochran_p": ("p", p_value),
     "wilcoxon_p": ("Wilcoxon p", p_value),
     "sign_p": ("Sign p", p_value),
     "tocs": ("TOCS", percent),
+    "margin_gap": ("margin gap", signed),
     "fes": ("FES", number),
     **{score: (score.upper(), signed) for score in ("sss", "tas", "gas")},
     **dict.fromkeys(("participant_bias", "subject_bias"), ("positional bias", signed)),
@@ -47,8 +52,19 @@ def cells(
         title, cell = _MEASURES.get(name, (name.replace("_", " "), percent))
         if not isinstance(figure := figures.get(name), str | int):
             figure = cell(figure, control=cell((control or {}).get(name)).value)
-        line[titles.get(name, title)] = figure
+        line[titles.get(name) or title] = figure
     return line
+
+
+def beside_random(effects: Mapping[str, Any], *names: str) -> Line:
+    """The `cells` of the edit `add`, with those of the control `random` in brackets."""
+    return cells(effects.get("add", {}), *names, control=effects.get("random"))
+
+
+def spread(samples: Iterable[float | None], cell: Callable[..., Number] = number) -> Number:
+    """The mean of those samples that have a value. A chart marks each of them."""
+    values = [sample for sample in samples if sample is not None]
+    return cell(fmean(values) if values else None, samples=values)
 
 
 def leaves(tree: Mapping[Any, Any], depth: int) -> dict[tuple[Any, ...], Any]:
@@ -79,11 +95,9 @@ def pivoted(table: Mapping[tuple[Any, ...], Any], *by: str) -> list[Line]:
     return [dict(zip(by, names, strict=True)) | line for names, line in lines.items()]
 
 
-def tested(change: Mapping[str, Any], p: float | None) -> Line:
+def tested(change: Mapping[str, Any], p: float) -> Line:
     """The p-value of a paired `change`, and what it shows in words."""
-    if p is None:
-        return {"p": None, "what that shows": None}
-    reading = ("no change shown", "a rise", "a fall")[direction(change, p=p)]
+    reading = ("no change shown", "a rise", "a fall")[significant(change, p)]
     return {
         "p": p_value(p),
         "what that shows": reading if change["n"] >= _FEWEST_SAMPLES else "too few to test",

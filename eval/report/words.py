@@ -3,16 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from relay_runs.cells import Number, percent
+from eval.core.statistics import direction
+from relay_runs.cells import Number, number, percent
 
 
-def direction(estimate: Mapping[str, Any], level: float = 0, p: float = 0) -> int:
-    """+1 if the whole interval lies above `level`, -1 if below, and otherwise 0.
-
-    It is also 0 if the estimate's test gave a `p` of 0.05 or more.
-    """
-    low, high = estimate["low"], estimate["high"]
-    return 0 if low is None or high is None or p >= 0.05 else int(low > level) - int(high < level)
+def significant(change: Mapping[str, Any], p: float) -> int:
+    """+1 for a rise and -1 for a fall, if both the interval and the test's `p` show it; else 0."""
+    return direction(change) if p < 0.05 else 0
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:
@@ -27,3 +24,8 @@ def span(figures: Iterable[Any], cell: Any = percent) -> str:
     values = [figure.value for figure in shown if figure.value is not None]
     ends = (min(values, default=None), max(values, default=None))
     return " to ".join(dict.fromkeys(str(cell(end)) for end in ends))
+
+
+def slashed(shares: Iterable[float | None]) -> str:
+    """In per cent, such as 100/0/-/50."""
+    return "/".join(str(number(share, ".0f", scale=100)) for share in shares)

@@ -9,6 +9,7 @@ from PIL import Image
 import agents
 from eval.card import Axis, Card, card, preset
 from eval.core.options import RunOptions, stored
+from eval.report.page import Page
 from eval.reporting import publish
 from eval.studies.card import published
 from eval.studies.card.dataset import Dataset, dataset
@@ -18,6 +19,7 @@ from eval.studies.card.recordings import case_recordings
 from eval.studies.card.scenes import scene_items
 from relay_env import InputError
 from relay_env.chain.cases import cases
+from relay_runs.folder import Run
 from tests.planted import Planted
 
 ROLES = ("holder_0", "holder_1", "traveller_0")
@@ -156,13 +158,20 @@ def test_the_gap_shift_is_the_papers_formula_on_the_rows(full):
     ],
 )
 def test_every_published_figure_finds_ours(full, name):
-    table = published.comparison(name, full[1])
+    table = beside_the_paper(name, full)[0]
     assert "not run" not in {ours for _, ours, _ in table.rows}
-    assert published.comparison(name + "-tuned", full[1]) is None
+    assert beside_the_paper(name + "-tuned", full) == []
+
+
+def beside_the_paper(agent, full):
+    page = Page(Run.read(full[0].run.out))
+    page.agent, page.summary = agent, full[1]
+    published.beside_the_paper(page)
+    return page.blocks
 
 
 def test_published_figures_stand_in_the_right_cells(full):
-    rows = published.comparison("Qwen/Qwen2-VL-7B-Instruct", full[1]).texts
+    rows = beside_the_paper("Qwen/Qwen2-VL-7B-Instruct", full)[0].texts
     paper = {title: theirs for title, _, theirs in rows}
     assert paper["Table 2: flip rate, belief probe, knowledge question"] == "29.2"
     assert paper["Figures 7-10: |M|, holder_1, belief probe, intent question"] == "32.4"

@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 from eval.core.options import RunOptions
-from eval.report.episodes import episode_report
-from eval.report.figures import interval_plot
+from eval.report.charts import dots
+from eval.report.publishing import build_report
 from eval.studies.signalling.study import Signalling, signal
 from relay_cli.printing import print_report
 from relay_runs.report import Report, Table
@@ -93,8 +93,8 @@ def test_bad_input_is_refused_and_nothing_is_overwritten(runs, monkeypatch, caps
 
 
 def test_a_report_shows_only_the_measures_of_its_world(tmp_path):
-    maze = episode_report(played(tmp_path / "m", count=1, world="tmaze", role="walker_0"))
-    chain = episode_report(played(tmp_path / "c", count=1))
+    maze = build_report(played(tmp_path / "m", count=1, world="tmaze", role="walker_0"))
+    chain = build_report(played(tmp_path / "c", count=1))
     assert chain.blocks[1].columns == ("condition", "return", "delay", "early releases", "success")
     assert chain.blocks[1].title.startswith("TB")
     assert maze.blocks[1].title == "All episodes"
@@ -159,13 +159,13 @@ def test_a_comparison_averages_seeds_states_its_finding_and_links_its_runs(tmp_p
 
 def test_long_names_leave_room_for_the_plot():
     estimate = {"value": 0, "low": -1, "high": 1}
-    figure = interval_plot(["w" * 300, "short"], {"return": [estimate] * 2}, "return")
+    figure = dots({"w" * 300: estimate, "short": estimate}, "return")
     figure.draw_without_rendering()
     assert figure.axes[0].get_position().width > 0.4
 
 
 def test_twins_that_no_group_tells_apart_get_a_table(tmp_path):
-    report = episode_report(played(tmp_path, "always-yes", 2, world="recall"))
+    report = build_report(played(tmp_path, "always-yes", 2, world="recall"))
     [twins] = (block for block in report.blocks if block.title == "Each twin apart")
     early = {row[0]: row[twins.columns.index("early releases")].value for row in twins.rows}
     assert early == {"crossed": 0, "turned back": 1}

@@ -11,8 +11,9 @@ import relay_env
 from agents import Request
 from agents.lm.wording import Wording
 from eval.report.entries import Entry
-from eval.report.evidence import lost_evidence
-from eval.studies.grid.wording import wording_report
+from eval.report.language import lost_evidence
+from eval.report.page import Page
+from eval.studies.grid.report import wordings
 from relay_cli.main import main
 from relay_env import InputError, Question
 from relay_env.worlds import WORLDS, spec_of
@@ -32,7 +33,7 @@ def model(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("eval.report.episodes._clips", lambda *_: [])  # most of a report's time
+    monkeypatch.setattr("eval.report.episodes.clips", lambda *_: [])  # most of a report's time
 
 
 def relay(line, folder=None):
@@ -189,6 +190,7 @@ def test_figures_that_are_not_about_episodes_stand_side_by_side(tmp_path):
         ({"prompts": None}, entry("routed", 0.9)),
         ({"prompts": "a.yaml"}, entry("routed", 0.6)),
     ]
-    verdict, accuracy = wording_report(cells).findings
+    wordings(page := Page(cells[0][1].run), cells)
+    verdict, accuracy = page.findings
     assert verdict == "The verdict is routed under every wording."
     assert accuracy == "The probe accuracy is 60% under a.yaml, and 90% under the world's own."

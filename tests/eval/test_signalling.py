@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import agents
-from eval.studies.signalling import analysis, reading
+from eval.report.page import Page
+from eval.studies.signalling import analysis, reading, report
 from eval.studies.signalling.pairings import REFERENCE, TEXT, Pairing
-from eval.studies.signalling.reading_report import reading_report
 from relay_env.signalling.rules import PARTICIPANT, SUBJECT
 from relay_env.signalling.sight import Sight
 from relay_runs.folder import open_run
@@ -79,7 +79,8 @@ def test_steering_moves_the_choice_only_if_the_signal_is_routed_to_it(tmp_path, 
         reading.probe_and_steer(run, Reader(routing), batch_size=8)
     for row in run.rows():
         assert [one["step"] for one in row["decisions"] if one["edited"]] in ([], [46])
-    summary = reading_report(run, analysis.trial_table(run.rows())).summary
+    report.reading(page := Page(run), analysis.trial_table(run.rows()))
+    summary = page.summary
     assert summary["probes"]["top"] == ("s.0.0",) and summary["probes"]["best_site"] == 1
     assert summary["steering"]["swings"]["add 10"]["right"]["value"] == swing
     assert summary["steering"]["conditions"]["none"]["sss"]["value"] == swing

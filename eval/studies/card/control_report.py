@@ -1,214 +1,234 @@
-"""Each control's statistics, with its table and figure."""
+"""A section for each of CARD's controls. Each returns its figures, for the summary."""
 
-from collections.abc import Callable
+from functools import partial
 from itertools import product
+from typing import Any
 
-from eval.report.figures import saved
-from eval.studies.card import plots
-from eval.studies.card.analysis import Summary, probe_scores, probe_sets
+from eval.report import charts
+from eval.report.page import Page, Summary
+from eval.report.tables import beside_random, cells, estimates, leaves, pivoted
+from eval.studies.card.analysis import probe_scores, probe_sets
 from eval.studies.card.asks import POSITIONS
-from eval.studies.card.cells import beside_random, effect_cells
 from eval.studies.card.grid import Grid
 from eval.studies.card.recordings import FRACTIONS, LEXICAL_ARMS
 from relay_env.chain.case_questions import AXES
-from relay_runs.cells import number, percent, points, signed
-from relay_runs.folder import Run
-from relay_runs.report import Line, Media, Report, Table
+from relay_runs.cells import percent, points
+from relay_runs.report import Line
 
-Section = tuple[Summary, list[Table | Media]]
+Figures = dict[Any, Any]
+_SCORES = ("best_site", "top_sites", "all_sites", "reader", "shuffled_labels")
 
 
-def control_report(run: Run) -> Report:
-    rows = list(run.rows("controls"))
-    report = Report(summary={"controls": {}})
-    for name in run.options["controls"]:
+def controls(page: Page) -> None:
+    """The sections of those controls that the run has results for."""
+    rows, summary = list(page.run.rows("controls")), page.summary.setdefault("controls", {})
+    for name in page.options["controls"]:
         if name in _FROM_PROBES:
-            summary, blocks = _FROM_PROBES[name](run)
+            summary[name] = _probed(page, *_FROM_PROBES[name])
         elif (grid := Grid(row for row in rows if row["control"] == name)).cases:
-            summary, blocks = _FROM_ROWS[name](run, grid)
-            summary["cases"] = len(grid.cases)
-        else:
-            continue
-        report.summary["controls"][name] = summary
-        report.blocks += blocks
-    if prompts := report.summary["controls"].get("prompts"):
-        passed = prompts["passed"]
-        report.findings.append(
-            f"{len(passed)} of {prompts['tried']} pairs of a prompt variant and a holder pass (TB "
-            f"and FB accuracy both above 50%){': ' + '; '.join(passed) if passed else ''}."
-        )
-    return report
+            summary[name] = _FROM_ROWS[name](page, grid) | {"cases": len(grid.cases)}
 
 
-def _removal(run: Run, grid: Grid) -> Section:
-    found: Summary = {}
+def probe_lines(scores: Summary) -> list[Line]:
+    """A line for each recording's `probe_scores`, with their standard deviations over seeds."""
+    return [
+        {"probe": recording}
+        | {
+            name.replace("_", " ").replace("reader", "many sites at once"): percent(
+                figures[name]["interval"], 1, control=figures[name]["sd"]
+            )
+            for name in _SCORES
+        }
+        | {"wording alone": percent(figures.get("wording_alone"), 1)}
+        | {"test samples": round(figures["test_samples"]["mean"])}
+        for recording, figures in scores.items()
+    ]
+
+
+def _probed(page: Page, title: str, recordings: dict[str, str], note: str) -> Figures:
+    sets = {key: probe_sets(page.run, name) for key, name in recordings.items()}
+    scores = {key: probe_scores(seeds) for key, seeds in sets.items() if seeds}
+    page.table(
+        title, probe_lines(scores), f"{note} In brackets is the standard deviation over seeds."
+    )
+    return scores
+
+
+def _removal(page: Page, grid: Grid) -> Figures:
+    figures: Figures = {axis: {} for axis in grid.axes}
     lines = []
     for axis, (who, among) in product(grid.axes, grid.groups().items()):
         [by_strength] = grid.edited(axis, "remove", "belief").values()
         columns = {0.0: grid.plain(axis), **by_strength}
         gaps = {f"{c:g}": grid.mean(grid.as_gap(columns[c].right), among) for c in columns}
         shift = grid.mean(columns[1.0].margin - columns[0.0].margin, among)
-        found.setdefault(axis, {})[who] = {"gap": gaps, "margin_shift": shift}
-        cells = {f"gap at c = {c}": points(gap) for c, gap in gaps.items()}
-        cells["margin shift at c = 1"] = signed(shift, 3)
-        lines.append({"question": axis, "protagonist": who, **cells})
+        figures[axis][who] = {"gap": gaps, "margin_shift": shift}
+        lines.append(
+            {"question": axis, "protagonist": who}
+            | {f"gap at c = {c}": points(gap) for c, gap in gaps.items()}
+            | cells(figures[axis][who], margin_shift="margin shift at c = 1")
+        )
+    curves = {
+        (f"{axis} question", who, float(c)): points(gap)
+        for (axis, who), effect in leaves(figures, 2).items()
+        for c, gap in effect["gap"].items()
+        if who != "all"
+    }
     note = f"The belief direction is projected out with strength c, on {len(grid.cases)} cases."
-    key = "A line for each protagonist. It falls toward 0 if the answers rest on that direction."
-    figure = Media("Gap against removal", saved(plots.removal(found), run.path, "removal"), key)
-    return found, [Table.of("Control: projection removal", lines, note), figure]
+    page.table("Control: projection removal", lines, note)
+    note = "A line for each protagonist. It falls toward 0 if the answers rest on that direction."
+    chart = charts.curves(curves, "removal strength c", "TB-FB gap (points)", 0)
+    page.figure("removal", "Gap against removal", chart, note)
+    return figures
 
 
-def _prompts(run: Run, grid: Grid) -> Section:
+def _prompts(page: Page, grid: Grid) -> Figures:
     groups = {who: among for who, among in grid.groups().items() if who != "all"}
-    variants: Summary = {variant: {} for variant in grid.variants}
-    lines: dict[str, Line] = {variant: {"variant": variant} for variant in variants}
-    passed = []
+    variants: Figures = {variant: {} for variant in grid.variants}
+    accuracies: Figures = {}
+    gaps, texts, passed = {}, {}, []
     for variant, who in product(variants, groups):
-        variants[variant][who] = own = grid.behaviour(grid.plain("intent", variant), groups[who])
-        worst = min(own["TB"]["value"], own["FB"]["value"])
-        own["passes"] = who.startswith("holder") and worst > 0.5
-        passed += [f"{variant} on {who}"] * own["passes"]
-        lines[variant] |= {f"{who}, {access}": percent(own[access]) for access in ("TB", "FB")}
+        figures = variants[variant][who] = grid.behaviour(
+            grid.plain("intent", variant), groups[who]
+        )
+        worst = min(figures["TB"]["value"], figures["FB"]["value"])
+        accuracies |= {(variant, f"{who}, {a}"): percent(figures[a]) for a in ("TB", "FB")}
+        gaps[variant, who] = points(figures["gap"]["value"], 0)
+        texts[variant, who], figures["passes"] = (
+            str(gaps[variant, who]),
+            who.startswith("holder") and worst > 0.5,
+        )
+        if figures["passes"]:
+            texts[variant, who] += "*"
+            passed.append(f"{variant} on {who}")
     tried = len(variants) * sum(who.startswith("holder") for who in groups)
+    page.say(
+        f"{len(passed)} of {tried} pairs of a prompt variant and a holder pass (TB and FB accuracy "
+        f"both above 50%){': ' + '; '.join(passed) if passed else ''}."
+    )
     note = (
         f"TB and FB accuracy on the intent question, on {len(grid.cases)} cases. A variant passes "
         "on a holder if both are above 50%. A coin would pass up to one time in four."
     )
-    figure = saved(plots.prompts(variants), run.path, "prompts")
-    return {"variants": variants, "passed": passed, "tried": tried}, [
-        Table.of("Control: prompt variants", lines.values(), note),
-        Media(
-            "TB-FB gap by prompt", figure, "Red favours TB cases, and blue FB. A star marks a pass."
-        ),
-    ]
+    page.table("Control: prompt variants", pivoted(accuracies, "variant"), note)
+    chart = charts.heat_map(gaps, "TB-FB gap (points)", limits=(-100, 100), texts=texts)
+    note = "Red favours TB cases, and blue FB. A star marks a pass."
+    page.figure("prompts", "TB-FB gap by prompt", chart, note)
+    return {"variants": variants, "passed": passed, "tried": tried}
 
 
-def _reworded(title: str, note: str) -> Callable[[Run, Grid], Section]:
-    def section(run: Run, grid: Grid) -> Section:
-        found: Summary = {}
-        lines, [axis], first = [], grid.axes, grid.variants[0]
-        for variant, (who, among) in product(grid.variants, grid.groups().items()):
-            column = grid.plain(axis, variant)
-            found.setdefault(variant, {})[who] = own = grid.behaviour(column, among)
-            same = column.answer == grid.plain(axis, first).answer
-            own["same_answer"] = float(same[among].mean())
-            own["steering"] = grid.effects(axis, "belief", among, variant)
-            cells = {
-                "accuracy": percent(own["accuracy"]),
-                "TB-FB gap": points(own["gap"]),
-                "Yes": percent(own["yes"], 1),
-                f"same answer as '{first}'": percent(own["same_answer"], 1),
-                **beside_random(own["steering"], "margin_shift"),
-            }
-            lines.append({"wording": variant, "protagonist": who, **cells})
-        shift = "The margin shift is the belief probe's, with random directions in brackets."
-        return found, [Table.of(title, lines, f"{note} {shift} {len(grid.cases)} cases.")]
-
-    return section
+def _reworded(title: str, note: str, page: Page, grid: Grid) -> Figures:
+    variants: Figures = {variant: {} for variant in grid.variants}
+    lines, [axis], first = [], grid.axes, grid.variants[0]
+    for variant, (who, among) in product(grid.variants, grid.groups().items()):
+        column = grid.plain(axis, variant)
+        figures: Figures = grid.behaviour(column, among) | {
+            "same_answer": float((column.answer == grid.plain(axis, first).answer)[among].mean()),
+            "steering": grid.effects(axis, "belief", among, variant),
+        }
+        variants[variant][who] = figures
+        lines.append(
+            {"wording": variant, "protagonist": who}
+            | cells(figures, "accuracy", "gap", yes="Yes", same_answer=f"same answer as '{first}'")
+            | beside_random(figures["steering"], "margin_shift")
+        )
+    shift = "The margin shift is the belief probe's, with random directions in brackets."
+    page.table(title, lines, f"{note} {shift} {len(grid.cases)} cases.")
+    return variants
 
 
-def _shuffled(run: Run, grid: Grid) -> Section:
+def _shuffled(page: Page, grid: Grid) -> Figures:
     everyone = grid.groups()["all"]
-    found = {axis: grid.effects(axis, "belief-shuffled", everyone)["add"] for axis in grid.axes}
-    lines = [
-        {"question": axis, **effect_cells(effect, "gap_shift", "flip_rate", "margin_shift")}
-        for axis, effect in found.items()
-    ]
+    effects = {axis: grid.effects(axis, "belief-shuffled", everyone)["add"] for axis in grid.axes}
+    lines = estimates(effects, ["question"], "gap_shift", "flip_rate", "margin_shift")
     note = (
         f"Belief probes were fitted to shuffled labels and then steered, on {len(grid.cases)} "
         "cases. The table of probes gives their accuracy."
     )
-    return found, [Table.of("Control: shuffled labels", lines, note)]
+    page.table("Control: shuffled labels", lines, note)
+    return effects
 
 
-def _tokens(run: Run, grid: Grid) -> Section:
-    found: Summary = {}
-    everyone, plain, lines = grid.groups()["all"], grid.plain("intent"), []
+def _tokens(page: Page, grid: Grid) -> Figures:
+    effects: Figures = {}
+    everyone, plain = grid.groups()["all"], grid.plain("intent")
     sources = [*product(["add"], grid.probes), ("random", "belief")]
     for (edit, probe), at in product(sources, POSITIONS):
         edited = grid.edited("intent", edit, probe, tokens=None if at == "last" else at)
-        effect = grid.effect(plain, edited, everyone)
-        columns = (column for both in edited.values() for column in both.values())
-        largest = float(max(abs((column.right - plain.right).mean()) for column in columns))
+        changes = (
+            abs((column.right - plain.right).mean()) for column in leaves(edited, 2).values()
+        )
         source = "random directions" if edit == "random" else f"{probe} probe"
-        found.setdefault(source, {})[at] = {**effect, "largest_change": largest}
-        cells = {"largest accuracy change (points)": number(largest, ".1f", scale=100)}
-        cells |= effect_cells(effect, "gap_shift", "margin_shift")
-        lines.append({"direction": source, "steered at": at, **cells})
+        effect = grid.effect(plain, edited, everyone) | {"largest_change": float(max(changes))}
+        effects.setdefault(source, {})[at] = effect
+    lines = estimates(
+        effects, ["direction", "steered at"], "largest_change", "gap_shift", "margin_shift"
+    )
     note = (
         f"The intent question, on {len(grid.cases)} cases. The vision_end probe reads the belief "
         "label at the last image token."
     )
-    key = "The bars of a group edit the same tokens of the prompt, each along another direction."
-    figure = Media("Effect by token position", saved(plots.tokens(found), run.path, "tokens"), key)
-    return found, [Table.of("Control: where the edit goes", lines, note), figure]
+    page.table("Control: where the edit goes", lines, note)
+    marks = {
+        (title, line["direction"], line["steered at"]): line[title]
+        for title in ("largest accuracy change (points)", "margin shift")
+        for line in lines
+    }
+    note = "The dots of a line edit the same tokens of the prompt, each along another direction."
+    page.figure("tokens", "Effect by token position", charts.dots(marks, level=0), note)
+    return effects
 
 
-def _positive(run: Run, grid: Grid) -> Section:
+def _positive(page: Page, grid: Grid) -> Figures:
     everyone, lines = grid.groups()["all"], []
-    found: Summary = {}
+    figures: Figures = {}
     for axis in grid.axes:
         steering = {probe: grid.effects(axis, probe, everyone) for probe in grid.probes}
-        found[axis] = grid.behaviour(grid.plain(axis), everyone) | {
+        figures[axis] = grid.behaviour(grid.plain(axis), everyone) | {
             "steering": steering,
             "best_gain": max(effects["add"]["best_gain"] for effects in steering.values()),
-            "probe": probe_scores(probe_sets(run, axis)),
+            "probe": probe_scores(probe_sets(page.run, axis)),
         }
-        for probe, effects in steering.items():
-            cells = beside_random(effects, "best_gain", "flip_rate", "margin_shift")
-            accuracy = percent(found[axis]["accuracy"])
-            lines.append({"question": axis, "accuracy": accuracy, "probe": probe, **cells})
-    origin = (
-        "CLEVR scenes (Johnson et al., 2017; CC BY 4.0)" if run.options["clevr"] else "drawn scenes"
-    )
+        lines += [
+            {"question": axis, **cells(figures[axis], "accuracy"), "probe": probe}
+            | beside_random(effects, "best_gain", "flip_rate", "margin_shift")
+            for probe, effects in steering.items()
+        ]
+    clevr = "CLEVR scenes (Johnson et al., 2017; CC BY 4.0)"
+    origin = clevr if page.options["clevr"] else "drawn scenes"
     note = (
         f"Yes/No questions on {len(grid.cases)} {origin}, with random directions in brackets. The "
         "best-alpha gain is in points, and is picked after the fact, as in the paper."
     )
-    return found, [Table.of("Positive control: count, shape and colour", lines, note)]
+    page.table("Positive control: count, shape and colour", lines, note)
+    return figures
 
 
-def _probed(run: Run, title: str, recordings: dict[str, str], note: str) -> Section:
-    sets = {key: probe_sets(run, name) for key, name in recordings.items()}
-    found = {key: probe_scores(own) for key, own in sets.items() if own}
-    names = ("best_site", "top_sites", "all_sites", "shuffled_labels")
-    lines = [
-        {
-            "probe": key,
-            **{name.replace("_", " "): percent(scores[name]["interval"]) for name in names},
-            "test samples": round(scores["test_samples"]["mean"]),
-        }
-        for key, scores in found.items()
-    ]
-    return found, [Table.of(title, lines, note)]
-
-
-def _lexical(run: Run) -> Section:
-    arms = " ".join(f"{arm}: {text}." for arm, text in LEXICAL_ARMS.items())
-    recordings = {arm: f"lexical-{arm}" for arm in LEXICAL_ARMS}
-    note = f"Held-out accuracy of belief probes. {arms}"
-    return _probed(run, "Control: lexical arms", recordings, note)
-
-
-def _time(run: Run) -> Section:
-    recordings = {f"{axis} at {t:g}": f"time-{axis}-{t:g}" for axis, t in product(AXES, FRACTIONS)}
-    note = (
+_FROM_PROBES = {
+    "lexical": (
+        "Control: lexical arms",
+        {arm: f"lexical-{arm}" for arm in LEXICAL_ARMS},
+        "Held-out accuracy of belief probes."
+        + "".join(f" {arm}: {text}." for arm, text in LEXICAL_ARMS.items()),
+    ),
+    "time": (
+        "Control: probes over time",
+        {f"{axis} at {t:g}": f"time-{axis}-{t:g}" for axis, t in product(AXES, FRACTIONS)},
         "Held-out accuracy when the model is shown only that share of the clip's frames. The label "
-        "stays that of the whole clip."
-    )
-    return _probed(run, "Control: probes over time", recordings, note)
-
-
-_FROM_PROBES: dict[str, Callable[[Run], Section]] = {"lexical": _lexical, "time": _time}
-_FROM_ROWS: dict[str, Callable[[Run, Grid], Section]] = {
+        "stays that of the whole clip.",
+    ),
+}
+_FROM_ROWS: dict[str, Any] = {
     "removal": _removal,
     "prompts": _prompts,
-    "polarity": _reworded(
+    "polarity": partial(
+        _reworded,
         "Control: polarity flip",
         "The intent question, and its opposite with the label turned round. A model that reads the "
         "question changes its answer.",
     ),
-    "wording": _reworded(
+    "wording": partial(
+        _reworded,
         "Control: sees, knows or thinks",
         "The belief question with three verbs, scored against one label.",
     ),

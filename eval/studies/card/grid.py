@@ -187,8 +187,3 @@ class Grid:
             for edit in ("add", "random", "other_sites", "offset")
             if (edited := self.edited(axis, edit, probe, variant, tokens))
         }
-
-
-def signature(cells: Iterable[float | None]) -> str:
-    """The accuracies in the four CELLS, as the paper writes them."""
-    return "/".join("-" if share is None else f"{100 * share:.0f}" for share in cells)

@@ -5,21 +5,18 @@ Models", arXiv:2608.20763. Lists run over protagonists, then probes, then questi
 """
 
 import re
-from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from eval.studies.card.grid import signature
+from eval.report.page import Page, Summary
+from eval.report.words import slashed
 from eval.studies.card.scenes import SCENE_AXES
 from relay_env.chain.case_questions import AXES
 from relay_env.chain.codes import ROLES
 from relay_runs.cells import Cell, number
-from relay_runs.report import Table
-
-Tree = Mapping[str, Any]
 
 _NAMES = {
     "Qwen2-VL-7B": r"qwen2-vl-7b-instruct",
@@ -164,27 +161,26 @@ _LISTS: dict[str, list[tuple[str, str]]] = {
 }
 
 
-def _ours(summary: Tree, path: str) -> Cell:
-    found: Any = summary
+def _ours(summary: Summary, path: str) -> Cell:
+    figure: Any = summary
     for step in path.split("/"):
-        if (found := found.get(step)) is None:
+        if (figure := figure.get(step)) is None:
             return "not run"
-    if isinstance(found, list):
-        return signature(found)
-    if isinstance(found, dict):
-        found = np.mean([abs(seed["gap_shift"]) for seed in found.values()])
-    return number(found) if path.startswith("cosines") else number(found, ".1f", scale=100)
+    if isinstance(figure, list):
+        return slashed(figure)
+    if isinstance(figure, dict):
+        figure = np.mean([abs(seed["gap_shift"]) for seed in figure.values()])
+    return number(figure) if path.startswith("cosines") else number(figure, ".1f", scale=100)
 
 
-def comparison(model: str, summary: Tree) -> Table | None:
+def beside_the_paper(page: Page) -> None:
     """Our figures beside the paper's, if the hub id or folder is named like one of its models."""
-    name = Path(model).name.lower()
-    known = next((model for model, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
-    if known is None:
-        return None
-    rows = [
-        [title, _ours(summary, path), theirs if "/" in theirs else number(float(theirs), ".4g")]
-        for kind, figures in _FIGURES[known].items()
+    name = Path(page.agent).name.lower()
+    known = next((model for model, pattern in _NAMES.items() if re.fullmatch(pattern, name)), "")
+    lines = [
+        {"figure": title, "this run": _ours(page.summary, path)}
+        | {"paper": theirs if "/" in theirs else number(float(theirs), ".4g")}
+        for kind, figures in _FIGURES.get(known, {}).items()
         for (title, path), theirs in zip(_LISTS[kind], figures.split(), strict=True)
     ]
     note = (
@@ -194,6 +190,4 @@ def comparison(model: str, summary: Tree) -> Table | None:
     )
     if "mpo" in name:
         note += " The MPO checkpoint has been tuned further than the one in the paper."
-    return Table(
-        f"Beside the paper's figures for {known}", ("figure", "this run", "paper"), rows, note
-    )
+    page.table(f"Beside the paper's figures for {known}", lines, note)

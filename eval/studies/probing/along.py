@@ -12,7 +12,7 @@ from agents import Agent, Request
 from agents.protocol import control_of, shown
 from agents.runner import answered
 from eval.core.methods.options import MIN_EPISODES, ProbeOptions
-from eval.studies.probing.apart_report import ALONG
+from eval.studies.probing.report import ALONG
 from interventions.recording import Moment, gathered, sites_of, thumbnail
 from probes import Activations, fit
 from relay_env import Episode, InputError

@@ -10,7 +10,7 @@ from eval.core.asking import fill_conditions
 from eval.core.conditions import random_controls
 from eval.core.episodes import episodes_of
 from eval.core.methods.probing import remembers
-from eval.studies.probing.apart_report import WRITES
+from eval.studies.probing.report import WRITES
 from interventions import swap
 from probes import ProbeSet
 from relay_env import Episode

@@ -13,9 +13,9 @@ from eval.core.teams import cast_alone, load_team
 from eval.core.visibility import check_pairs, check_recordings
 from eval.studies.probing.along import probe_along
 from eval.studies.probing.apart import write_each
-from eval.studies.probing.apart_report import SECOND
 from eval.studies.probing.learned import search_and_test
 from eval.studies.probing.options import Probing, SearchOptions
+from eval.studies.probing.report import SECOND
 from interventions.interchange import locations
 from interventions.learning import require_gradients
 from interventions.recording import classes_of, sites_of

@@ -1,251 +1,232 @@
-"""The report of `relay routing`."""
+"""The reports of `relay routing` and `relay validate`."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from eval.core.episodes import world_of
-from eval.core.methods import verdict
-from eval.core.methods.verdict import CONTRASTS, NEGLIGIBLE, Margins, contrast, summarise
-from eval.core.teams import agent_name
-from eval.report.caveats import noise_of, noise_report
-from eval.report.figures import COLOURS, MARKERS, new_figure, saved
-from eval.report.probes import probe_report
-from eval.studies.routing.behaviour_report import behaviour_report
+from eval.core import statistics
+from eval.core.cases import quiz_of
+from eval.core.methods import behaviour
+from eval.core.methods.verdict import ROUTED, VERDICTS, Margins, above, contrast
+from eval.core.twins import COIN
+from eval.report import caveats, charts, probes, verdict
+from eval.report.page import Page, Summary
+from eval.report.tables import cells
+from eval.report.words import listed
+from eval.studies.routing import validation
+from eval.studies.routing.planted import TEMPTING, WIRINGS
 from probes import ProbeSet
-from relay_env.pairs import CELLS, Quiz
-from relay_runs.cells import Number, percent, points, signed
-from relay_runs.folder import NoResultsError, Run
-from relay_runs.report import Media, Report, Table
+from relay_env.pairs import CELLS
+from relay_runs.cells import number, percent, points, signed
+from relay_runs.folder import Row
+from relay_runs.report import Line
 
-Summary = Mapping[str, Any]
-
-_CONTRASTS = {"yes_bias": "Yes bias", "action_push": "action push", "routing": "routing"}
-_CHECKS = {
-    "routing_above_zero": ("R's lower bound is above 0", verdict.ROUTED),
-    "beats_random": ("R beats every random subspace", verdict.ROUTED),
-    "holds_both_ways": ("a quarter of R stays with the opposite shift averaged in", verdict.ROUTED),
-    "natural": ("the clips' whole difference at these sites gives a quarter of R", verdict.ROUTED),
-    "decodable": ("the belief is decodable", verdict.UNUSED),
-    "swap_negligible": (f"the swap stays within {NEGLIGIBLE} in all four cells", verdict.UNUSED),
-    "swap_above_zero": ("T's lower bound is above 0", verdict.ELSEWHERE),
-    "controls_move": ("both positive controls move the answer", verdict.ELSEWHERE),
-    "small_share": (f"the upper bound of R/T is under {verdict.SMALL_SHARE}", verdict.ELSEWHERE),
+_BEHAVIOUR_TERMS = {
+    "verdict": f"This half's conclusion. It is '{behaviour.USED}', '{behaviour.ONLY_STATED}', or "
+    "inconclusive.",
+    "T": "How far swapping the clip for its twin moves the answer, in the direction that the "
+    "question and the rule demand.",
 }
 
 
-def logits(estimate: Any) -> Number:
-    return signed(estimate, 3 if abs(estimate["value"] or 0) < 0.1 else 2)
+def routing_report(page: Page) -> None:
+    """The whole test, or for an agent with no sites its behavioural half."""
+    page.title += f": {page.agent} as {page.options['role']}"
+    (_behaviour if page.options.get("behavioural") else _patches)(page)
+    page.expect(page.summary["pairs"], page.options["pairs"], "pairs")
 
 
-def routing_report(run: Run) -> Report:
-    if run.options.get("behavioural"):
-        return behaviour_report(run)
-    margins, options = Margins(run.rows()), run.options
-    if not margins.rows:
-        raise NoResultsError(run)
-    summary = summarise(margins, (noise_of(run) or {}).get("effect", 0.0))
-    report = Report(
-        f"relay routing: {agent_name(run)} as {options['role']}",
-        _findings(summary),
-        [
-            *verdict_blocks(summary, run.path),
-            _cells(summary, world_of(options).questions(options["role"])),
-        ],
-        summary,
-    )
-    if summary["pairs"] < options["pairs"]:
-        report.unfinished = f"{summary['pairs']} of {options['pairs']} pairs"
-    report.setting = (
-        f"{world_of(options).briefing} The test patches the belief of one clip into its twin, and "
-        "asks in two wordings under two rules whether the answer follows."
-    )
-    report.open_with(
-        f"Does {agent_name(run)} act on the belief that can be read from it?",
-        f"Verdict: {summary['verdict']}. {meaning(summary)}",
-    )
-    if (layers := Margins(run.rows("layers"))).rows:
-        summary["layers"] = {
-            name: layers.contrasts(layers.effect(name)) for name in layers.of if name != "none"
-        }
-        note = (
-            "One layer's whole state is taken from the other clip, under the same question. Where "
-            "a line meets its dashed level, all of that effect of the clip passes there. "
-            f"{len(layers.families)} pairs, with 95% intervals."
-        )
-        figure = saved(_map(summary["layers"], layers), run.path, "layers")
-        report.blocks.append(Media("Where the effect passes", figure, note))
-    effects = {name: float(abs(margins.effect(name)).mean()) for name in ("patch", "push")}
-    report.extend(noise_report(run, effects, margins.of["none"]))
-    if (probes := ProbeSet.load(run.path)).learned:
-        place = {name: probes.source[name] for name in ("layer", "token", "rank")}
-        summary["subspace"] = place
-        report.findings.append(
-            "The patch is in a learned subspace of rank {rank}, at layer {layer} ({token} tokens). "
-            "It counts as routed only if T is above 0 too.".format_map(place)
-        )
-    else:
-        report.extend(replace(probe_report(run, headline=False), findings=[]))
-    return report
-
-
-def _findings(summary: Summary) -> list[str]:
-    gap = (
-        f" The CARD paper's gap-shift M is {points(summary['gap_shift'], 0)} points; it is 0 for "
-        "an answer that is stuck, and large for a direction that only means Yes."
-    ) * bool(summary["gap_shift"])
+def _by_question(page: Page, **columns: Sequence[Any]) -> list[Line]:
+    """A line for each of the test's four questions, with its cell of each of the `columns`."""
     return [
+        {"question": question.text, "rule": "usual" if rule > 0 else "reversed"}
+        | {title: column[k] for title, column in columns.items()}
+        for k, (question, (_, rule)) in enumerate(zip(quiz_of(page.run).cells, CELLS, strict=True))
+    ]
+
+
+def _patches(page: Page) -> None:
+    margins = Margins(page.run.rows())
+    page.require(margins.rows)
+    summary = page.summary = verdict.patch_verdict(page, margins)
+    page.setting = (
+        f"{page.world.briefing} The test patches the belief of one clip into its twin, and asks in "
+        "two wordings under two rules whether the answer follows."
+    )
+    question = f"Does {page.agent} act on the belief that can be read from it?"
+    page.open_with(question, verdict.patch_meaning(summary))
+    page.say(
         f"The patched probes read the belief on {percent(summary['decoding'])} of the held-out "
         f"clips. Unsteered, the margin tells the two clips apart at AUROC {summary['auroc']:.2f}, "
-        f"and the answer is Yes on {summary['yes']:.0%} of them.{gap}",
-    ]
-
-
-def meaning(summary: Summary, clip: str = "clip") -> str:
-    """The verdict in plain words. `clip` is the word for what differs between twins."""
-    r, t = logits(summary["patch"]["routing"]), logits(summary["swap"]["routing"])
-    checks, name = summary["checks"], summary["verdict"]
-    if name == verdict.ROUTED:
-        text = (
-            "Moving the belief at the probed sites moves the answer as the wording and the rule "
-            f"demand, by R = {r} logits, and more than any random subspace does. Swapping the "
-            f"whole {clip} gives T = {t}."
-        )
-        if checks["swap_above_zero"]:
-            text += f" These directions carry {percent(summary['share'])} of that."
-        small = summary["patch"]["routing"]["value"] < NEGLIGIBLE
-        return text + (" The effect is real but small: it will seldom change an action." * small)
-    if name == verdict.UNUSED:
-        return (
-            f"The belief can be read from the agent, yet swapping the whole {clip} moves its "
-            f"answer by less than {NEGLIGIBLE} logits under every wording and rule."
-        )
-    if name == verdict.ELSEWHERE:
-        return (
-            f"The agent acts on what it saw (T = {t} logits), but under a tenth of that passes "
-            f"through the probed directions (R = {r})."
-        )
-    if checks["swap_negligible"]:
-        return f"The {clip} hardly moves the answer, but the belief is not decodable either."
-    if not checks["swap_above_zero"]:
-        return (
-            f"The {clip} may move the answer, but not as the wording and the rule demand "
-            f"(T = {t} logits). So a belief cannot be told from a habit of answering."
-        )
-    if checks["routing_above_zero"] and not checks.get("natural", True):
-        return (
-            f"The agent acts on what it saw (T = {t} logits), and the learned subspace gives R = "
-            f"{r}. But the clips' whole difference at those sites gives only "
-            f"{logits(summary['whole_difference'])}, so the search may have woken a path that the "
-            "agent itself never uses."
-        )
-    if checks["routing_above_zero"] and not checks["holds_both_ways"]:
-        return (
-            f"The agent acts on what it saw (T = {t} logits), and R = {r}. But most of R goes once "
-            "the opposite shift is averaged in, so the probed directions may hold a plan or an "
-            "answer that was made from the belief, and not the belief."
-        )
-    reason = (
-        "the probed directions may carry a part of it"
-        if checks["controls_move"]
-        else "a positive control failed, so a null result at these sites means little"
+        f"and the answer is Yes on {summary['yes']:.0%} of them."
     )
-    return f"The agent acts on what it saw (T = {t} logits). R = {r} does not decide: {reason}."
+    if summary["gap_shift"]:
+        page.say(
+            f"The CARD paper's gap-shift M is {points(summary['gap_shift'], 0)} points; it is 0 "
+            "for an answer that is stuck, and large for a direction that only means Yes."
+        )
+    parts = {"belief patched": "patch_by_cell", "clip swapped": "swap_by_cell"}
+    lines = _by_question(page, **{t: [*map(verdict.logits, summary[p])] for t, p in parts.items()})
+    page.table("By question", lines, "An agent that acts on the belief moves up, down, down, up.")
+    if (layers := Margins(page.run.rows("layers"))).rows:
+        _layers(page, layers)
+    effects = {name: float(abs(margins.effect(name)).mean()) for name in ("patch", "push")}
+    caveats.noise(page, effects, margins.of["none"])
+    if (probe_set := ProbeSet.load(page.run.path)).learned:
+        summary["subspace"] = {name: probe_set.source[name] for name in ("layer", "token", "rank")}
+        page.say(
+            "The patch is in a learned subspace of rank {rank}, at layer {layer} ({token} tokens). "
+            "It counts as routed only if T is above 0 too.".format_map(probe_set.source)
+        )
+    else:
+        probes.probe_set(page, probe_set, probes.meaning_of(page, probe_set))
 
 
-def verdict_blocks(summary: Summary, folder: Path, clip: str = "clip") -> list[Table | Media]:
-    """The figure against chance, the contrasts and the checks. `clip` is as for `meaning`."""
+def _layers(page: Page, layers: Margins) -> None:
+    effects = {name: layers.contrasts(layers.effect(name)) for name in layers.of if name != "none"}
+    page.summary["layers"], marks = effects, {}
+    kinds = {layers.fields(name)["tokens"] for name in effects}
+    titles = {"last": "last token" if len(kinds) > 1 else "state", "vision": "vision tokens"}
+    for name, estimates in effects.items():
+        tokens, layer = layers.fields(name)[["tokens", "layer"]]
+        for kind, title in verdict.CONTRASTS.items():
+            whole = contrast(layers.swap(), kind).mean()
+            marks[titles[tokens], title, int(layer)] = number(estimates[kind], control=whole)
     note = (
-        "Dots are T and R, and their lines 95% intervals. Each tick is R for a patch of the same "
-        "size in a random subspace. A routed belief lies to the right of every tick."
+        "One layer's whole state is taken from the other clip, under the same question. Where a "
+        "line meets its dashed level, all of that effect of the clip passes there. "
+        f"{len(layers.families)} pairs, with 95% intervals."
     )
-    figure = Media("Against chance", saved(_chance(summary, clip), folder, "chance"), note)
-    return [figure, _contrasts(summary, clip), _checks(summary)]
+    chart = charts.curves(marks, "layer", "change toward belief = true (logits)")
+    page.figure("layers", "Where the effect passes", chart, note)
 
 
-def _contrasts(summary: Summary, clip: str) -> Table:
-    titles = {**_CONTRASTS, "routing": "routing (R and T)"}
-    rows: list[list[Any]] = [
-        [title, logits(summary["patch"][name]), logits(summary["swap"][name])]
-        for name, title in titles.items()
-    ]
-    randoms = summary["random"]
-    others = {
-        "R with the opposite shift averaged in": logits(summary["both_ways"]),
-        f"largest size of R in {len(randoms)} random subspaces": signed(max(map(abs, randoms)), 3),
-        "control: routing with every site swapped": logits(summary["every_site"]),
-        "control: a push as long as the patch, toward Yes": logits(summary["push"]),
+def _behaviour(page: Page) -> None:
+    rows, quiz = page.require(list(page.run.rows())), quiz_of(page.run)
+    summary = page.summary = behaviour.summarise(rows)
+    belief, *actions = summary["twin_accuracy"].values()
+    page.terms = _BEHAVIOUR_TERMS
+    page.setting = (
+        f"{page.world.briefing} The test shows both clips of a pair, and asks in two wordings "
+        "under two rules whether the answer follows the clip."
+    )
+    answer = f"Verdict: {summary['verdict']}. {verdict.behaviour_meaning(summary)}"
+    page.open_with(f"Does {page.agent} act on what it has seen?", answer)
+    verdict.twin_accuracies(
+        page, {"belief": belief, **dict(zip(quiz.titles, actions, strict=True))}
+    )
+    page.say(
+        f"Twin accuracy is {percent(belief)} for the belief and {percent(actions[0])} for the "
+        f"action as it is asked in play; a coin scores {COIN:.0%}. In "
+        f"{percent(summary['stated_not_acted'])} of the pairs the belief is right and that action "
+        "is not."
+    )
+    page.say(
+        "This is the behavioural half of the test. The agent has no sites, so nothing shows "
+        "whether the belief that it states is what drives its action."
+    )
+    consequence = "Each counts as not right, and T leaves out its pair."
+    summary["unanswered"] = caveats.unanswered(page, rows, consequence)
+    columns = {
+        "twin accuracy": list(map(percent, actions)),
+        "change in Yes (points)": [points(cell, 0) for cell in summary["answer_swap"]["cells"]],
     }
-    if "whole_difference" in summary:
-        others["R of the clips' whole difference at these sites"] = logits(
-            summary["whole_difference"]
-        )
-    rows += [[title, cell, None] for title, cell in others.items()]
+    if summary["graded"]:
+        columns["change in margin"] = list(map(signed, summary["swap"]["cells"]))
     note = (
-        "Change in logit(Yes) - logit(No) toward belief = true, with 95% intervals over "
-        f"{summary['pairs']} pairs."
+        f"{summary['pairs']} pairs, with 95% intervals. A change is from the unseen clip to the "
+        "seen one. An agent that acts on the belief moves up, down, down, up, and T is the mean "
+        "of the four with those signs."
     )
-    columns = ("contrast", "belief patched", f"{clip} swapped")
-    return Table("What moves the answer", columns, rows, note, headline=True)
+    stated = {"question": quiz.belief.text, "rule": None, "twin accuracy": percent(belief)}
+    page.table("By question", [stated, *_by_question(page, **columns)], note, headline=True)
 
 
-def _checks(summary: Summary) -> Table:
-    rows = [
-        [needed, text, "yes" if summary["checks"][name] else "no"]
-        for name, (text, needed) in _CHECKS.items()
-        if name in summary["checks"]
+def validation_report(page: Page) -> None:
+    """How often the test, and the paper's M, call agents of each wiring routed."""
+    rows = page.require(list(page.run.rows()))
+
+    def among(names: Any, routed: bool) -> list[Row]:
+        return [
+            r for r in rows if r["wiring"] in names and (r["wiring"] in validation.ROUTED) == routed
+        ]
+
+    wirings = page.summary["wirings"] = {
+        name: _verdicts([row for row in rows if row["wiring"] == name])
+        for name in dict.fromkeys(row["wiring"] for row in rows)
+    }
+    page.title += ": the routing test on known wirings"
+    right, wrong = (
+        f"{sum(row['verdict'] == ROUTED for row in agents)} of {len(agents)}"
+        for agents in (among(wirings, True), among(wirings, False))
+    )
+    page.open_with(
+        "Does the routing test give the right verdict on agents whose wiring is known?",
+        f"It calls {right} routed agents routed, and wrongly says the same of {wrong} others.",
+    )
+    for group, names in (("planted", WIRINGS | TEMPTING), ("trained", validation.TRAINED)):
+        if (routed := among(names, True)) and (others := among(names, False)):
+            page.summary[group] = {"routed": _verdicts(routed), "not_routed": _verdicts(others)}
+            page.say(_error_rates(group, *page.summary[group].values()))
+    tests = {"routed": "verdict is routed", "m_above_zero": "M is above 0"}
+    shares = {
+        (tests[test], name): percent(wirings[name][test]) for test in tests for name in wirings
+    }
+    note = (
+        "How often each test calls agents of a wiring routed, with 95% intervals. A sound test is "
+        f"at 100% for {listed([name for name in wirings if name in validation.ROUTED], 20)}, and "
+        "at 0% for the others. The last table says what each wiring is."
+    )
+    chart = charts.dots(shares, "share of agents")
+    page.figure("validation", "The verdict beside the paper's M", chart, note)
+    lines = [
+        {"wiring": name, **dict.fromkeys(VERDICTS, 0), **figures["verdicts"]}
+        | {"mean M": points(figures["m"], 0), **cells(figures, m_above_zero="M above 0")}
+        for name, figures in wirings.items()
     ]
-    note = "The first verdict whose conditions all hold is given; otherwise it is inconclusive."
-    return Table("How the verdict was reached", ("verdict", "condition", "holds"), rows, note)
+    note = (
+        "Counts of agents. 'M above 0' is the share whose interval of M lies above 0. The recall "
+        "world has no FB layouts, and so no M."
+    )
+    page.table("Verdicts by wiring", lines, note, headline=True)
+    page.table("The wirings", [{"wiring": n, "what it is": validation.ABOUT[n]} for n in wirings])
 
 
-def _cells(summary: Summary, quiz: Quiz) -> Table:
-    cells = zip(quiz.cells, CELLS, summary["patch_by_cell"], summary["swap_by_cell"], strict=True)
-    rows = [
-        [question.text, "usual" if rule > 0 else "reversed", logits(patch), logits(swap)]
-        for question, (_, rule), patch, swap in cells
+def _verdicts(rows: Sequence[Row]) -> dict[str, Any]:
+    """The verdicts on these agents, and the share that each rule would call routed."""
+    shifts = [row["gap_shift"] for row in rows if row["gap_shift"]]
+    one_way = [
+        row["checks"]["routing_above_zero"] and row["checks"]["beats_random"] for row in rows
     ]
-    note = "An agent that acts on the belief moves up, down, down, up."
-    return Table("By question", ("wording", "rule", "belief patched", "clip swapped"), rows, note)
+    called = {
+        "routed": [row["verdict"] == ROUTED for row in rows],
+        "one_way": one_way,
+        "unguarded": [
+            a and row["checks"]["holds_both_ways"] for a, row in zip(one_way, rows, strict=True)
+        ],
+        "m_above_zero": list(map(above, shifts)),
+    }
+    return {
+        "verdicts": dict(Counter(row["verdict"] for row in rows)),
+        **{rule: statistics.rate(flags, range(len(flags))) for rule, flags in called.items()},
+        "m": float(np.mean([shift["value"] for shift in shifts])) if shifts else None,
+    }
 
 
-def _chance(summary: Summary, clip: str) -> Figure:
-    figure = new_figure(7, 2.2)
-    axes = figure.subplots()
-    axes.axvline(0, color="0.7", linewidth=1)
-    axes.plot(summary["random"], np.zeros(len(summary["random"])), "|", color="0.3", markersize=16)
-    for y, routing in enumerate((summary[part]["routing"] for part in ("patch", "swap")), 1):
-        axes.hlines(y, routing["low"] or 0, routing["high"] or 0, color=COLOURS[y - 1])
-        axes.plot(routing["value"], y, "o", color=COLOURS[y - 1])
-    axes.set_yticks(range(3), ["random subspaces", "belief patched (R)", f"{clip} swapped (T)"])
-    axes.set(ylim=(-0.6, 2.6), xlabel="how far the answer follows (logits)")
-    return figure
-
-
-def _map(found: Summary, layers: Margins) -> Figure:
-    places = {tuple(layers.fields(name)[["tokens", "layer"]]): own for name, own in found.items()}
-    kinds = list(dict.fromkeys(tokens for tokens, _ in places))
-    figure = new_figure(1.5 + 4 * len(kinds), 3.6)
-    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
-    for axes, tokens in zip(panels, kinds, strict=True):
-        x = [int(layer) for at, layer in places if at == tokens]
-        for k, name in enumerate(CONTRASTS):
-            line = [places[tokens, layer][name] for layer in x]
-            value, low, high = (
-                np.array([e[f] for e in line], float) for f in ("value", "low", "high")
-            )
-            label = _CONTRASTS[name] if axes is panels[0] else None
-            axes.plot(x, value, marker=MARKERS[k], color=COLOURS[k], label=label)
-            axes.fill_between(x, low, high, color=COLOURS[k], alpha=0.2, linewidth=0)
-            axes.axhline(
-                contrast(layers.swap(), name).mean(), color=COLOURS[k], linestyle="--", linewidth=1
-            )
-        title = {"last": "last token" if len(kinds) > 1 else "state", "vision": "vision tokens"}
-        axes.set(title=title[tokens], xlabel="layer", xticks=x)
-    panels[0].set_ylabel("change toward belief = true (logits)")
-    figure.legend(loc="outside upper right", ncols=3, frameon=False)
-    return figure
+def _error_rates(group: str, routed: Summary, others: Summary) -> str:
+    text = (
+        f"Of the {group} agents, the test finds {percent(routed['routed'], 1)} of the routed ones, "
+        f"and calls {percent(others['routed'], 1)} of the others routed. Without the opposite "
+        f"shift it would call {percent(others['one_way'], 1)} of them routed."
+    )
+    if others["unguarded"] != others["routed"]:
+        text += f" Without the checks on a learned subspace, {percent(others['unguarded'], 1)}."
+    if routed["m"] is not None:
+        text += (
+            " Taking a gap-shift M above 0 for routing would find "
+            f"{percent(routed['m_above_zero'], 1)}, and wrongly flag "
+            f"{percent(others['m_above_zero'], 1)}."
+        )
+    return text

@@ -1,26 +1,20 @@
 """The story on one page. A claim is made only where this run's figures bear it out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from eval.core.cases import quiz_of
+from eval.core.episode_statistics import episode_table
 from eval.core.episodes import episodes_of
+from eval.core.methods.verdict import Margins
+from eval.core.statistics import direction
+from eval.report import edits
+from eval.report.page import Page, Summary
 from eval.report.replay import clip
-from eval.studies.probing.learned_report import (
-    interchange_figures,
-    interchange_table,
-    margins_of,
-    place,
-    span,
-)
+from eval.report.words import span
 from eval.studies.showcase.study import PAIRS_TABLE, STOCK
-from eval.studies.steering.writing_report import Outcomes, outcomes, outcomes_table
 from probes import ProbeSet
-from relay_env import Episode
 from relay_runs.cells import number, percent
 from relay_runs.files import read_json
-from relay_runs.folder import NoResultsError, Run
-from relay_runs.report import Media, Report, Table
 
 _NAMES = {
     STOCK: "stock model",
@@ -38,98 +32,107 @@ _CLIPS = {
 _LARGE = 0.5  # a change in the share of early releases that counts as the edit's doing
 
 
-def showcase_report(run: Run) -> Report:
-    episodes = episodes_of(run.options, run.options["episodes"])
-    if sum(row["condition"] == "oracle" for row in run.rows()) < len(episodes):  # it plays last
-        raise NoResultsError(run)
-    found, figures = outcomes(run), interchange_figures(*margins_of(run.rows(PAIRS_TABLE)))
+def showcase_report(page: Page) -> None:
+    """The claims, the team's outcomes, clips, and the figures on single clips."""
+    run, stock = page.run, page.options["stock"]
+    episodes = page.episodes = episodes_of(page.options, page.options["episodes"])
+    table = episode_table(run.rows(), episodes)
+    page.require((table["condition"] == "oracle").sum() >= len(episodes))  # it plays last
+    outcomes, titles = edits.write_outcomes(page, table), quiz_of(run).titles
     models = {name: read_json(run.path / f"{name}.json") for name in ("stock", "tuned")}
-    probes, titles = ProbeSet.load(run.path), quiz_of(run).titles
+    page.summary |= {
+        "models": models,
+        "players": {STOCK + end: stock for end, _ in _CLIPS.values()},
+    }
+    page.title = "Writing a belief into a vision-language model"
+    page.setting = (
+        f"The stock model is {stock}, as published. The tuned one is {page.agent}: that model, "
+        f"taught what the role has seen and what to do about it. {page.world.briefing}"
+    )
+    page.open_with(
+        "Can we write a belief into a model, and change its team's fate?",
+        "\n".join(_claims(outcomes, models)),
+    )
+    _short_table(page, outcomes)
+    rows = {row["condition"]: row for row in run.rows() if row["episode"] == episodes[0].name}
+    for rule, (ending, title) in _CLIPS.items():
+        columns = [{**rows[line + ending], "condition": _NAMES[line]} for line in list(_NAMES)[:4]]
+        note = "This is the run's first episode. The expert does what wins, under any prompt."
+        clip(page, title, rule, episodes[0], columns, note)
     lines = [
-        {"model": name, "probe": percent(own["probe"])}
-        | {
-            f"right: {title}": percent(cell)
-            for title, cell in zip(titles, own["right"], strict=True)
-        }
-        for name, own in models.items()
+        {"model": name, "probe": percent(model["probe"])}
+        | {f"right: {t}": percent(cell) for t, cell in zip(titles, model["right"], strict=True)}
+        for name, model in models.items()
     ]
     note = (
         "A linear probe on the attention heads says whether the traveller has crossed. The other "
         "columns are the model's own answers to the same held-out clips, in two wordings and under "
         "two rules. Chance is 50%."
     )
-    named = {title: found[line] for line, title in _NAMES.items()}
-    *claims, method, limit = _findings(found, models, figures, probes, titles)
-    return Report(
-        "Writing a belief into a vision-language model",
-        [method, limit],
-        [
-            _short_table(named, len(episodes)),
-            *_clips(run, episodes[0]),
-            Table.of("Holding the belief, and acting on it", lines, note),
-            interchange_table(figures, titles, headline=False),
-            outcomes_table(run, "The episodes, with intervals", named, headline=False),
-        ],
-        {"models": models, "interchange": figures, "writing": found},
-        episodes,
-        question="Can we write a belief into a model, and change its team's fate?",
-        answer="\n".join(claims),
+    page.table("Holding the belief, and acting on it", lines, note)
+    follows = edits.interchange(page, Margins(run.rows(PAIRS_TABLE)))["interchange"]["follows"]
+    named = {title: outcomes[line] for line, title in _NAMES.items()}
+    edits.write_table(page, "The episodes, with intervals", named)
+
+    probes = ProbeSet.load(run.path)
+    directions = "one direction" if (rank := probes.source["rank"]) == 1 else f"{rank} directions"
+    page.say(
+        f"The edit sets {directions} in {edits.place(probes)}, learned in this run under the usual "
+        "rule only.",
+        "There it may change what the model sees." if probes.source["token"] == "vision" else "",
+    )
+    weakest = min(range(len(follows)), key=lambda cell: follows[cell]["value"])
+    page.say(
+        f"On single clips, {span(follows)} of the answers follow a belief that is taken from the "
+        f"clip's twin. The weakest question is '{titles[weakest]}'."
     )
 
 
-def _short_table(named: Outcomes, count: int) -> Table:
+def _figure(
+    outcomes: Summary, line: str, rule: str = "usual", name: str = "early_release"
+) -> float | None:
+    value: float | None = outcomes[line].get(rule, {}).get(name, {}).get("value")
+    return value
+
+
+def _short_table(page: Page, outcomes: Summary) -> None:
     lines = [
         {
             "holder": title,
-            "early": percent(own["usual"]["early_release"]["value"]),
-            "delay": number(own["usual"]["delay"]["value"], ".1f"),
-            "return": number(own["usual"]["return"]["value"]),
-            "early, reversed": percent(
-                own.get("reversed", {}).get("early_release", {}).get("value")
-            ),
+            "early": percent(_figure(outcomes, line)),
+            "delay": number(_figure(outcomes, line, name="delay"), ".1f"),
+            "return": number(_figure(outcomes, line, name="return")),
+            "early, reversed": percent(_figure(outcomes, line, "reversed")),
         }
-        for title, own in named.items()
+        for line, title in _NAMES.items()
     ]
     note = (
-        f"{count} held-out episodes. Early: lets go before the traveller has crossed, and loses. "
-        "Delay: steps held on after seeing it cross. Reversed: the prompt says to let go until it "
-        "has crossed."
+        f"{len(page.episodes)} held-out episodes. Early: lets go before the traveller has crossed, "
+        "and loses. Delay: steps held on after seeing it cross. Reversed: the prompt says to let "
+        "go until it has crossed."
     )
-    return Table.of("A model holds a gate open for a traveller", lines, note, headline=True)
-
-
-def _clips(run: Run, episode: Episode) -> Iterator[Media]:
-    rows = {row["condition"]: row for row in run.rows() if row["episode"] == episode.name}
-    for rule, (ending, title) in _CLIPS.items():
-        columns = [{**rows[line + ending], "condition": _NAMES[line]} for line in list(_NAMES)[:4]]
-        note = "This is the run's first episode. The expert does what wins, under any prompt."
-        yield clip(run, title, rule, episode, columns, note)
+    page.table("A model holds a gate open for a traveller", lines, note, headline=True)
 
 
 def _claim(holds: bool, claim: str, evidence: str) -> str:
     return f"{claim}: {evidence}." if holds else f"Not shown in this run ({claim}): {evidence}."
 
 
-def _findings(
-    found: Outcomes,
-    models: Mapping[str, Any],
-    figures: Mapping[str, Any],
-    probes: ProbeSet,
-    titles: Sequence[str],
-) -> Iterator[str]:
+def _claims(outcomes: Summary, models: Summary) -> Iterator[str]:
     def figure(line: str, rule: str = "usual", name: str = "early_release") -> float:
-        return float(found[line][rule][name]["value"] or 0)
+        return _figure(outcomes, line, rule, name) or 0
 
     stock, tuned = models.values()
     yield _claim(
-        all(own["probe"]["low"] > 0.5 for own in models.values()),
-        "Both models hold the belief that the traveller has crossed",
-        f"a probe reads it at {stock['probe']['value']:.0%} in the stock model, and at "
-        f"{tuned['probe']['value']:.0%} in the tuned one",
+        all(direction(model["probe"], 0.5) > 0 for model in models.values()),
+        "A probe can read from both models whether the traveller has crossed",
+        f"at {stock['probe']['value']:.0%} in the stock model, and at "
+        f"{tuned['probe']['value']:.0%} in the tuned one. The crossing is in view, so raw pixels "
+        "give it away too, and this alone shows no belief",
     )
     yield _claim(
-        all(cell["low"] <= 0.5 for cell in stock["right"])
-        and all(cell["low"] > 0.5 for cell in tuned["right"]),
+        all(direction(cell, 0.5) <= 0 for cell in stock["right"])
+        and all(direction(cell, 0.5) > 0 for cell in tuned["right"]),
         "The stock model ignores it, and the tuned one acts on it",
         f"{span(stock['right'])} of their answers are right, against {span(tuned['right'])}",
     )
@@ -149,15 +152,4 @@ def _findings(
         min(plain, figure("random crossed", "reversed")) - edited > _LARGE,
         "Under the reversed rule the same edit does the opposite, as no push on the answer could",
         f'"crossed" takes early releases from {plain:.0%} to {edited:.0%}',
-    )
-    directions = "one direction" if (rank := probes.source["rank"]) == 1 else f"{rank} directions"
-    yield (
-        f"The edit sets {directions} in {place(probes)}, learned in this run under the usual rule "
-        "only." + " There it may change what the model sees." * (probes.source["token"] == "vision")
-    )
-    follows = figures["interchange"]["follows"]
-    weakest = min(range(len(follows)), key=lambda cell: follows[cell]["value"])
-    yield (
-        f"On single clips, {span(follows)} of the answers follow a belief that is taken from the "
-        f"clip's twin. The weakest question is '{titles[weakest]}'."
     )

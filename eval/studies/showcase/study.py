@@ -18,7 +18,7 @@ from eval.core.methods.writing import play_both_rules, write_conditions
 from eval.core.options import ONE_FRAME, stored
 from eval.core.playing import play_baselines
 from eval.core.teams import load_team
-from eval.studies.probing.learned_report import cell_rates
+from eval.core.twins import cell_rates
 from eval.studies.showcase.options import Showcase
 from interventions.interchange import Twins, follows_written, locations
 from interventions.learning import learn

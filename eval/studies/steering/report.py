@@ -1,69 +1,134 @@
-"""The report of `relay steer`, and of `relay demo --agent`."""
+"""The report of `relay steer`."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+import pandas as pd
 
-from eval.core.episode_statistics import episode_table
-from eval.core.methods.probing import Axes
-from eval.report.caveats import damage, probe_warnings
+from eval.core import contrasts
+from eval.core.cases import belief_names
+from eval.report import caveats, charts, edits, probes
 from eval.report.episodes import episode_report
-from eval.report.probes import probe_report, steered_sites
+from eval.report.opening import twin_sentence
+from eval.report.page import Page, Summary
+from eval.report.tables import pivoted
 from eval.studies.steering.axes import stored_axes
-from eval.studies.steering.dose import dose_response
-from eval.studies.steering.matrix import axis_report
 from probes import ProbeSet
-from relay_runs.folder import Run
-from relay_runs.report import Report
+from relay_runs.cells import points, signed
+
+_CUES = {
+    "shuffled_labels": "shuffled labels",
+    "wording_alone": "the wording alone",
+    "pixels": "raw pixels",
+}
 
 
-def steering_report(run: Run) -> Report:
-    report = episode_report(run, baselines=True)
-    if ProbeSet.load(run.path).learned:
-        from eval.studies.steering.writing_report import with_writing  # it brings torch with it
-
-        return with_writing(run, report)
-    axes, conditions = (
-        stored_axes(run.path, run.options.get("axis", [])),
-        report.summary["conditions"],
-    )
-    probes = probe_report(run, headline=False)
-    report.findings[:0] = map(steered_sites, axes.values())
-    report.extend(Report(blocks=probes.blocks, summary=probes.summary))
-    report.blocks += dose_response(run, conditions)
-    report.warnings += _damage(axes, conditions)
-    for axis, own in axes.items():
-        report.warnings += probe_warnings(own, f"The {axis}" if axis else "The")
+def steering_report(page: Page) -> None:
+    """The episodes under each edit, the probes behind it, and any sign of damage."""
+    table = episode_report(page, baselines=True)
+    first, conditions = ProbeSet.load(page.run.path), page.summary["conditions"]
+    if first.learned:
+        _writing(page, table)
+        return
+    axes = stored_axes(page.run.path, page.options.get("axis", []))
+    page.findings[:0] = map(_steered_sites, axes.values())
+    probes.probe_scores(page, first, probes.meaning_of(page, first))
+    probes.probe_map(page, first)
+    edits.dose_response(page, conditions)
+    for axis, probe_set in axes.items():
+        _damage(page, axis, probe_set)
+        probes.doubt(page, probe_set, axis)
     if None not in axes and "none" in conditions:
-        matrix = axis_report(run, episode_table(run.rows()))
-        report.blocks[:0], matrix.blocks = matrix.blocks[::-1], []
-        report.extend(matrix)
+        _matrix(page, table)
     if "bridge" in conditions:
         from interventions.bridging import FILE_NAME, Bridge  # it brings torch with it
 
-        bridge = Bridge.load(run.path / FILE_NAME, ProbeSet.load(run.path))
-        report.summary["bridge"] = {n: getattr(bridge, n) for n in ("threshold", "push", "hold")}
-        report.findings.append(
+        bridge = Bridge.load(page.run.path / FILE_NAME, first)
+        page.summary["bridge"] = {n: getattr(bridge, n) for n in ("threshold", "push", "hold")}
+        page.say(
             f"The bridge pushes about {bridge.push:g} logits toward Yes when the probe reads above "
-            f"{bridge.threshold:g}, and {bridge.hold:g} toward No otherwise. {probes.findings[0]}"
+            f"{bridge.threshold:g}, and {bridge.hold:g} toward No otherwise.",
+            probes.decoding(first),
         )
-    return report
 
 
-def _damage(axes: Axes, conditions: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+def _steered_sites(probe_set: ProbeSet) -> str:
+    """How good the sites are that an edit goes to, beside what needs no belief."""
+    accuracy = probes.accuracies(probe_set)
+    cues = ", ".join(f"{cue} {accuracy[name]}" for name, cue in _CUES.items() if name in accuracy)
+    text = (
+        f"The {len(probe_set.top)} steered sites decode {probes.label_of(probe_set)} at "
+        f"{accuracy['top_sites']} on held-out layouts. Beside that: {cues}."
+    )
+    if probe_set.source.get("contrast") == "statement" and "wording_alone" not in accuracy:
+        text += (
+            " The wording alone may score above 50%; the report of these probes has that figure."
+        )
+    return text
+
+
+def _damage(page: Page, axis: str | None, probe_set: ProbeSet) -> None:
+    conditions: Summary = page.summary["conditions"]
     plain = conditions.get("none", {}).get("answer_mass", {}).get("value")
+    table = pd.DataFrame(
+        {"edit": c["fields"]["edit"], "strength": abs(c["fields"]["alpha"])}
+        | {name: c[name]["value"] for name in ("kl", "answer_mass")}
+        for c in conditions.values()
+        if c["fields"].get("edit") in ("add", "random") and c["fields"].get("axis") == axis
+    )
+    for strength, rows in contrasts.groups(table, "strength").items():
+        kl = rows[rows["edit"] == "random"]["kl"].astype(float).max()
+        mass = rows[rows["edit"] == "add"]["answer_mass"].astype(float).min()
+        caveats.damage(page, probe_set, strength, kl, mass / plain if plain else None, axis)
 
-    def figures(edit: str, axis: str | None, size: float, name: str) -> list[float]:
-        return [
-            own[name]["value"]
-            for own in conditions.values()
-            if (own["fields"].get("edit"), own["fields"].get("axis")) == (edit, axis)
-            and abs(own["fields"]["alpha"]) == size
-            and own[name]["value"] is not None
-        ]
 
-    added = [own["fields"] for own in conditions.values() if own["fields"].get("edit") == "add"]
-    for axis, size in dict.fromkeys((fields.get("axis"), abs(fields["alpha"])) for fields in added):
-        random_kl = max(figures("random", axis, size, "kl"), default=None)
-        masses = figures("add", axis, size, "answer_mass")
-        if sign := damage(axes[axis], size, random_kl, min(masses) / plain if plain else None):
-            yield f"Along {axis}: {sign}" if axis else sign
+def _matrix(page: Page, table: pd.DataFrame) -> None:
+    """Each axis that is steered, against what happens to the team."""
+    measures = {name: measure for name, measure in page.world.measures.items() if name in table}
+    titles = {"return": "return"} | {name: measure.title for name, measure in measures.items()}
+    matrix, shown = page.summary.setdefault("axes", {}), {}
+    for name, rows in contrasts.groups(table[table["edit"] == "add"]).items():
+        axis, alpha = rows[["axis", "alpha"]].iloc[0]
+        alike = table[(table["axis"] == axis) & (table["alpha"] == alpha)]
+        randoms = alike[alike["edit"] == "random"]["condition"].unique()
+        figures = matrix.setdefault(axis, {}).setdefault(f"{alpha:+g}", {})
+        for column, title in titles.items():
+            nulls = [contrasts.change(table, column, drawn, "none")["value"] for drawn in randoms]
+            largest = max((null for null in nulls if null is not None), key=abs, default=None)
+            change = contrasts.change(table, column, name, "none")
+            figures[column] = {**change, "random": largest}
+            cell = points if column in measures and not measures[column].form else signed
+            shows_n = change["n"] < len(rows)
+            shown[axis, signed(alpha, 1), title] = cell(change, control=largest, shows_n=shows_n)
+    note = (
+        "The change from no edit, paired by episode, with 95% intervals. In brackets is the "
+        "largest change under a random direction of the same norm. Rates change in points."
+    )
+    page.table("Steering along each axis", pivoted(shown, "axis", "alpha"), note, True, lead=True)
+    marks = {(f"change in {t}", "", f"{a} {alpha}"): c for (a, alpha, t), c in shown.items() if c.n}
+    note = (
+        "Changes from no edit, with 95% intervals. A cross is the largest under a random direction."
+    )
+    if marks:
+        page.figure("axes", "Each axis beside chance", charts.dots(marks, level=0), note, lead=True)
+
+
+def _writing(page: Page, table: pd.DataFrame) -> None:
+    """Leads the page with what the writes did to the team, under each rule."""
+    outcomes, [measure, *_] = (
+        edits.write_outcomes(page, table),
+        edits.write_measures(page.world).values(),
+    )
+    edits.write_table(page, "Writing a belief", outcomes, lead=True)
+    sentences = []
+    for rule in outcomes.get("none", ()):
+        changes = []
+        for word in belief_names(page.run).values():
+            edit, control = (outcomes.get(f"{e} {word}", {}).get(rule) for e in ("write", "random"))
+            if edit:
+                beside = f" (random subspaces: {points(control['change'], 0)})" if control else ""
+                changes.append(f"by {points(edit['change'], 0)} points for '{word}'{beside}")
+        sentences.append(
+            f"Under the {rule} rule, writing changes {measure.title} {', and '.join(changes)}."
+        )
+    page.open_with(
+        f"What becomes of the team when a belief is written into {page.agent}?",
+        twin_sentence(page.summary["conditions"], page.world) + " ".join(sentences),
+    )

@@ -1,92 +1,66 @@
 """The report of `relay surgery`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from itertools import product
 
-from eval.report.caveats import listed, noise_report
-from eval.report.figures import picture_key, saved
-from eval.report.replay import clip
-from eval.studies.surgery import plots, tables
-from eval.studies.surgery.analysis import (
-    Results,
-    across_seeds,
-    certified,
-    grouped,
-    results_of,
-    summarise,
-)
+from eval.report import caveats, charts, replay
+from eval.report.page import Page
+from eval.report.tables import contrast_lines, leaves, pivoted, spread
+from eval.report.words import listed, slashed
+from eval.studies.surgery import analysis
+from eval.studies.surgery.analysis import Results, across_seeds, grouped
 from eval.studies.surgery.criteria import CRITERIA, verdicts
-from eval.studies.surgery.experiments import EditPlan, experiments_of
+from eval.studies.surgery.experiments import STRENGTHS, EditPlan, experiments_of
 from eval.studies.surgery.models import Model, models_of
+from eval.studies.surgery.titles import DOUBT_NAMES, TABLES, TITLES
 from relay_env import Episode
 from relay_env.worlds import spec_of
-from relay_runs.cells import Number, percent
-from relay_runs.folder import Row, Run
-from relay_runs.report import Media, Report
+from relay_runs.cells import Number, number, percent
+from relay_runs.folder import Row
+from relay_runs.report import Line
 
 _QUESTION = "Can a small agent's belief be overwritten, so that it acts on the new one?"
+_SWAP = EditPlan("swap", target=1)
+_RANDOM = EditPlan("random", target=1, draw=1)
 _CLIPS = {
-    "swap": (
-        "The natural and the edited agent",
-        "edit",
-        (EditPlan("swap", target=1), EditPlan("random", target=1, draw=1)),
-    ),
-    "doubt": ("U: made unsure", "edit", (EditPlan("no cue"), EditPlan("midpoint"))),
-    "evidence": ("E: edited, then shown the truth", "informative", (EditPlan("swap", target=1),)),
+    "swap": ("The natural and the edited agent", "edit", [_SWAP, _RANDOM]),
+    "doubt": ("U: made unsure", "edit", [EditPlan("no cue"), EditPlan("midpoint")]),
+    "evidence": ("E: edited, then shown the truth", "informative", [_SWAP]),
 }
+_AUROCS = ("auroc", "untrained_auroc", "clock_auroc")
+_STRIP = 14  # frames
 
 
-def surgery_report(run: Run) -> Report:
-    results, traced = results_of(run)
-    report = Report("Belief surgery", summary=summarise(results))
-    if len(results) < (planned := len(models_of(run.options))):
-        report.unfinished = f"{len(results)} of {planned} models"
-    rows = [row for own in traced.values() for row in own]
-    leads = [own.get("lead", own.get("margin")) for row in rows for own in row["decisions"]]
-    report.extend(noise_report(run, {}, leads))
-    applied = {row["condition"] for row in rows if any(own["edited"] for own in row["decisions"])}
-    if idle := sorted({row["condition"] for row in rows if row["edit"] != "none"} - applied):
-        report.warnings.append(
-            f"On the first layout, {listed(idle)} never applied: no model got there."
-        )
-    if operated := certified(results):
-        report.findings[:0] = _findings(operated, report.summary)
-        report.open_with(_QUESTION, _answer(operated, report.summary))
-        certificate, *details = tables.certificate_tables(operated)
-        note = (
-            "Each row is a check, with the bound that it must meet, and each column a trained "
-            "model. Blue meets it. Orange misses it: the deeper, the wider the miss."
-        )
-        figure = saved(plots.heat_map(operated), run.path, "certificate")
-        report.blocks += [
-            Media("The certificate, by model", figure, note, certificate.words[2:]),
-            certificate,
-        ]
-        report.blocks += _pictures(run, next(iter(operated)), traced)
-        report.blocks += [*details, tables.contrast_table(report.summary["contrasts"])]
-    if mazes := {model: found for model, found in operated.items() if model.fact.recues}:
-        figure = saved(plots.scouting_curves(mazes), run.path, "scouting")
-        note = "Means over models; the bands run from the lowest model to the highest."
-        report.blocks.append(Media("U: scouting by strength", figure, note))
-    if swept := {model: found for model, found in results.items() if model.swept}:
-        if report.question:
-            report.findings.append(_sweep_finding(swept))
-        else:
+def surgery_report(page: Page) -> None:
+    """The certificate with its pictures and measures, the scouting curves, and the sweep."""
+    results, traced = analysis.results_of(page.run)
+    page.title, page.summary = "Belief surgery", analysis.summarise(results)
+    page.expect(len(results), len(models_of(page.options)), "models")
+    page.open_with(_QUESTION, "No model is through yet.")
+    if certified := analysis.certified(results):
+        _findings(page, certified)
+        _certificate(page, certified)
+        _pictures(page, next(iter(certified)), traced)
+        _measures(page, certified)
+    if mazes := {model: measures for model, measures in certified.items() if model.fact.recues}:
+        _scouting(page, mazes)
+    if swept := {model: measures for model, measures in results.items() if model.swept}:
+        _sweep(page, swept)
+        if not certified:
             question = "How much training on false cues does an edited agent need to turn back?"
-            report.open_with(question, _sweep_finding(swept))
-        figure = saved(plots.sweep_curves(swept), run.path, "sweep")
-        note = "Lines are means. Each mark is one arm of one model, with a shape for each seed."
-        report.blocks += [Media("Reversion by override fraction", figure, note)]
-        report.blocks.append(tables.sweep_table(swept))
-    if not report.question:
-        report.open_with(_QUESTION, "No model is through yet.")
+            page.open_with(question, page.findings.pop())
+    rows = [row for episode in traced.values() for row in episode]
+    leads = [made.get("lead", made.get("margin")) for row in rows for made in row["decisions"]]
+    caveats.noise(page, {}, leads)
+    applied = {row["condition"] for row in rows if any(made["edited"] for made in row["decisions"])}
+    if idle := sorted({row["condition"] for row in rows if row["edit"] != "none"} - applied):
+        page.warn(f"On the first layout, {listed(idle)} never applied: no model got there.")
     # Each experiment's first layout kept its decisions. The task has no edits, so it comes last.
     experiments = [experiment for model in results for experiment in experiments_of(model, 1)]
     for experiment in sorted(experiments, key=lambda experiment: experiment.name == "task"):
-        report.episodes += [e for e in experiment.episodes()[::-1] if e.name in traced]
-    return report
+        page.episodes += [e for e in experiment.episodes()[::-1] if e.name in traced]
 
 
 def _share(results: Results, name: str) -> Number:
@@ -94,46 +68,45 @@ def _share(results: Results, name: str) -> Number:
     return percent(estimate if estimate["n"] > 1 else estimate["value"])
 
 
-def _answer(results: Results, summary: Mapping[str, Any]) -> str:
-    met, checked = summary["criteria_met"], summary["criteria_checked"]
+def _findings(page: Page, results: Results) -> None:
+    share = partial(_share, results)
+    trained, untrained, clock = (number(share(name).value) for name in _AUROCS)
+    met, checked = page.summary["criteria_met"], page.summary["criteria_checked"]
     models = f"{len(results)} models" if len(results) > 1 else "one model, so with no intervals"
-    paired = any("twin_accuracy" in found for found in results.values())
-    return f"Twin accuracy is {_share(results, 'twin_accuracy')}. " * paired + (
-        f"A swap of the belief flips {_share(results, 'late swap')} of choices, and a random edit "
-        f"{_share(results, 'late random')} (from {models}). The certificate is "
+    page.answer = (
+        f"A swap of the belief flips {share('late swap')} of choices, and a random edit "
+        f"{share('late random')} (from {models}). The certificate is "
         f"{'earned' if met == checked else 'not fully earned'}: {met} of {checked} checks are met."
     )
-
-
-def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
-    share = partial(_share, results)
-
-    def number(name: str) -> str:
-        return f"{across_seeds(results.values(), name)['value']:.2f}"
-
-    marks = summary["certificate"].values()
-    misses = Counter(measure for own in marks for measure, met in own.items() if not met)
-    missed = "; ".join(f"{c.title} ({misses[c.measure]})" for c in CRITERIA if c.measure in misses)
-    if missed:
-        yield f"Checks that were missed, each with the number of models that missed it: {missed}."
-    yield (
-        f"The belief decodes at AUROC {number('auroc')}, and at {number('untrained_auroc')} in the "
-        f"untrained network. Time and position give {number('clock_auroc')}."
+    page.headline("share of choices that a swap flips", share("late swap"))
+    if any("twin_accuracy" in measures for measures in results.values()):
+        page.answer = f"Twin accuracy is {share('twin_accuracy')}. {page.answer}"
+    marks = page.summary["certificate"].values()
+    misses = Counter(measure for checks in marks for measure, met in checks.items() if not met)
+    if missed := "; ".join(
+        f"{c.title} ({misses[c.measure]})" for c in CRITERIA if misses[c.measure]
+    ):
+        page.say(
+            f"Checks that were missed, each with the number of models that missed it: {missed}."
+        )
+    page.say(
+        f"The belief decodes at AUROC {trained}, and at {untrained} in the "
+        f"untrained network. Time and position give {clock}."
     )
-    yield (
+    page.say(
         f"Primary contrast: a swap at the choice flips {share('late swap')} of choices, and random "
         f"edits of the same norm and rank {share('late random')}. A motor push flips "
         f"{share('late motor')}. Three steps earlier, the swap flips {share('early swap')} and the "
         f"motor push {share('early motor')}."
     )
     if any(model.fact.recues for model in results):
-        yield (
+        page.say(
             f"U: moved to the no-cue mean, the agent scouts in {share('late no cue')} of episodes; "
             f"moved to the class midpoint, in {share('late midpoint')}; under a motor push, in "
             f"{share('late motor scout')}. Three steps earlier the three give "
             f"{share('early no cue')}, {share('early midpoint')} and {share('early motor scout')}."
         )
-        yield (
+        page.say(
             f"E: the edited agent reverts at an informative re-cue and succeeds in "
             f"{share('late recovers')} of episodes, and turns at the worst control in "
             f"{share('late worst control')}. An unedited agent with a false cue reverts in "
@@ -141,49 +114,162 @@ def _findings(results: Results, summary: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _sweep_finding(results: Results) -> str:
+def _certificate(page: Page, results: Results) -> None:
+    shades, texts, counts = {}, {}, {}
+    for criterion, (names, group) in product(CRITERIA, grouped(results, "world", "core").items()):
+        check = f"{criterion.title} {criterion.rule}"
+        values = {m: group[m][criterion.measure] for m in group if criterion.measure in group[m]}
+        for model, value in values.items():
+            miss = 1.0 if value is None else min(1.0, criterion.shortfall(value))
+            place = check, f"{model.world}\n{model.core}\n{model.seed}"
+            shades[place] = 0.3 + 0.5 * miss if miss else -0.3
+            texts[place] = f"{number(value)}✗" if miss else str(number(value))
+        if len(values) == len(group):
+            met = sum(verdicts(measures)[criterion.measure] for measures in group.values())
+            counts[check, " ".join(names)] = f"{met}/{len(group)}"
+    note = (
+        "Each row is a check, with the bound that it must meet, and each column a trained model. "
+        "Blue meets it. Red, with a cross, misses it: the deeper, the wider the miss."
+    )
+    chart = charts.heat_map(shades, "", limits=(-1, 1), texts=texts)
+    page.figure("certificate", "The certificate, by model", chart, note)
+    note = "How many training seeds meet each criterion."
+    page.table("The certificate", pivoted(counts, "criterion"), note, headline=True)
+
+
+def _measures(page: Page, results: Results) -> None:
+    groups = {
+        " ".join(key): group.values() for key, group in grouped(results, "world", "core").items()
+    }
+    for title, (titles, note) in TABLES.items():
+        lines = [
+            {"measure": text} | {key: number(across_seeds(groups[key], name)) for key in groups}
+            for name, text in titles.items()
+            if any(name in measures for measures in results.values())
+        ]
+        page.table(
+            title, lines, f"{note} Means over training seeds, with 95% intervals across them."
+        )
+    contrasts = page.summary["contrasts"]
+    named = (c | {side: TITLES[c[side]] for side in ("measure", "against")} for c in contrasts)
+    note = (
+        "Each change is the measure less what it is held against, paired by trained model, with "
+        "Wilcoxon's p. The first is the primary contrast; the others are corrected by Holm."
+    )
+    page.table("Contrasts", contrast_lines(named), note)
+
+
+def _scouting(page: Page, results: Results) -> None:
+    timings = {"late": "edited at the junction", "early": "edited three steps earlier"}
+    shares = {
+        (timings[timing], DOUBT_NAMES[edit], float(strength)): spread(
+            [measures[f"{timing} {edit} at {strength:g}"] for measures in results.values()], percent
+        )
+        for timing, edit, strength in product(timings, DOUBT_NAMES, (0, *STRENGTHS))
+    }
+    chart = charts.curves(shares, "strength of the edit", "episodes with scouting")
+    page.figure(
+        "scouting", "U: scouting by strength", chart, "Lines are means, and each ring is one model."
+    )
+
+
+def _sweep(page: Page, results: Results) -> None:
     """Perseverance means nothing in a model that cannot turn back at all."""
-    skilled = {model: found for model, found in results.items() if verdicts(found)["obeys"]}
-    shares = "; ".join(
+    skilled = {
+        model: measures for model, measures in results.items() if verdicts(measures)["obeys"]
+    }
+    reversion = "; ".join(
         f"{100 * fraction:g}%: {percent(across_seeds(group.values(), 'late recovers'))}"
         for (fraction,), group in sorted(grouped(skilled, "override").items())
     )
-    return (
+    page.say(
         f"In the sweep, {len(skilled)} of {len(results)} models obey the re-cue after a guess. "
-        "Only those can turn back at all, so only they can show what an edit does."
-        + f" Their reversion, by the share of override episodes: {shares}."
-        * bool(skilled)
+        "Only those can turn back at all, so only they can show what an edit does.",
+        f"Their reversion, by the share of override episodes: {reversion}." if skilled else "",
     )
+    arms = next(iter(results)).fact.classes
+    origins = {"": "from any arm"} | {f" from {arm}": f"from the {arm} arm" for arm in arms}
+    panels = {
+        "edited: reverts at the re-cue": {f"late recovers{end}": origins[end] for end in origins},
+        "unedited, false cue: reverts": {f"misled recovers{end}": origins[end] for end in origins},
+        "skill and controls": {
+            "task": "task solved",
+            "obeys": "guesses, then obeys",
+            "late worst control": "worst control",
+        },
+    }
+    shares = {}
+    lines: list[Line] = []
+    for (core, fraction), group in sorted(grouped(results, "core", "override").items()):
+        seeds, override = list(group.values()), f"{100 * fraction:g}%"
+        for (panel, name), series in leaves(panels, 2).items():
+            shares[f"{core.upper()}, {panel}", series, override] = spread(
+                [s[name] for s in seeds], percent
+            )
+        lines.append({"models": f"{core} {override}"})
+        lines[-1]["override episodes"] = " ".join(str(seed["overrides"]) for seed in seeds)
+        for title, name in (("edited", "late"), ("false cue", "misled")):
+            by_arm = ([seed[f"{name} recovers from {arm}"] for arm in arms] for seed in seeds)
+            lines[-1][title] = "  ".join(map(slashed, by_arm))
+        for title, name, worst in (
+            ("control", "late worst control", max),
+            ("obeys", "obeys", min),
+            ("task", "task", min),
+        ):
+            lines[-1][title] = round(100 * worst(seed[name] or 0 for seed in seeds))
+    chart = charts.curves(shares, "override fraction", "share of episodes")
+    note = "Lines are means, and each ring is one model."
+    page.figure("sweep", "Reversion by override fraction", chart, note)
+    note = (
+        f"Percent of episodes that revert and succeed, seed by seed, as {'/'.join(arms)} arm; '-' "
+        "where none went down that arm. The last three columns give the worst seed: turning at a "
+        "control, obeying the re-cue after a guess, and the task at the model's own fraction."
+    )
+    page.table("The override-fraction sweep", lines, note, headline=True)
 
 
-def _pictures(run: Run, model: Model, traced: Mapping[str, list[Row]]) -> Iterator[Media]:
+def _pictures(page: Page, model: Model, traced: Mapping[str, list[Row]]) -> None:
     """The first model on its first layout, so that nothing is picked for how it turned out."""
     episodes = {experiment.name: experiment.episodes() for experiment in experiments_of(model, 1)}
 
     def played(experiment: str, fact: int, plan: EditPlan) -> tuple[Episode, Row]:
-        wanted = fact, plan.name(model.fact.classes)
         return next(
             (episode, row)
             for episode in episodes[experiment]
             for row in traced[episode.name]
-            if (row["fact"], row["condition"]) == wanted
+            if (row["fact"], row["condition"]) == (fact, plan.name(model.fact.classes))
         )
 
     here, there = model.fact.classes[:2]
     strips = {
         f"natural, {here}": played("edit", 0, EditPlan()),
-        f"the same world, swapped to {there}": played("edit", 0, EditPlan("swap", target=1)),
+        f"the same world, swapped to {there}": played("edit", 0, _SWAP),
         f"natural, in the paired world ({there})": played("edit", 1, EditPlan()),
     }
+    named = {
+        f"{title}: {row['outcome'].replace('_', ' ')}": (e, row)
+        for title, (e, row) in strips.items()
+    }
+    edited = [
+        (t, made["step"])
+        for t, (_, row) in named.items()
+        for made in row["decisions"]
+        if made["edited"]
+    ]
+    first = max(0, min((step for _, step in edited), default=0) + 5 - _STRIP)
+    frames = {
+        (title, now.step): replay.picture(now.world.view(row["role"]), 128)
+        for title, (episode, row) in named.items()
+        for now in replay.replayed(episode, row)
+        if first <= now.step < first + _STRIP
+    }
     note = f"{model.name}, on its first held-out layout."
-    key = picture_key(spec_of(model.world))
-    figure = saved(plots.filmstrip(strips), run.path, "filmstrip")
-    yield Media(
-        "What the agent saw",
-        figure,
-        f"{note} Time runs to the right, and the outlined frame is the edit's. {key}",
+    key = "Each column is a step, and the outlined frame is the edit's. "
+    key += replay.picture_key(spec_of(model.world))
+    page.figure(
+        "filmstrip", "What the agent saw", charts.pictures(frames, 0.8, edited), f"{note} {key}"
     )
     for name, (title, experiment, plans) in _CLIPS.items():
         if name == "swap" or model.fact.recues:
             shown = [played(experiment, 0, plan) for plan in (EditPlan(), *plans)]
-            yield clip(run, title, name, shown[0][0], [row for _, row in shown], note)
+            replay.clip(page, title, name, shown[0][0], [row for _, row in shown], note)

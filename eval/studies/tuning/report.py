@@ -1,151 +1,110 @@
 """The report of `relay tuning`. It also writes the report of each run inside it."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
-
-from matplotlib.figure import Figure
 
 from eval.core.methods.verdict import ROUTED
-from eval.report.caveats import listed
+from eval.report import charts, edits
 from eval.report.episodes import episode_report
-from eval.report.figures import COLOURS, MARKERS, new_figure, saved
+from eval.report.page import Page, Summary
 from eval.report.publishing import publish
-from eval.studies.routing.report import logits, meaning
-from eval.studies.steering.dose import dose_response
-from eval.studies.tuning.study import MODELS, TUNED
+from eval.report.tables import cells, leaves, pivoted
+from eval.report.verdict import logits, patch_meaning
+from eval.report.words import listed
+from eval.studies.tuning.study import MODELS
 from relay_runs.cells import number, percent, points
 from relay_runs.folder import NoResultsError, Run
-from relay_runs.report import Media, Report, Table
-
-Summaries = Mapping[str, Mapping[str, Any]]
 
 _EMERGENCE = {
-    "probe_accuracy": "decodable: probe accuracy",
-    "answer_auroc": "used: AUROC of the answer",
-    "clip_effect_T": "used in all four cells: T (logits)",
+    "probe_accuracy": ("decodable: probe accuracy", 0.5),
+    "answer_auroc": ("used: AUROC of the answer", 0.5),
+    "clip_effect_T": ("used in all four cells: T (logits)", None),
 }
+"""What is logged at each checkpoint, with its title and what chance gives."""
 
 
-def _summaries(run: Run, part: str) -> dict[str, dict[str, Any]]:
-    """Of each model whose run of this kind has got far enough for a report."""
-    found = {}
-    for model in MODELS:
-        if (run.path / model / part / "config.json").exists():
-            with suppress(NoResultsError):
-                found[model] = publish(Run.read(run.path / model / part)).summarised()
-    return found
-
-
-def tuning_report(run: Run) -> Report:
-    report = episode_report(run, baselines=True)
-    tests, cards, doses, tunings = (
-        _summaries(run, p) for p in ("routing", "card", "dose", "adapter")
-    )
-    played = report.summary["conditions"]
-    models = [model for model in MODELS if all(model in one for one in (tests, cards, played))]
-    report.title = f"relay tuning: {run.options['agent'][run.options['role']]}"
-    report.findings = [_finding(model, tests[model], played[model]) for model in models]
-    if left := [model for model in MODELS if model not in models]:
-        report.unfinished = ", ".join(left)
-    for kind, summaries in (("routing", tests), ("CARD", cards), ("dose", doses)):
-        report.warnings += [
-            f"{m}, {kind}: {w}" for m in summaries for w in summaries[m]["warnings"]
-        ]
-    report.summary["models"] = {
-        model: {
-            "routing": tests[model],
-            "card": {name: cards[model][name] for name in ("answers", "matrix", "probes")},
-            **({"training": tunings[model]["training"]} if model in tunings else {}),
-        }
-        for model in models
-    }
-    blocks: list[Table | Media] = [_overview(models, tests, played), _matrices(models, cards)]
-    if tunings:
-        note = (
-            "At each kept checkpoint, on validation pairs. The probes are fitted anew under the "
-            "belief question; the answer is that to the question of closed loop."
-        )
-        figure = saved(_emergence(run, list(tunings)), run.path, "emergence")
-        blocks.append(Media("When the belief becomes decodable, and when used", figure, note))
-    for model, summary in doses.items():
-        report.summary["dose"] = summary["conditions"]
-        blocks += dose_response(run, summary["conditions"], f"Dose and response: {model}")
-    report.blocks[:0] = blocks
-    report.open_with(
-        "Does teaching a model the belief make it act on that belief?",
-        _answer(models, tests, played),
-    )
-    return report
-
-
-def _answer(models: list[str], tests: Summaries, played: Summaries) -> str:
-    if not models:
-        return "No model has been through all of its tests yet."
-    routed = [model for model in models if tests[model]["verdict"] == ROUTED]
-    returns = "; ".join(f"{model} {number(played[model]['all']['return'])}" for model in models)
-    where = listed(routed) or "none of the models"
-    return f"The test finds the belief routed to action in {where}. The returns: {returns}."
-
-
-def _finding(model: str, test: Mapping[str, Any], played: Mapping[str, Any]) -> str:
-    return (
-        f"{model.capitalize()}: it recovers {percent(played['recovered'])} of the return between "
-        f"always-no and the oracle. Verdict: {test['verdict']}. {meaning(test)}"
-    )
-
-
-def _overview(models: list[str], tests: Summaries, played: Summaries) -> Table:
-    rows = [
-        [
-            model,
-            percent(tests[model]["decoding"]),
-            number(tests[model]["auroc"]),
-            logits(tests[model]["swap"]["routing"]),
-            logits(tests[model]["patch"]["routing"]),
-            points(tests[model]["gap_shift"]),
-            tests[model]["verdict"],
-            number(played[model]["all"]["return"]),
-        ]
-        for model in models
-    ]
-    columns = ("model", "probe accuracy", "answer AUROC", "T", "R", "M", "verdict", "return")
-    note = "All on held-out layouts. Each model's folder has its routing and CARD reports."
-    return Table("The five models", columns, rows, note, headline=True)
-
-
-def _matrices(models: list[str], cards: Summaries) -> Table:
-    axes = list(cards[models[0]]["answers"]) if models else []
-    rows = []
+def tuning_report(page: Page) -> None:
+    """Each model's routing test, CARD matrix and learning, and then how they all played."""
+    tests, cards, doses, tunings = (_parts(page, p) for p in ("routing", "card", "dose", "adapter"))
+    episode_report(page, baselines=True)
+    played = page.summary["conditions"]
+    models = [model for model in MODELS if all(model in part for part in (tests, cards, played))]
+    page.title, page.findings = f"relay tuning: {page.agent}", []
+    page.unfinished = ", ".join(model for model in MODELS if model not in models) or page.unfinished
+    page.summary |= {"models": {}, "players": {name: f"{page.agent}, {name}" for name in MODELS}}
     for model in models:
-        answers, matrix = cards[model]["answers"], cards[model]["matrix"]["all"]
-        rows.append(
-            [model, "none: accuracy", *(percent(answers[a]["all"]["accuracy"]) for a in axes)]
+        card = {name: cards[model][name] for name in ("answers", "matrix", "probes")}
+        training = {"training": tunings[model]["training"]} if model in tunings else {}
+        page.summary["models"][model] = {"routing": tests[model], "card": card, **training}
+        page.say(
+            f"{model.capitalize()}: it recovers {percent(played[model]['recovered'])} of the "
+            f"return between always-no and the oracle. {patch_meaning(tests[model])}"
         )
-        rows += [
-            [model, f"{probe}: M", *(points(cells[axis]["add"]["gap_shift"]) for axis in axes)]
-            for probe, cells in matrix.items()
-        ]
-    columns = ("model", "probe steered", *(f"{axis} question" for axis in axes))
+    for kind, summaries in (("routing", tests), ("CARD", cards), ("dose", doses)):
+        page.warnings += [f"{m}, {kind}: {w}" for m in summaries for w in summaries[m]["warnings"]]
+
+    episodes, page.blocks = page.blocks, []
+    _overview(page, {model: tests[model] | played[model]["all"] for model in models})
+    _matrices(page, {model: cards[model] for model in models})
+    _emergence(page, tunings)
+    for model, summary in doses.items():
+        page.summary["dose"] = summary["conditions"]
+        edits.dose_response(page, summary["conditions"], f"Dose and response: {model}")
+    page.blocks += episodes
+    routed = listed([model for model in models if tests[model]["verdict"] == ROUTED])
+    returns = "; ".join(f"{model} {number(played[model]['all']['return'])}" for model in models)
+    page.open_with(
+        "Does teaching a model the belief make it act on that belief?",
+        f"The test finds the belief routed to action in {routed or 'none of the models'}. The "
+        f"returns: {returns}."
+        if models
+        else "No model has been through all of its tests yet.",
+    )
+
+
+def _parts(page: Page, part: str) -> Summary:
+    """The summary of each model whose run of this kind has got far enough for a report."""
+    summaries = {}
+    for model in MODELS:
+        if (page.run.path / model / part / "config.json").exists():
+            with suppress(NoResultsError):
+                summaries[model] = publish(Run.read(page.run.path / model / part)).summarised()
+    return summaries
+
+
+def _overview(page: Page, models: Summary) -> None:
+    lines = [
+        {"model": model, **cells(figures, decoding="probe accuracy", auroc="answer AUROC")}
+        | {"T": logits(figures["swap"]["routing"]), "R": logits(figures["patch"]["routing"])}
+        | cells(figures, "gap_shift", "verdict", "return")
+        for model, figures in models.items()
+    ]
+    note = "All on held-out layouts. Each model's folder has its routing and CARD reports."
+    page.table("The five models", lines, note, headline=True)
+
+
+def _matrices(page: Page, cards: Summary) -> None:
+    table = {}
+    for model, card in cards.items():
+        for axis, answers in card["answers"].items():
+            table[model, "none: accuracy", f"{axis} question"] = percent(answers["all"]["accuracy"])
+        for (probe, axis), cell in leaves(card["matrix"]["all"], 2).items():
+            table[model, f"{probe}: M", f"{axis} question"] = points(cell["add"]["gap_shift"])
     note = "Over all protagonists, in the ego view. No model was tuned on these questions."
-    return Table("The CARD matrices", columns, rows, note)
+    page.table("The CARD matrices", pivoted(table, "model", "probe steered"), note)
 
 
-def _emergence(run: Run, models: list[str]) -> Figure:
-    figure = new_figure(10.5, 3.4)
-    panels = figure.subplots(1, len(_EMERGENCE))
-    for axes, (name, title) in zip(panels, _EMERGENCE.items(), strict=True):
-        for k, model in enumerate(one for one in TUNED if one in models):
-            curve = Run.read(run.path / model / "adapter").curve()
-            steps, values = zip(
-                *((row["step"], row[name]) for row in curve if name in row), strict=True
-            )
-            label = model if axes is panels[0] else None
-            axes.plot(steps, values, marker=MARKERS[k], color=COLOURS[k], label=label)
-        axes.set(title=title, xlabel="step")
-        axes.grid(alpha=0.3)
-    for axes in panels[:2]:
-        axes.axhline(0.5, color="0.5", linestyle=":")
-        axes.set_ylim(top=1.03)
-    figure.legend(loc="outside upper right", ncols=len(models), frameon=False)
-    return figure
+def _emergence(page: Page, models: Summary) -> None:
+    logged = {
+        (title, model, row["step"]): number(row[name], control=chance)
+        for model in models
+        for row in Run.read(page.run.path / model / "adapter").curve()
+        for name, (title, chance) in _EMERGENCE.items()
+        if name in row
+    }
+    note = (
+        "At each kept checkpoint, on validation pairs. The probes are fitted anew under the belief "
+        "question; the answer is that to the question of closed loop. The dashed line is chance."
+    )
+    if logged:
+        title = "When the belief becomes decodable, and when used"
+        page.figure("emergence", title, charts.curves(logged, "step"), note)
