@@ -41,7 +41,7 @@ class SplitWeight(Tensor):
         weight.stored = stored
         return weight
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"SplitWeight({self.stored!r})"
 
     @classmethod

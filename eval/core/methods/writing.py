@@ -55,10 +55,9 @@ def write_beliefs(
     probes.save(run.path / FILE_NAME)
     twins = twins_of(run, agent, count, "validation")
     writes = write_conditions(run, probes, **options.when)
-    conditions = [NO_EDIT, *writes.values()]
-    conditions += random_controls([*writes.values()], options.random, run.options["seed"])
+    controls = random_controls([*writes.values()], options.random, run.options["seed"])
     if shuffled:
-        conditions += [
+        controls += [
             control(
                 written, "shuffled", [swap(shuffled.transferred(agent), written.fields["written"])]
             )
@@ -70,10 +69,17 @@ def write_beliefs(
         return closed_loop_requests(twins)[1 - written.fields["written"] :: 2]
 
     if not margin_fault(run, agent):
-        conditions += offset_controls(run, agent, writes, against)
+        controls += offset_controls(run, agent, writes, against)
+    conditions = in_order(writes, controls)
     measure_noise(run, agent, lambda: under(closed_loop_requests(twins), conditions))
     play_both_rules(run, team, conditions, batch_size)
     play_baselines(run, team, episodes_of(run.options, run.options["episodes"]), batch_size)
+
+
+def in_order(writes: Mapping[str, Condition], controls: Sequence[Condition]) -> list[Condition]:
+    """No edit, the two writes, and then the controls of each write together."""
+    grouped = sorted(controls, key=lambda control: not control.fields["written"])
+    return [NO_EDIT, *writes.values(), *grouped]
 
 
 def write_conditions(run: Run, probes: ProbeSet, **when: Any) -> dict[str, Condition]:

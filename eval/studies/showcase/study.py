@@ -14,7 +14,7 @@ from eval.core.episodes import episodes_of
 from eval.core.folders import kept, open_folder
 from eval.core.methods.probing import kept_probes
 from eval.core.methods.subspaces import interchange_rows, record
-from eval.core.methods.writing import play_both_rules, write_conditions
+from eval.core.methods.writing import in_order, play_both_rules, write_conditions
 from eval.core.options import ONE_FRAME, stored
 from eval.core.playing import play_baselines
 from eval.core.teams import load_team
@@ -59,8 +59,8 @@ def showcase(options: Showcase) -> Run:
 
         probes = kept_probes(run, "Learning", FILE_NAME, learned)
         interchange_rows(run, test, probes, 1, {}, PAIRS_TABLE)
-        writes = [*write_conditions(run, probes).values()]
-        conditions = [NO_EDIT, *writes, *random_controls(writes, RANDOM, options.run.seed)]
+        writes = write_conditions(run, probes)
+        conditions = in_order(writes, random_controls([*writes.values()], RANDOM, options.run.seed))
         play_both_rules(run, {ROLE: tuned}, conditions, _EPISODES_AT_ONCE)
         episodes = episodes_of(config, options.episodes)
         play_baselines(run, {}, episodes, options.episodes)

@@ -41,13 +41,14 @@ def load_axes(path: Path, options: SiteOptions) -> Axes:
 
 def _by_class(probes: ProbeSet, names: Sequence[str]) -> Axes:
     """Each class that is named is an axis. Of two classes the second is by default."""
-    if not (classes := probes.source.get("classes")) and names:
+    classes = probes.source.get("classes") or []
+    if names and not classes:
         raise InputError("--axis needs probes for a label with options, or a run of `relay card`")
     if not names:
         require_one_direction(probes)
         is_turned = not classes or "toward" in probes.source
         return {None: probes if is_turned else toward(probes, classes[-1])}
-    axes: Axes = {}
+    axes: dict[str | None, ProbeSet] = {}
     for name in dict.fromkeys(names):  # an axis also names files
         axes[unique(slug(name), list(map(str, axes)))] = toward(probes, name)
     return axes
