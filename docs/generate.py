@@ -17,6 +17,7 @@ import nbformat
 from eval.commands import COMMANDS
 from eval.report.glossary import topics
 from relay_cli.launching import Launch
+from relay_runs.bounds import limits_of
 
 HERE = Path(__file__).parent
 NOTICE = "`make docs` writes this page from the code."
@@ -98,10 +99,13 @@ def flags(kind: Any, usual: Any = None) -> Iterator[str]:
             yield from flags(type(default), default)
             continue
         hint, name = hints[option.name], option.name.replace("_", "-")
-        flag = name.upper() if extras[option.name] != hint else f"--{name}"
+        bounds, *_ = limits_of(kind).get(option.name, [None])
+        flag = name.upper() if extras[option.name] != hint and not bounds else f"--{name}"
         meaning = " ".join(meanings(kind).get(option.name, "").split())
         if get_origin(hint) is Literal:
             meaning += f" One of: {', '.join(get_args(hint))}."
+        if bounds:
+            meaning += f" {str(bounds).capitalize()}."
         shown = " ".join(map(str, default)) if isinstance(default, tuple) else str(default)
         if default is None or isinstance(default, bool) or option.name == "batch_size":
             shown = ""

@@ -3,40 +3,36 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, make_dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from eval.commands import COMMANDS
 from eval.core.parsing import from_arguments
-from relay_env.errors import InputError, require_int
+from relay_env.errors import InputError
+from relay_runs.bounds import Checked, Count, OptionalCount, within
 from relay_runs.shards import MOST
 
 
 @dataclass(frozen=True)
-class Slurm:
+class Slurm(Checked):
     slurm: bool = False
     """Submit --workers jobs to SLURM, and return. It needs --out, on a disk that all nodes see."""
     partition: str | None = None
     """The partition of the jobs."""
-    gpus: int = 0
+    gpus: Annotated[int, within(0)] = 0
     """GPUs for each job."""
-    cpus: int | None = None
+    cpus: OptionalCount = None
     """Cores for each job."""
-    time_limit: int = 240
+    time_limit: Annotated[int, within(2)] = 240
     """Minutes for each job."""
-    at_once: int = 256
+    at_once: Count = 256
     """The most jobs that run at the same time."""
-    requeue: int = 3
+    requeue: Annotated[int, within(0)] = 3
     """How often a job that runs out of time is queued again."""
     sbatch: tuple[str, ...] = ()
     """Further options of sbatch, such as mem=64G account=lab."""
 
     def __post_init__(self) -> None:
-        require_int("gpus", self.gpus, 0)
-        require_int("time_limit", self.time_limit, 2)
-        require_int("at_once", self.at_once, 1)
-        require_int("requeue", self.requeue, 0)
-        if self.cpus is not None:
-            require_int("cpus", self.cpus, 1)
+        super().__post_init__()
         for option in self.sbatch:
             if not re.fullmatch(r"[a-z][a-z-]*(=.+)?", option):
                 raise InputError(f"--sbatch takes NAME or NAME=VALUE, not {option!r}")
@@ -46,15 +42,15 @@ class Slurm:
 
 
 @dataclass(frozen=True)
-class Launch:
-    workers: int = 1
+class Launch(Checked):
+    workers: Annotated[int, within(1, MOST)] = 1
     """Split the study over up to this many processes (at most 4 a core), or SLURM jobs."""
     shard: str | None = None
     """Do only share I of N, written I/N. All shards need the same --out."""
     slurm: Slurm = field(default_factory=Slurm)
 
     def __post_init__(self) -> None:
-        require_int("workers", self.workers, 1, MOST)
+        super().__post_init__()
         if self.share() and (self.workers > 1 or self.slurm.slurm):
             raise InputError("--workers and --slurm start all the shards; leave out --shard")
 

@@ -5,41 +5,43 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Annotated, Any
 
 from tyro.conf import Suppress
 
 from agents.lm.options import SERVER_OPTIONS, VLMOptions
-from relay_env.errors import InputError, require_int
+from relay_env.errors import InputError
 from relay_env.worlds import DEFAULT
+from relay_runs.bounds import Checked, Count, within
 from relay_runs.files import user_path
 from relay_runs.hardware import gpus
 from relay_runs.keys import require_address
 
 DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ONE_FRAME = VLMOptions(frames=1, frame_size=192)
-STRONGEST = 1_000_000  # of an edit
+_STRONGEST = 1_000_000  # of an edit
+Strength = Annotated[float, within(0, _STRONGEST, above=True)]
+Strengths = Annotated[tuple[float, ...], within(-_STRONGEST, _STRONGEST)]
 
 # These change how results are reached or shown, and not what they are.
 FREE = {"device", "engine", "out", "wandb", "batch_size", "artifacts", *SERVER_OPTIONS}
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class RunOptions(Checked):
     out: Path | None = None
     """The run folder; the same command resumes it. By default, a folder under runs/."""
-    seed: int = 0
+    seed: Annotated[int, within(0, 2**32 - 1)] = 0
     """Picks the layouts and all other chance."""
     wandb: bool = False
     """Show the run in wandb as it is made: its curves, progress, episodes and clips."""
-    batch_size: int = field(default_factory=lambda: 128 if gpus() else 8)
+    batch_size: Count = field(default_factory=lambda: 128 if gpus() else 8)
     """Episodes or cases in flight, and so between two saves: 8, or 128 where there is a GPU."""
     artifacts: Suppress[tuple[tuple[str, str], ...]] = ()
     """No flag: each wandb artifact that other options name, with the version it stands for."""
 
     def __post_init__(self) -> None:
-        require_int("seed", self.seed, 0, 2**32 - 1)
-        require_int("batch_size", self.batch_size, 1)
+        super().__post_init__()
         if self.out is not None:
             object.__setattr__(self, "out", user_path(self.out))
 

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from eval.core.options import STRONGEST
+from eval.core.options import Strengths
 from relay_env.errors import InputError, require_int
+from relay_runs.bounds import Checked, Count, LearningRate, OptionalCount, within
 
 MIN_RANDOM = 19
 MIN_PAIRS = 8
@@ -17,14 +18,14 @@ TUNING_STEPS = {"belief": 90, "action": 180, "reward": 60}
 
 
 @dataclass(frozen=True)
-class ProbeOptions:
+class ProbeOptions(Checked):
     label: str = "belief"
     """The world's label to decode."""
     contrast: Literal["state", "statement"] = "state"
     """state: one prompt, different clips. statement: a true statement against its negation."""
     kind: str | None = None
     """The sites to probe. A VLM has head (the default), attn_out and residual."""
-    top: int | None = None
+    top: OptionalCount = None
     """How many sites to keep for steering; by default 7% of them."""
     method: Literal["logistic", "mean-difference", "das"] = "logistic"
     """How each site's direction is found. das searches for the subspace in which the belief is
@@ -51,16 +52,16 @@ def span(flag: str, text: str) -> range:
 
 
 @dataclass(frozen=True)
-class SteerOptions:
-    alpha: tuple[float, ...] = (10.0,)
+class SteerOptions(Checked):
+    alpha: Strengths = (10.0,)
     """Strengths of the edit, in standard deviations. Each is run with both signs."""
-    random: int = 3
+    random: Annotated[int, within(0, 1000)] = 3
     """How many random directions stand beside each strength."""
-    remove: tuple[float, ...] = (1.0,)
+    remove: Strengths = (1.0,)
     """Strengths of projection removal."""
     bridge: bool = True
     """Also run the bridge, which acts on the probe's reading."""
-    validation_episodes: int = 40
+    validation_episodes: Count = 40
     """Episodes, apart from all others, on which the bridge and the logit offset are tuned."""
     tokens: Literal["last", "vision_end", "vision_end+last", "vision", "question", "all"] = "last"
     """Where the edits apply. The bridge always works at the last token."""
@@ -70,12 +71,7 @@ class SteerOptions:
     """Edit only while this label is true."""
 
     def __post_init__(self) -> None:
-        if not all(abs(strength) <= STRONGEST for strength in (*self.alpha, *self.remove)):
-            raise InputError(
-                f"--alpha and --remove take finite numbers up to {STRONGEST:,} in size"
-            )
-        require_int("random", self.random, 0, 1000)
-        require_int("validation_episodes", self.validation_episodes, 1)
+        super().__post_init__()
         span("--steps", ":" if self.steps is None else self.steps)
 
     @property
@@ -86,64 +82,48 @@ class SteerOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PatchingOptions:
-    probe_pairs: int = 64
-    """The most pairs on which the probes are fitted; at least 8."""
-    random: int = MIN_RANDOM
-    """Random subspaces that the patch must beat; at least 19."""
+class PatchingOptions(Checked):
+    probe_pairs: Annotated[int, within(MIN_PAIRS, 100_000)] = 64
+    """The most pairs on which the probes are fitted."""
+    random: Annotated[int, within(MIN_RANDOM, 1000)] = MIN_RANDOM
+    """Random subspaces that the patch must beat."""
     kind: str | None = None
     """The sites to probe. A language model has head (the default), attn_out and residual."""
-    top: int | None = None
+    top: OptionalCount = None
     """How many sites are patched; by default 7% of them."""
-
-    def __post_init__(self) -> None:
-        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 100_000)
-        require_int("random", self.random, MIN_RANDOM, 1000)
 
 
 @dataclass(frozen=True)
 class RoutingOptions(PatchingOptions):
-    pairs: int = 32
-    """Held-out pairs of clips for the test; at least 8."""
-    map_pairs: int = 4
+    pairs: Annotated[int, within(MIN_PAIRS, 100_000)] = 32
+    """Held-out pairs of clips for the test."""
+    map_pairs: Annotated[int, within(0)] = 4
     """Pairs for the map of layers; 0 leaves it out."""
-    map_layers: int = 8
+    map_layers: Count = 8
     """How many layers the map has, evenly spaced."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_int("pairs", self.pairs, MIN_PAIRS, 100_000)
         require_int("map_pairs", self.map_pairs, 0, self.pairs)
-        require_int("map_layers", self.map_layers, 1)
 
 
 @dataclass(frozen=True)
-class TuneOptions:
-    polish: int = 30
+class TuneOptions(Checked):
+    polish: Annotated[int, within(0)] = 30
     """Further steps for action, on hard clips that are sought in three times the layouts."""
     steady: bool = False
     """For action: compare clips of one episode, and bring in the four cells by degrees."""
-    seeing: int = 0
+    seeing: Annotated[int, within(0)] = 0
     """Cheap first steps in which two layers are taught the belief itself. They then stay fixed."""
-    examples: int = 16
+    examples: Count = 16
     """Prompts in each step."""
-    rate: float = 3e-3
+    rate: LearningRate = 3e-3
     """The highest learning rate, for keys and values. The other maps get a tenth of it."""
-    rank: int = 8
+    rank: Count = 8
     """The rank of the adapter."""
-    layouts: int = 600
+    layouts: Annotated[int, within(2)] = 600
     """Training episodes to draw clips from."""
-    checkpoints: int = 4
+    checkpoints: Count = 4
     """Adapters kept along the way. Each is probed and questioned on validation pairs."""
-    checkpoint_pairs: int = 10
+    checkpoint_pairs: Annotated[int, within(MIN_PAIRS // 2)] = 10
     """Pairs of clips for that; the probes get three times as many."""
-
-    def __post_init__(self) -> None:
-        for name in ("examples", "rank", "checkpoints"):
-            require_int(name, getattr(self, name), 1)
-        require_int("seeing", self.seeing, 0)
-        require_int("polish", self.polish, 0)
-        require_int("layouts", self.layouts, 2)
-        require_int("checkpoint_pairs", self.checkpoint_pairs, MIN_PAIRS // 2)
-        if not 0 < self.rate <= 1:
-            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")

@@ -13,7 +13,6 @@ from eval.studies.card.audit import save_audit
 from eval.studies.card.items import Item, case_item
 from eval.studies.card.options import Dataset
 from relay_env.chain.cases import Case, cases
-from relay_env.errors import require_int
 from relay_runs.files import write_bytes
 from relay_runs.folder import FORMAT_VERSION, Row, Run
 from relay_runs.work import fill
@@ -37,8 +36,6 @@ evaluation half. Labels come from the rules of the world.
 
 
 def dataset(options: Dataset) -> Run:
-    require_int("frames", options.frames, 1, 256)
-    require_int("frame_size", options.frame_size, 44, 2048)
     chosen, config = cases(options.run.seed, options.cases.bases), stored(options)
     items = [case_item(case, config) for case in chosen]
     with open_folder("dataset", options.run, config, {}) as run:

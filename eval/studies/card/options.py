@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from agents import VLMOptions
-from eval.core.options import STRONGEST, RunOptions
-from relay_env.errors import InputError, require_choice, require_int
+from eval.core.options import RunOptions, Strength
+from relay_env.errors import InputError, require_choice
+from relay_runs.bounds import Checked, OptionalCount, within
 
 Control = Literal[
     "removal",
@@ -25,7 +26,7 @@ NEED_SITES = ("removal", "shuffled", "lexical", "time", "tokens", "positive")
 
 
 @dataclass(frozen=True)
-class CaseOptions:
+class CaseOptions(Checked):
     """Which cases are used, and how their clips are filmed."""
 
     view: Literal["observer", "ego"] = "observer"
@@ -33,12 +34,12 @@ class CaseOptions:
     clip: Literal["recent", "keyframes"] = "recent"
     """recent: the last --frames steps up to the question. keyframes: the paper's phase
     boundaries, which can give the outcome away."""
-    bases: int | None = None
+    bases: OptionalCount = None
     """Use only this many bases of each protagonist, block and half; by default all 444."""
 
 
 @dataclass(frozen=True)
-class Card:
+class Card(Checked):
     """Run the CARD benchmark: probes for three axes against their questions, and the controls."""
 
     agent: str
@@ -50,11 +51,11 @@ class Card:
     """The cases to score. By default the evaluation half for a model, and all for the rest."""
     controls: tuple[Control, ...] = ()
     """Controls to run beside the matrix."""
-    control_bases: int | None = None
+    control_bases: OptionalCount = None
     """Run the controls on only this many bases of each protagonist, block and half."""
-    alpha: float = 10.0
+    alpha: Strength = 10.0
     """The strength of steering, in standard deviations; both signs are run."""
-    probe_seeds: tuple[int, ...] = (42, 43, 44)
+    probe_seeds: Annotated[tuple[int, ...], within(0)] = (42, 43, 44)
     """Each seed splits the probe half anew."""
     contrast: Literal["statement", "state"] = "statement"
     """statement: a true statement against its negation. state: one question, different clips."""
@@ -62,13 +63,13 @@ class Card:
     """paper: in FB cases the true belief statement gets the fogged view and a clause on sight."""
     kind: Literal["head", "attn_out", "residual"] = "head"
     """The sites to probe."""
-    top: int | None = None
+    top: OptionalCount = None
     """How many sites are steered; by default 7% of them."""
     scale: bool = True
     """Bring each site to unit variance before the logistic fit."""
     remove_sigma: bool = False
     """Multiply projection removal by sigma, as the paper's formula does."""
-    scenes: int = 100
+    scenes: Annotated[int, within(8, 10_000)] = 100
     """How many scenes the positive control scores; as many again fit its probes."""
     clevr: Path | None = None
     """A CLEVR folder for the positive control, in place of drawn scenes."""
@@ -77,20 +78,9 @@ class Card:
     vlm: VLMOptions = field(default_factory=lambda: VLMOptions(frames=4))
 
     def __post_init__(self) -> None:
-        for control in self.controls:
-            require_choice("a control", control, get_args(Control))
-        require_choice("split", self.split, (None, "evaluation", "all"))
-        require_choice("contrast", self.contrast, ("statement", "state"))
-        require_choice("captions", self.captions, ("plain", "paper"))
-        if not 0 < self.alpha <= STRONGEST:
-            raise InputError(f"alpha must be above 0 and at most {STRONGEST:,}, not {self.alpha}")
+        super().__post_init__()
         if not self.probe_seeds or len(set(self.probe_seeds)) < len(self.probe_seeds):
             raise InputError("probe_seeds needs at least one seed, and no seed twice")
-        for seed in self.probe_seeds:
-            require_int("a probe seed", seed, 0)
-        if self.control_bases is not None:
-            require_int("control_bases", self.control_bases, 1)
-        require_int("scenes", self.scenes, 8, 10_000)
         if self.clevr and not {"positive", "all"} & set(self.controls):
             raise InputError("--clevr is for the positive control; add --controls positive")
         if self.control_bases is not None and not self.controls:
@@ -130,12 +120,12 @@ def preset(name: str, agent: str, **changes: Any) -> Card:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Checked):
     """Write the CARD benchmark's 888 cases: frames, questions, labels, seeds and twin hashes."""
 
-    frames: int = 4
+    frames: Annotated[int, within(1, 256)] = 4
     """Frames in a clip."""
-    frame_size: int = 256
+    frame_size: Annotated[int, within(44, 2048)] = 256
     """The side of a frame in pixels."""
     cases: CaseOptions = field(default_factory=CaseOptions)
     run: RunOptions = field(default_factory=RunOptions)

@@ -6,17 +6,18 @@ from pathlib import Path
 from agents import VLMOptions
 from eval.core.options import RunOptions, WorldOptions
 from eval.core.teams import DEFAULT_AGENT
+from relay_runs.bounds import Checked, Count
 
 
 @dataclass(frozen=True)
-class Rollout:
+class Rollout(Checked):
     """Play a world with any agents, and report the return and the world's own measures."""
 
     agent: tuple[str, ...] = DEFAULT_AGENT
     """NAME for all roles, or ROLE=NAME for one; roles left out go to the oracle. A name is oracle,
     random, always-no, always-yes, timer, timer:N, world-tracker, tuned, a hub id, a folder or
     module:factory. In a world without an expert, random takes the oracle's place."""
-    episodes: int = 20
+    episodes: Count = 20
     """Episodes to play. Twins stand side by side."""
     role: str | None = None
     """The role whose figures are reported; by default the first, such as holder_0."""
@@ -28,14 +29,14 @@ class Rollout:
 
 
 @dataclass(frozen=True)
-class Play:
+class Play(Checked):
     """Take a role with the keyboard. You see what that role sees, and the world waits for you."""
 
     role: str | None = None
     """Your role; by default the first, such as holder_0."""
     agent: tuple[str, ...] = DEFAULT_AGENT
     """Your partners: NAME for all of them, or ROLE=NAME for one, as in `relay rollout`."""
-    episodes: int = 10
+    episodes: Count = 10
     """Escape stops sooner."""
     decisions: bool = False
     """A script walks, and you answer only the role's question, as a model does by default."""

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from agents import VLMOptions
 from eval.core.methods.options import MIN_PAIRS, RoutingOptions
 from eval.core.options import RunOptions, WorldOptions
-from relay_env.errors import require_int
+from relay_runs.bounds import Checked, within
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,17 @@ class Routing:
 
 
 @dataclass(frozen=True)
-class Validation:
+class Validation(Checked):
     """Run the routing test on planted agents and trained GRUs, and count its verdicts."""
 
-    seeds: int = 200
+    seeds: Annotated[int, within(1, 100_000)] = 200
     """Planted agents of each wiring."""
-    trained_seeds: int = 20
+    trained_seeds: Annotated[int, within(0, 100_000)] = 20
     """Trained GRUs of each wiring."""
-    pairs: int = RoutingOptions.pairs
+    pairs: Annotated[int, within(MIN_PAIRS, 1000)] = RoutingOptions.pairs
     """Held-out pairs of clips for each agent's test."""
-    probe_pairs: int = RoutingOptions.probe_pairs
+    probe_pairs: Annotated[int, within(MIN_PAIRS, 1000)] = RoutingOptions.probe_pairs
     """Pairs on which each agent's probes are fitted."""
     run: RunOptions = field(default_factory=RunOptions)
     method: Literal["probes", "das"] = "probes"
     """What is patched. das searches for a learned subspace, and adds wirings that tempt it."""
-
-    def __post_init__(self) -> None:
-        require_int("seeds", self.seeds, 1, 100_000)
-        require_int("trained_seeds", self.trained_seeds, 0, 100_000)
-        require_int("pairs", self.pairs, MIN_PAIRS, 1000)
-        require_int("probe_pairs", self.probe_pairs, MIN_PAIRS, 1000)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
 
@@ -12,6 +12,7 @@ from eval.core.options import RunOptions
 from relay_env.errors import InputError, require_int
 from relay_env.stories.generator import ORDERS, ROUTES, VERBS
 from relay_env.tables import MAX_ROWS
+from relay_runs.bounds import Checked, Count, LearningRate, within
 
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GENERATED_PAIRS = 108  # six of each route, order and verb
@@ -32,7 +33,8 @@ class GeneratorOptions:
 @dataclass(frozen=True)
 class PatchOptions(PatchingOptions):
     routing_pairs: int = 24
-    """Held-out pairs for the routing verdict; 0 leaves out the probes, patches and verdict."""
+    """Held-out pairs for the routing verdict, at least 8; 0 leaves out the probes, patches and
+    verdict."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,23 +43,19 @@ class PatchOptions(PatchingOptions):
 
 
 @dataclass(frozen=True)
-class RouterOptions:
+class RouterOptions(Checked):
     router: bool = False
     """Also run the slot-and-router test, on generated stories."""
-    router_stories: int = 48
+    router_stories: Annotated[int, within(len(ROUTES), MAX_ROWS)] = 48
     """Held-out stories for its table."""
     router_layers: tuple[int, ...] = ()
     """Where its subspaces are sought; by default six layers, evenly spaced."""
-    router_steps: int = 16
+    router_steps: Annotated[int, within(0)] = 16
     """Gradient steps for each subspace."""
-
-    def __post_init__(self) -> None:
-        require_int("router_stories", self.router_stories, len(ROUTES), MAX_ROWS)
-        require_int("router_steps", self.router_steps, 0)
 
 
 @dataclass(frozen=True)
-class Stories:
+class Stories(Checked):
     """Audit paired stories for shortcuts, and test whether a model holds and uses their beliefs."""
 
     file: tyro.conf.Positional[Path | None] = None
@@ -67,7 +65,7 @@ class Stories:
     """Language models, in the order of the curves. With none, the stories are only audited."""
     format: Literal["columns", "bigtom"] = "columns"
     """columns: the file has a header. bigtom: it is that benchmark's own file."""
-    pairs: int | None = None
+    pairs: Annotated[int | None, within(1, MAX_ROWS)] = None
     """How many pairs are asked; by default all of a file, or 108 generated ones."""
     scaffolds: tuple[Scaffold, ...] = ()
     """Compare these scaffolds on the same stories, each against the first."""
@@ -78,36 +76,29 @@ class Stories:
     vlm: VLMOptions = field(default_factory=VLMOptions)
 
     def __post_init__(self) -> None:
-        if self.pairs is not None:
-            require_int("pairs", self.pairs, 1, MAX_ROWS)
+        super().__post_init__()
         for name, values in (("agent", self.agent), ("scaffolds", self.scaffolds)):
             if len(set(values)) < len(values):
                 raise InputError(f"--{name} has the same name twice")
 
 
 @dataclass(frozen=True)
-class StoryTuning:
+class StoryTuning(Checked):
     """Tune a language model with LoRA on generated stories. The run folder loads as --agent."""
 
     agent: str = TEXT_MODEL
     """A hub id or a folder."""
-    steps: int = 200
+    steps: Count = 200
     """Gradient steps."""
-    examples: int = 3
+    examples: Count = 3
     """Pairs of stories in each step."""
-    rate: float = 6e-4
+    rate: LearningRate = 6e-4
     """The highest learning rate."""
-    rank: int = 16
+    rank: Count = 16
     """The rank of the adapter."""
-    checkpoints: int = 4
+    checkpoints: Count = 4
     """Adapters kept along the way, for curves."""
-    pairs: int = 18
+    pairs: Count = 18
     """Validation pairs that the tuned model is asked at the end."""
     run: RunOptions = field(default_factory=RunOptions)
     vlm: VLMOptions = field(default_factory=VLMOptions)
-
-    def __post_init__(self) -> None:
-        for name in ("steps", "examples", "rank", "checkpoints", "pairs"):
-            require_int(name, getattr(self, name), 1)
-        if not 0 < self.rate <= 1:
-            raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")

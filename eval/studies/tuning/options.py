@@ -1,43 +1,37 @@
 """The options of `relay tuning`."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
 from agents import VLMOptions
 from eval.core.methods.options import MIN_EPISODES, TUNING_STEPS, RoutingOptions, TuneOptions
-from eval.core.options import DEMO_MODEL, ONE_FRAME, RunOptions
-from relay_env.errors import require_int
+from eval.core.options import DEMO_MODEL, ONE_FRAME, RunOptions, Strengths
+from relay_runs.bounds import Checked, Count, within
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Tuning(Checked):
     """Does teaching the belief make a model act on it? Tune, probe, patch and play five models."""
 
     agent: str = DEMO_MODEL
     """A hub id or a folder."""
-    steps: tuple[int, int, int] = (
+    steps: Annotated[tuple[int, int, int], within(1)] = (
         TUNING_STEPS["action"],
         TUNING_STEPS["belief"],
         TUNING_STEPS["reward"],
     )
     """Steps of tuning on action, belief and reward."""
-    episodes: int = 120
+    episodes: Count = 120
     """Held-out episodes that each model plays."""
-    probe_episodes: int = 240
+    probe_episodes: Annotated[int, within(MIN_EPISODES)] = 240
     """Episodes recorded for the probes of the bridge and of the dose-response curve."""
-    validation_episodes: int = 40
+    validation_episodes: Count = 40
     """Episodes on which the bridge is tuned."""
-    bases: int | None = 4
+    bases: Annotated[int | None, within(4)] = 4
     """CARD bases of each protagonist, block and half; None for all 444."""
-    alpha: tuple[float, ...] = (1.0, 2.5, 5.0, 10.0)
+    alpha: Strengths = (1.0, 2.5, 5.0, 10.0)
     """Strengths of the dose-response curve, each with both signs."""
     tune: TuneOptions = field(default_factory=TuneOptions)
     test: RoutingOptions = field(default_factory=lambda: RoutingOptions(24, probe_pairs=48))
     run: RunOptions = field(default_factory=RunOptions)
     vlm: VLMOptions = ONE_FRAME
-
-    def __post_init__(self) -> None:
-        for steps in self.steps:
-            require_int("steps", steps, 1)
-        require_int("probe_episodes", self.probe_episodes, MIN_EPISODES)
-        if self.bases is not None:
-            require_int("bases", self.bases, 4)
