@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from relay_env.errors import InputError
-from relay_env.tables import Record, read_table
+from relay_env.tables import Layout, Record, read_table
 from relay_env.world import SPLITS
 
 LONGEST = 200  # characters in a cell
@@ -17,7 +17,7 @@ def records_of(source: Any, required: Sequence[str], optional: Sequence[str] = (
     """The rows of a file, or those that a run kept of one. Any row may name its `split`."""
     columns = (*required, *optional, "split")
     if isinstance(source, str | Path):
-        records = read_table(Path(source).expanduser(), required, (*optional, "split"))
+        records = read_table(Path(source).expanduser(), Layout((*required,), (*optional, "split")))
     elif isinstance(source, list) and source and all(isinstance(row, dict) for row in source):
         records = [Record(f"items, row {n}", row, Path()) for n, row in enumerate(source, 1)]
     else:

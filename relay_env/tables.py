@@ -7,8 +7,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -26,19 +27,45 @@ Rows = Iterable[tuple[str, Iterable[tuple[str, Any]]]]
 
 
 @dataclass(frozen=True)
+class Layout:
+    """The columns of one kind of table, in lower case with underscores.
+
+    Attributes:
+        required: Every row must fill these.
+        optional: A row may fill these.
+        header: If False, the columns are `required` and then `optional`, in that order.
+        under: The key that holds the rows, where a JSON file is one object.
+    """
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    header: bool = True
+    under: str = ""
+
+
+def text_of(value: Any) -> str:
+    """A cell's text, without stray spaces and invisible marks. It is empty for None and NaN."""
+    text = "" if value is None or value != value else str(value)
+    text = re.sub("[\0\ufeff\u200b]", "", unicodedata.normalize("NFC", text))
+    return "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
+
+
+@dataclass(frozen=True)
 class Record:
-    """One row. `record[column]` is its text, which is empty for an optional column left out."""
+    """One row. `record[column]` is its text, which is empty for an optional column left out.
+
+    `others` are its values in any further columns, by the names that the file gives those.
+    """
 
     where: str
     values: Mapping[str, Any]
     folder: Path
+    others: Mapping[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, column: str) -> str:
         if isinstance(value := self.values.get(column), dict | list):
             raise self.error(f"{column} holds a {type(value).__name__}, and should hold text")
-        text = "" if value is None or value != value else str(value)  # the second is NaN
-        text = re.sub("[\0\ufeff\u200b]", "", unicodedata.normalize("NFC", text))
-        return "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
+        return text_of(value)
 
     def file(self, column: str) -> Path | bytes | None:
         """The file that a cell names, from the table's folder; or a dataset's bytes."""
@@ -50,9 +77,7 @@ class Record:
         return InputError(f"{self.where}: {cause}")
 
 
-def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), header: bool = True
-) -> list[Record]:
+def read_table(path: Path, *layouts: Layout) -> list[Record]:
     """The rows of a CSV, TSV, JSONL or JSON file, or of a `datasets` folder.
 
     The separator, the order and letter case of the columns, further columns, empty rows and lines
@@ -60,19 +85,19 @@ def read_table(
 
     Args:
         path: A file of at most `MAX_BYTES` and `MAX_ROWS`.
-        required: Columns that every row must fill, in lower case with underscores.
-        optional: Columns that a row may fill.
-        header: If False, the columns are `required` and then `optional`, in that order.
+        *layouts: It is read by the first of those whose required columns it has most of.
     """
     try:
         if path.is_dir() and not any(path.rglob("state.json")):
             path = _only_table(path)
-        rows = _dataset(path) if path.is_dir() else _file(path, required, optional, header)
         records: list[Record] = []
-        for place, cells in rows:
+        for place, row in _dataset(path) if path.is_dir() else _file(path, layouts):
             if len(records) == MAX_ROWS:
                 raise InputError(f"{path} has more than {MAX_ROWS:,} rows; split it")
-            records.append(_record(path, place, cells, required, optional))
+            cells = list(row)
+            if not records:
+                layout = _closest(layouts, [name for name, _ in cells])
+            records.append(_record(path, place, cells, layout))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     if not records:
@@ -85,26 +110,43 @@ def _name(column: str) -> str:
     return re.sub(r"[\W_]+", "", column.lower())
 
 
-def _record(
-    path: Path,
-    place: str,
-    cells: Iterable[tuple[str, Any]],
-    required: Sequence[str],
-    optional: Sequence[str],
-) -> Record:
-    known, others = {_name(c): c for c in (*required, *optional)}, []
+def snake_case(column: str) -> str:
+    """A column's name in lower case, with underscores between its words."""
+    return re.sub(r"[\W_]+", "_", column.lower()).strip("_")
+
+
+def _closest(layouts: Sequence[Layout], names: Iterable[str]) -> Layout:
+    given = set(map(_name, names))
+    return max(layouts, key=lambda layout: len(given.intersection(map(_name, layout.required))))
+
+
+@lru_cache(16)
+def _columns(names: tuple[str, ...], layout: Layout) -> list[str | None]:
+    """The layout's column for each of the file's names, or None for a further one."""
+    wanted = (*layout.required, *layout.optional)
+    known = {_name(column): column for column in reversed(wanted)}
+    # `Option S` is not `options`, where both are wanted.
+    columns = [s if (s := snake_case(name)) in wanted else known.get(_name(name)) for name in names]
+    others = [name for name, column in zip(names, columns, strict=True) if not column]
+    for column in wanted:
+        if columns.count(column) > 1:
+            raise InputError(f"two columns are named {column}")
+        if column not in columns and (near := get_close_matches(column, others, 1, 0.9)):
+            raise InputError(f"there is a column {near[0]!r}; if it means {column}, rename it")
+    return columns
+
+
+def _record(path: Path, place: str, cells: Sequence[tuple[str, Any]], layout: Layout) -> Record:
     values: dict[str, Any] = {}
-    record = Record(f"{path}, {place}", values, path if path.is_dir() else path.parent)
-    for name, value in cells:
-        if (column := known.get(_name(name))) in values:
-            raise record.error(f"two columns are named {column}")
-        if column:
-            values[column] = value
-        else:
-            others.append(name)
-    for column in known.values():
-        if column not in values and (near := get_close_matches(column, others, 1, 0.9)):
-            raise record.error(f"there is a column {near[0]!r}; if it means {column}, rename it")
+    others: dict[str, Any] = {}
+    record = Record(f"{path}, {place}", values, path if path.is_dir() else path.parent, others)
+    try:
+        columns = _columns(tuple(name for name, _ in cells), layout)
+    except InputError as error:
+        raise record.error(str(error)) from None
+    for column, (name, value) in zip(columns, cells, strict=True):
+        (values if column else others)[column or name] = value
+    required = layout.required
     if empty := [c for c in required if not isinstance(values.get(c), dict) and not record[c]]:
         raise record.error(f"there is nothing under {', '.join(empty)}; fill it, or delete the row")
     return record
@@ -148,17 +190,17 @@ def _named(feature: Any, value: Any) -> Any:
     return value
 
 
-def _file(path: Path, required: Sequence[str], optional: Sequence[str], header: bool) -> Rows:
+def _file(path: Path, layouts: Sequence[Layout]) -> Rows:
     text = re.sub(r"\r+\n?", "\n", read_text(path, MAX_BYTES)).lstrip("\ufeff")
     if "\0" in text:
         raise InputError(f"{path} is not text; save it as CSV, TSV or JSONL")
     if re.match(r"\s*(\[\s*)?\{", text) or path.suffix.lower() in (".json", ".jsonl"):
-        return _objects(path, text)
-    return _delimited(path, text, required, None if header else [*required, *optional])
+        return _objects(path, text, layouts[0].under)
+    return _delimited(path, text, layouts)
 
 
-def _objects(path: Path, text: str) -> Rows:
-    """JSON objects, one after another or in one list."""
+def _objects(path: Path, text: str, under: str) -> Rows:
+    """JSON objects: one after another, in one list, or in a list `under` a key of one object."""
     decoder, gap = json.JSONDecoder(strict=False), re.compile(r"[\s,\[\]\ufeff]*+")
     start, line = 0, 1
     while (blank := gap.match(text, start)) and blank.end() < len(text):
@@ -168,15 +210,20 @@ def _objects(path: Path, text: str) -> Rows:
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", error)
             raise InputError(f"{path}, line {line}: this is not valid JSON ({cause})") from None
-        if not isinstance(value, dict):
-            raise InputError(f"{path}, line {line}: a row must be a JSON object")
-        yield f"line {line}", value.items()
+        rows = {f"line {line}": value}
+        if under and isinstance(value, dict) and isinstance(value.get(under), list):
+            rows = {f"row {number}": row for number, row in enumerate(value[under], 1)}
+        for place, row in rows.items():
+            if not isinstance(row, dict):
+                raise InputError(f"{path}, {place}: a row must be a JSON object")
+            yield place, row.items()
         line += text.count("\n", blank.end(), start)
 
 
-def _delimited(path: Path, text: str, required: Sequence[str], columns: list[str] | None) -> Rows:
-    """With `columns`, the file has no header."""
-    lines, wanted = io.StringIO(text).readlines(), set(map(_name, required))
+def _delimited(path: Path, text: str, layouts: Sequence[Layout]) -> Rows:
+    lines, required = io.StringIO(text).readlines(), layouts[0].required
+    wanted = {_name(column) for layout in layouts for column in layout.required}
+    columns = [] if layouts[0].header else [*required, *layouts[0].optional]
 
     def likeness(start: int, separator: str) -> int:
         cells = lines[start].split(separator)
@@ -194,6 +241,7 @@ def _delimited(path: Path, text: str, required: Sequence[str], columns: list[str
         start = next((k for k, _ in tops if likeness(k, separator)), 0)
     rows = list(_cells(path, lines, start, separator))
     names = columns or (rows.pop(0)[1] if rows else [])
+    required = _closest(layouts, names).required
     if missing := [column for column in required if _name(column) not in map(_name, names)]:
         found = f"line {start + 1} names" if len(missing) < len(required) else "no header names"
         raise InputError(
