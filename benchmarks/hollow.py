@@ -66,18 +66,24 @@ def metering_cost(count: int = 5000) -> float:
 
 @contextmanager
 def metered(agent: LanguageAgent) -> Iterator[Meter]:
-    """The processor's work stays the host's. Attention, which no width makes cheap, is skipped."""
-    meter, process = Meter(), agent.adapter._templated
+    """Work on the host's own tensors stays the host's. Attention, never cheap, is skipped."""
+    meter = Meter()
 
-    def on_host(*given: Any) -> Any:
-        with _disable_current_modes():
-            return process(*given)
+    def on_host(name: str) -> Any:
+        process = getattr(agent.adapter, name)
+
+        def unmetered(*given: Any) -> Any:
+            with _disable_current_modes():
+                return process(*given)
+
+        return patch.object(agent.adapter, name, unmetered)
 
     def attention(query: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
         return query.clone()
 
     with (
-        patch.object(agent.adapter, "_templated", on_host),
+        on_host("_templated"),
+        on_host("resized"),
         patch.object(torch.nn.functional, "scaled_dot_product_attention", attention),
         meter,
     ):

@@ -16,6 +16,7 @@ from agents import thoughts
 from agents.lm.chat_template import ChatTemplate
 from agents.lm.context import Picture, parts_of
 from agents.lm.decoder_parts import decoder_layers, head_count
+from agents.lm.devices import upload
 from agents.lm.option_scoring import Spellings
 from agents.lm.precision import full_products
 from agents.lm.prompts import Prompt, Tokens
@@ -270,7 +271,7 @@ class Adapter:
         """`inputs` on the model's device, with floats in its dtype."""
         device, dtype = self.model.device, self.model.dtype
         return {
-            name: value.to(device, dtype if value.is_floating_point() else None)
+            name: upload(value, device).to(dtype if value.is_floating_point() else value.dtype)
             if isinstance(value, Tensor)
             else value
             for name, value in inputs.items()
@@ -317,16 +318,20 @@ class Adapter:
 
     def encode(self, frames: Sequence[Frame]) -> list[Features]:
         """Run the vision tower on some frames of one shape."""
+        with full_products(self.model.device):
+            inputs = self.tower_inputs(frames)
+            output = self.model.model.get_image_features(**inputs, return_dict=True)
+        return self.split(output)
+
+    def tower_inputs(self, frames: Sequence[Frame]) -> dict[str, Any]:
+        """What the processor makes of these frames, on the model's device."""
         wanted = inspect.signature(self.model.model.get_image_features).parameters
         parts = []
         for first in range(0, len(frames), _PROCESSED_AT_ONCE):
             some = frames[first : first + _PROCESSED_AT_ONCE]
             inputs = self._templated([self._content([frame, "?"]) for frame in some])
             parts.append(self.placed({name: inputs[name] for name in wanted if name in inputs}))
-        batch = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-        with full_products(self.model.device):
-            output = self.model.model.get_image_features(**batch, return_dict=True)
-        return self.split(output)
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
     def spellings(self, options: Sequence[str]) -> Spellings:
         """The ways in which this model's reply can begin with each option."""

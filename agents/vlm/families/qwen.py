@@ -5,10 +5,14 @@ from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
+from transformers.image_processing_backends import TorchvisionBackend
+from transformers.image_utils import SizeDict
 
 from agents.lm.adapter import Adapter, Features
+from agents.lm.devices import upload
 from agents.lm.forward_override import forwards_replaced
 from relay_env.world import Frame
 
@@ -57,6 +61,26 @@ class Qwen2VL(Adapter):
         """A video token spans two frames, so an odd clip shows its last frame twice."""
         spare = -len(frames) % self.model.config.vision_config.temporal_patch_size
         return [*frames, *[frames[-1]] * spare]
+
+    def tower_inputs(self, frames: Sequence[Frame]) -> dict[str, Any]:
+        """The host only resizes. Floats and patches, which are eight times the bytes, are made on
+        the device."""
+        images = self.processor.image_processor
+        if not (isinstance(images, TorchvisionBackend) and images.do_resize):
+            return super().tower_inputs(frames)
+        pixels = upload(self.resized(frames), self.model.device).contiguous()
+        return self.placed(
+            images(pixels, do_resize=False, disable_grouping=False, return_tensors="pt")
+        )
+
+    def resized(self, frames: Sequence[Frame]) -> Tensor:
+        """(frames, 3, height, width) in bytes. A GPU would round some of them differently."""
+        images, size = self.processor.image_processor, SizeDict(**self.processor_options()["size"])
+        stacked = torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+        pixels: Tensor = images.resize(
+            stacked, size, images.resample, factor=images.patch_size * images.merge_size
+        )
+        return pixels
 
     def encode(self, frames: Sequence[Frame]) -> list[Features]:
         attentions = [block.attn for block in self.model.model.visual.blocks]

@@ -263,3 +263,12 @@ def test_a_model_that_fits_nowhere_is_refused(large):
 def test_a_list_of_devices_must_name_gpus(tiny):
     with pytest.raises(InputError, match="numbered GPUs"):
         agents.load(tiny, device="cpu,cpu")
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "qwen3_vl"])
+@pytest.mark.parametrize("shape", [(64, 64), (100, 50)])
+def test_patches_made_on_the_device_are_those_of_the_processor(family, shape):
+    adapter = make_agent(family).adapter
+    frames = list(np.random.default_rng(0).integers(256, size=(3, *shape, 3), dtype=np.uint8))
+    expected = Adapter.tower_inputs(adapter, frames)
+    torch.testing.assert_close(adapter.tower_inputs(frames), expected, atol=0, rtol=0)
