@@ -4,6 +4,7 @@ import io
 import math
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from functools import cache, lru_cache
 from typing import Any
 
@@ -79,29 +80,39 @@ class ChatAgent:
         def unanswered(number: int, reply: Reply) -> bool:
             return self._read(reply, requests[number].question)[1] == "cut_off"
 
-        rows = self._complete(prompts, self.options.max_new_tokens, unanswered, **scoring)
+        # A scored answer is read at its likeliest word, as a local model's is.
+        fields = [scoring or self._sampling(*pair) for pair in zip(requests, prompts, strict=True)]
+        rows = self._complete(prompts, fields, self.options.max_new_tokens, unanswered)
         return list(map(self._decision, requests, prompts, rows))
 
     def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         """Free text in reply to each question's own words."""
         prompts = [_parts(request, request.question.text) for request in requests]
-        rows = self._complete(prompts, max_tokens, lambda _, reply: reply.spent_on_thought)
+        fields = list(map(self._sampling, requests, prompts))
+        rows = self._complete(prompts, fields, max_tokens, lambda _, reply: reply.spent_on_thought)
         return list(map(_reply_in, rows))
+
+    def _sampling(self, request: Request, parts: Parts) -> Body:
+        shown = [part if isinstance(part, str) else part.key for part in parts]
+        sampling, seed = self.options.sampling_for(request, shown)
+        return {**asdict(sampling), "seed": seed % 2**31} if sampling.temperature else {}
 
     def _complete(
         self,
         prompts: Sequence[Parts],
+        fields: Sequence[Body],
         max_tokens: int,
         needs_more: Callable[[int, Reply], bool],
-        **more: Any,
     ) -> list[Row]:
         """A reply to each prompt. One that `needs_more` is asked for again, with room to think.
 
         Once the model has been seen to think, every new request has that room from the start.
         """
-        fields = {"model": self.model, "max_tokens": max_tokens, "temperature": 0, **more}
-        messages = ([{"role": "user", "content": _content(parts)}] for parts in prompts)
-        brief = [{**fields, "messages": turns} for turns in messages]
+        usual = {"model": self.model, "max_tokens": max_tokens, "temperature": 0}
+        brief = [
+            {**usual, **more, "messages": [{"role": "user", "content": _content(parts)}]}
+            for parts, more in zip(prompts, fields, strict=True)
+        ]
         roomy = [body | {"max_tokens": max_tokens + self.options.thinking_tokens} for body in brief]
         paid = self.endpoint.has_reply
         sent = [

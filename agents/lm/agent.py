@@ -1,6 +1,5 @@
 """A text model or a vision-language model as an Agent."""
 
-import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -30,7 +29,7 @@ from agents.lm.prompts import Job, Prompt, Tokens
 from agents.lm.readout import Group, Readout, read_out
 from agents.lm.reference import Reference
 from agents.noise import MemoryRanOutError
-from agents.protocol import Abilities, Decision, Request, Sampling, Thought
+from agents.protocol import Abilities, Decision, Request, Thought
 from agents.replies import Reply
 from agents.sites import Site, require_sites
 from agents.thoughts import CLOSE, OPEN
@@ -193,11 +192,8 @@ class LanguageAgent:
         prompts: dict[Hashable, Prompt] = {}
         asks = []
         for request in requests:  # many differ only in their edits
-            asked = (
-                id(request.memory),
-                id(request.question),
-                id(request.thought),
-                id(request.allowed),
+            asked = tuple(
+                map(id, (request.memory, request.question, request.thought, request.allowed))
             )
             if asked not in prompts:
                 prompts[asked] = self.prompt(request)
@@ -259,12 +255,9 @@ class LanguageAgent:
         return self._sampled(job, request)
 
     def _sampled(self, job: Job, request: Request) -> Job:
-        """Each prompt gets noise of its own, which is the same under every edit."""
-        if not (sampling := request.sampling or Sampling()).temperature:
-            return job
-        chosen = np.ravel(request.seed).tolist()
-        digest = hashlib.sha256(repr((chosen, _place(job.prompt), job.prompt.text)).encode())
-        return replace(job, sampling=sampling, seed=int(digest.hexdigest(), 16))
+        shown = _place(job.prompt), job.prompt.text
+        sampling, seed = self.options.sampling_for(request, shown)
+        return replace(job, sampling=sampling, seed=seed)
 
     def _replies(self, jobs: Sequence[Job]) -> Iterator[list[tuple[Job, Reply, list[int]]]]:
         """Each job with its reply and that one's tokens, some at a time.

@@ -37,7 +37,7 @@ def settings_checksums(adapter: Adapter) -> dict[str, str]:
     images = [_lasting(processor.to_dict()), adapter.processor_options()] if adapter.sees else None
     return {
         "config": checksum(_lasting(adapter.model.config.to_diff_dict())),
-        # Replies are greedy, so of the generation config only the stop tokens count.
+        # Sampling follows the options, so of the generation config only the stop tokens count.
         "generation_config": checksum(adapter.stop_ids),
         "processor": checksum(images),
         "tokenizer": checksum(_rules(adapter.tokenizer)),

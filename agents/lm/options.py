@@ -1,11 +1,15 @@
 """How a language model plays."""
 
-import math
+import hashlib
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Annotated, Any, Literal
+
+import numpy as np
 
 from agents.lm.wording import Wording
-from relay_env.errors import InputError, require_choice, require_int
+from agents.protocol import Request, Sampling
+from relay_env.errors import InputError
+from relay_runs.bounds import Checked, within
 from relay_runs.keys import require_address
 
 SCAFFOLD_OPTIONS = ("reasoning", "reasoning_tokens", "steer_during")
@@ -14,7 +18,7 @@ SERVER_OPTIONS = ("base_url", "token_budget", "concurrency", "retries", "timeout
 
 
 @dataclass(frozen=True)
-class VLMOptions:
+class VLMOptions(Checked):
     """How a text model or a vision-language model is loaded, shown its views and read out."""
 
     control: Literal["decision", "primitive"] = "decision"
@@ -22,17 +26,24 @@ class VLMOptions:
     picks every action."""
     readout: Literal["score", "generate"] = "score"
     """score: compare the options' logits. generate: write a JSON reply and parse it."""
-    frames: int = 2
+    frames: Annotated[int, within(1, 256)] = 2
     """How many of its latest distinct views the model is shown, under the window memory."""
-    frame_size: int = 256
+    frame_size: Annotated[int, within(44, 2048)] = 256
     """The side of a frame in pixels."""
     video: bool = False
     """Pass the frames as one video, not as images. This takes the reference path."""
-    temperature: float = 0.0
-    """0 takes the likeliest option; above 0, options are sampled. Replies are always greedy."""
-    max_new_tokens: int = 24
+    temperature: Annotated[float, within(0)] = 0.0
+    """0 takes the likeliest option; above 0, the scored options are sampled."""
+    reply_temperature: Annotated[float, within(0)] = 0.0
+    """For all that the model writes: replies, reasoning and notes. 0 takes the likeliest token;
+    above 0, tokens are sampled."""
+    reply_top_p: Annotated[float, within(0, 1, above=True)] = 1.0
+    """Sample only among the fewest likeliest tokens whose probability reaches this."""
+    reply_seed: Annotated[int, within(0)] = 0
+    """Picks the samples. With the same seed, a reply is the same in any batch and on a resume."""
+    max_new_tokens: Annotated[int, within(1, 100_000)] = 24
     """The longest reply under the generate read-out, or from a chat agent, with no thought."""
-    thinking_tokens: int = 8192
+    thinking_tokens: Annotated[int, within(0, 1_000_000)] = 8192
     """Further tokens for a reply that reaches its limit while the model is still thinking, or
     before a chat agent has answered. 0 allows none."""
     engine: Literal["fast", "reference"] = "fast"
@@ -60,47 +71,47 @@ class VLMOptions:
     reasoning: Literal["none", "chain", "perspective"] = "none"
     """chain: the model thinks aloud, then answers. perspective: it lists the facts, rewrites them
     as each character of the question knows them, and answers the plain question from the last."""
-    reasoning_tokens: int = 256
+    reasoning_tokens: Annotated[int, within(1, 100_000)] = 256
     """The longest note, chain of thought or list of facts."""
     steer_during: Literal["answer", "reasoning", "both"] = "answer"
     """With --reasoning, whether edits apply at the answer, while the model reasons, or both."""
+    restate_chain: bool = False
+    """Put a local model's chain of thought into a new prompt, as for a chat agent. By default the
+    question follows the chain as a second turn, which reuses its cache."""
     base_url: str | None = field(default=None, repr=False)
     """The server of --agent chat:MODEL, such as http://127.0.0.1:8000/v1. By default it is
     OPENAI_BASE_URL. The key comes from OPENAI_API_KEY."""
-    token_budget: int | None = None
+    token_budget: Annotated[int | None, within(0)] = None
     """Stop once the run folder's chat requests have used this many tokens. Nothing is lost."""
-    concurrency: int = 8
+    concurrency: Annotated[int, within(1, 256)] = 8
     """Chat requests in flight."""
-    retries: int = 5
+    retries: Annotated[int, within(0, 100)] = 5
     """How often a chat request is tried again, after ever longer waits."""
-    timeout: float = 600.0
+    timeout: Annotated[float, within(0, 86_400, above=True)] = 600.0
     """Seconds of silence after which a chat request is given up."""
 
     def __post_init__(self) -> None:
-        hints = get_type_hints(VLMOptions)
-        for name in ("control", "readout", "engine", "dtype", "reasoning", "steer_during"):
-            require_choice(name, getattr(self, name), get_args(hints[name]))
-        require_choice("prompt_format", self.prompt_format, get_args(hints["prompt_format"]))
-        require_choice("obs", self.obs, (None, "pixels", "text", "both"))
-        require_choice("memory", self.memory, (None, "window", "all", "notes"))
+        super().__post_init__()
         if self.prompts is not None:  # from here on it is the content, which reads as itself
             object.__setattr__(self, "prompts", Wording.read(self.prompts).text)
         require_address(self.base_url)
-        require_int("frames", self.frames, 1, 256)
-        require_int("frame_size", self.frame_size, 44, 2048)
-        require_int("max_new_tokens", self.max_new_tokens, 1, 100_000)
-        require_int("thinking_tokens", self.thinking_tokens, 0, 1_000_000)
-        require_int("reasoning_tokens", self.reasoning_tokens, 1, 100_000)
-        require_int("concurrency", self.concurrency, 1, 256)
-        require_int("retries", self.retries, 0, 100)
-        if self.token_budget is not None:
-            require_int("token_budget", self.token_budget, 0)
-        if not 0 < self.timeout <= 86_400:
-            raise InputError(f"timeout must be above 0 and at most a day, not {self.timeout}")
         if self.steer_during != "answer" and self.reasoning == "none":
             raise InputError(f"--steer-during {self.steer_during} needs --reasoning")
-        if not 0 <= self.temperature < math.inf:
-            raise InputError(f"temperature must be 0 or more, not {self.temperature}")
+        Sampling(self.reply_temperature, self.reply_top_p)  # refuses a top-p with no temperature
+
+    def sampling_for(self, request: Request, prompt: object) -> tuple[Sampling, int]:
+        """How the reply to a request is sampled, and its seed, which is 0 for a greedy one.
+
+        Args:
+            request: Its own `sampling` comes before these options.
+            prompt: Plain data that stands for what is shown. Each prompt gets noise of its own,
+                which is the same under every edit.
+        """
+        sampling = request.sampling or Sampling(self.reply_temperature, self.reply_top_p)
+        if not sampling.temperature:
+            return sampling, 0
+        chosen = int(self.reply_seed), np.ravel(request.seed).tolist(), prompt
+        return sampling, int(hashlib.sha256(repr(chosen).encode()).hexdigest(), 16)
 
     @property
     def windowed(self) -> bool:
@@ -115,7 +126,10 @@ class VLMOptions:
     @property
     def identity(self) -> dict[str, Any]:
         """The options that are in use, by name, as part of an agent's identity."""
-        unused = SERVER_OPTIONS if self.scaffolded else SERVER_OPTIONS + SCAFFOLD_OPTIONS
+        # A scaffold says itself what became of `restate_chain`.
+        unused = (*SERVER_OPTIONS, "restate_chain", *(() if self.scaffolded else SCAFFOLD_OPTIONS))
         return {
-            name: it for name, it in vars(self).items() if it is not None and name not in unused
+            name: value
+            for name, value in vars(self).items()
+            if value is not None and name not in unused
         }

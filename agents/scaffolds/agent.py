@@ -1,12 +1,12 @@
 """A language agent inside its scaffolds, as an agent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from agents.lm.options import SCAFFOLD_OPTIONS, VLMOptions
 from agents.protocol import Decision, Memory, Request, abilities_of, identity_of, views_in
-from agents.scaffolds.chain import with_thoughts
+from agents.scaffolds.chain import after_thoughts, with_thoughts
 from agents.scaffolds.drafts import Draft, Writer
 from agents.scaffolds.notes import with_notes
 from agents.scaffolds.perspective import with_perspectives
@@ -20,19 +20,23 @@ class Scaffolded:
 
     Args:
         agent: Any agent that has `write`. For notes it must keep every view that it is shown.
-        options: Their `memory`, `frames`, `reasoning`, `reasoning_tokens` and `steer_during`.
+        options: Their `memory`, `frames`, `reasoning`, `reasoning_tokens`, `steer_during` and
+            `restate_chain`.
     """
 
     def __init__(self, agent: Writer, options: VLMOptions) -> None:
         self.agent, self.options = agent, options
         self.sites = agent.sites
         self.abilities = abilities_of(agent)
+        continues = hasattr(agent, "think") and not options.restate_chain
+        self._second_turn = options.reasoning == "chain" and continues
 
     @property
     def identity(self) -> dict[str, Any]:
         own = self.options.identity
         names = own.keys() & {"memory", *SCAFFOLD_OPTIONS}
-        return identity_of(self.agent) | {name: own[name] for name in sorted(names)}
+        form = {"second_turn": True} if self._second_turn else {}
+        return identity_of(self.agent) | {name: own[name] for name in sorted(names)} | form
 
     def views_in(self, memory: Memory) -> tuple[View, ...]:
         """All that can bear on the answer, through a note or directly."""
@@ -45,29 +49,44 @@ class Scaffolded:
         return self.agent.observe(memories, observations)
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        drafts = self._drafts(requests)
-        # After a fault an answer is not worth paying for, but a study may need the activations.
-        due = [n for n, draft in enumerate(drafts) if self.sites or not draft.fault]
-        found = dict(zip(due, self.agent.decide([drafts[n].final for n in due]), strict=True))
-        return [self._finished(found.get(n), drafts[n], own) for n, own in enumerate(requests)]
+        decisions = {}
+        for drafts in self._drafts(requests):
+            # After a fault an answer is not worth paying for, but a study may need the activations.
+            due = {n: draft.final for n, draft in drafts.items() if self.sites or not draft.fault}
+            answers = dict(
+                zip(due, self.agent.decide(list(due.values())) if due else (), strict=True)
+            )
+            for number, draft in drafts.items():
+                decisions[number] = self._finished(answers.get(number), draft, requests[number])
+        return [decisions[number] for number in range(len(requests))]
 
     def log_probabilities(self, requests: Sequence[Request]) -> Any:
         """Gradients pass through the answer only, and not through what was written before it."""
         model: Any = self.agent
-        return model.log_probabilities([draft.final for draft in self._drafts(requests)])
+        finals = {n: draft.final for wave in self._drafts(requests) for n, draft in wave.items()}
+        return model.log_probabilities([finals[number] for number in range(len(requests))])
 
-    def _drafts(self, requests: Sequence[Request]) -> list[Draft]:
+    def _drafts(self, requests: Sequence[Request]) -> Iterator[dict[int, Draft]]:
+        """Each request, by its number, as it is put after all the writing. They come in waves."""
         options, when = self.options, self.options.steer_during
-        drafts = [Draft(replace(own, edits=()) if when == "answer" else own) for own in requests]
+        drafts = [Draft(replace(one, edits=()) if when == "answer" else one) for one in requests]
         if options.memory == "notes":
             drafts = with_notes(self.agent, drafts, options.frames, options.reasoning_tokens)
-        if reasoner := _REASONERS.get(options.reasoning):
-            drafts = reasoner(self.agent, drafts, options.reasoning_tokens)
-        edits = (() if when == "reasoning" else request.edits for request in requests)
-        return [
-            replace(draft, request=replace(draft.request, edits=own))
-            for draft, own in zip(drafts, edits, strict=True)
-        ]
+        if self._second_turn:
+            waves = after_thoughts(self.agent, drafts, options.reasoning_tokens)
+        elif reasoner := _REASONERS.get(options.reasoning):
+            waves = iter([dict(enumerate(reasoner(self.agent, drafts, options.reasoning_tokens)))])
+        else:
+            waves = iter([dict(enumerate(drafts))])
+        for wave in waves:
+            yield {n: self._for_answer(draft, requests[n]) for n, draft in wave.items()}
+
+    def _for_answer(self, draft: Draft, request: Request) -> Draft:
+        """If only the reasoning is steered, it is read anew, so that just its words have effect."""
+        edits, thought = request.edits, draft.request.thought
+        if self.options.steer_during == "reasoning":
+            edits, thought = (), thought and replace(thought, edits=())
+        return replace(draft, request=replace(draft.request, edits=edits, thought=thought))
 
     def _finished(self, decision: Decision | None, draft: Draft, request: Request) -> Decision:
         thought = decision.reasoning if decision and not draft.fault else None

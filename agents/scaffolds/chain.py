@@ -1,9 +1,10 @@
-"""Chain of thought: the model thinks aloud, and is then asked again."""
+"""Chain of thought: the model thinks aloud, and is then asked for its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from agents.protocol import Request
-from agents.replies import offered
+from agents.replies import free_text, offered
 from agents.scaffolds.drafts import Draft, Writer, written
 
 
@@ -15,6 +16,25 @@ def with_thoughts(agent: Writer, drafts: Sequence[Draft], tokens: int) -> list[D
         text = f"You have reasoned: {thought.text}\n{found[n].request.question.text}"
         found[n] = found[n].after("Reasoning", thought).with_text(text)
     return found
+
+
+def after_thoughts(agent: Any, drafts: Sequence[Draft], tokens: int) -> Iterator[dict[int, Draft]]:
+    """Each draft, by its number, as a second turn after the model's reasoning.
+
+    They come some at a time. Answer those before asking for more, while their caches are held.
+
+    Args:
+        agent: A local model, which has `think`.
+        drafts: One that has a fault stays as it is.
+        tokens: The longest reasoning.
+    """
+    yield {number: draft for number, draft in enumerate(drafts) if draft.fault}
+    due = [number for number, draft in enumerate(drafts) if not draft.fault]
+    for wave in agent.think([drafts[n].asking(_think(drafts[n].request)) for n in due], tokens):
+        yield {
+            due[n]: drafts[due[n]].after("Reasoning", free_text(reply)).with_thought(thought)
+            for n, (reply, thought) in wave.items()
+        }
 
 
 def _think(request: Request) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
-from agents.protocol import Agent, Memory, Request
+from agents.protocol import Agent, Memory, Request, Thought
 from agents.replies import Reply, free_text
 
 CUT_OFF = " [cut off]"
@@ -15,7 +15,7 @@ class Writer(Agent, Protocol):
     """An agent that also writes free text. Its memory is a tuple, with one item for each view."""
 
     def write(self, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
-        """The likeliest reply to each question's text, under the request's edits."""
+        """A reply to each question's text, under the request's edits."""
 
 
 def written(agent: Writer, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
@@ -47,9 +47,10 @@ class Draft:
         return replace(self.request, question=replace(question, briefing=briefing))
 
     def asking(self, text: str) -> Request:
-        """A request for free text, with the same briefing, views and edits."""
+        """A request for free text, with the same briefing, views, edits and sampling."""
         request = self.with_text(text).final
-        return Request(request.memory, request.question, request.edits)
+        sampled: dict[str, Any] = {"sampling": request.sampling, "seed": request.seed}
+        return Request(request.memory, request.question, request.edits, **sampled)
 
     def after(self, title: str, reply: Reply, whole: bool = False) -> "Draft":
         """With one more step. One that is cut off still serves, unless it is needed `whole`."""
@@ -61,6 +62,9 @@ class Draft:
     def with_text(self, text: str) -> "Draft":
         question = replace(self.request.question, text=text)
         return replace(self, request=replace(self.request, question=question))
+
+    def with_thought(self, thought: Thought) -> "Draft":
+        return replace(self, request=replace(self.request, thought=thought))
 
     def with_memory(self, memory: Memory, note: str = "") -> "Draft":
         return replace(self, request=replace(self.request, memory=memory), note=note)

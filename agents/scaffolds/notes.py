@@ -29,7 +29,7 @@ def with_notes(agent: Writer, drafts: Sequence[Draft], window: int, tokens: int)
         if not due:
             break
         shown = (_showing(drafts[n], notes[n], slice(first, first + window)) for n in due)
-        requests = [replace(draft.asking(_WRITE), edits=()) for draft in shown]
+        requests = [replace(draft.asking(_WRITE), edits=(), seed=0) for draft in shown]
         for number, note in zip(due, written(agent, requests, tokens), strict=True):
             notes[number] = note
     return [

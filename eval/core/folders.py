@@ -22,6 +22,7 @@ from relay_runs.progress import say
 from relay_runs.tracking import following
 from relay_runs.work import produce
 
+_KEPT_AS_BEGUN = {"dtype": None, "second_turn": None}  # by `Team.keep_as_begun`
 _only_checking = ContextVar("only_checking", default=False)
 _searching = ContextVar("searching", default=False)
 """Whether a default folder is being looked for."""
@@ -134,7 +135,7 @@ def _default_folder(
 
     def in_any_dtype(config: Config) -> dict[str, Any]:
         """Whatever `auto` means on this hardware, the run is the same one."""
-        agents = {role: it | {"dtype": None} for role, it in config["agents"].items()}
+        agents = {role: it | _KEPT_AS_BEGUN for role, it in config["agents"].items()}
         return {**config, "agents": agents}
 
     now = in_any_dtype(config)

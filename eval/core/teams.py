@@ -44,19 +44,25 @@ class Team(dict[str, Agent]):
         self.update({role: loaded[name] for role, name in self.names.items()})
 
     def keep_as_begun(self, run: Run) -> None:
-        """A run keeps the dtype that it began with on other hardware, and the window that it
-        began with before its world had a memory of its own."""
+        """A run keeps the dtype that it began with on other hardware, its form of a chain of
+        thought, and the window that it began with before its world had a memory of its own."""
         wanted = _resumed(self._vlm, run)
         dtypes = {identity_of(agent).get("dtype", wanted.dtype) for agent in self.values()}
         windowed = any("frames" in a and "memory" not in a for a in run.config["agents"].values())
         outdated = windowed and self._defaults.pop("memory", None)
-        if outdated or (wanted.dtype != "auto" and dtypes != {wanted.dtype}):
+        in_two_turns = any("second_turn" in identity_of(agent) for agent in self.values())
+        restates = wanted.restate_chain and in_two_turns
+        if outdated or restates or (wanted.dtype != "auto" and dtypes != {wanted.dtype}):
             self._load(wanted)
 
 
 def _resumed(vlm: VLMOptions, run: Run | None) -> VLMOptions:
-    begun = run.config["agents"].values() if run and vlm.dtype == "auto" else ()
-    return next((replace(vlm, dtype=agent["dtype"]) for agent in begun if "dtype" in agent), vlm)
+    for agent in run.config["agents"].values() if run else ():
+        if vlm.dtype == "auto" and "dtype" in agent:
+            vlm = replace(vlm, dtype=agent["dtype"])
+        if agent.get("reasoning") == "chain" and "dtype" in agent and "second_turn" not in agent:
+            vlm = replace(vlm, restate_chain=True)
+    return vlm
 
 
 def cast(arguments: Sequence[str], options: Options, everyone: bool = False) -> dict[str, str]:

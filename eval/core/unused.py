@@ -34,7 +34,8 @@ def unused_by(
     models = [own for own in identities if own.keys() >= VLMOptions().identity.keys()]
     served = any("address" in own for own in identities)
     if (models or served) and vlm.readout == "generate" and "temperature" in given:
-        raise InputError("replies are always greedy, so --temperature needs --readout score")
+        raise InputError("--temperature needs --readout score; for replies use --reply-temperature")
+    writes, sampled = vlm.scaffolded or vlm.readout == "generate", vlm.reply_temperature > 0
     for name, value in given.items():
         flag = f"--{name.replace('_', '-')}"
         if name in SERVER_OPTIONS:
@@ -42,6 +43,10 @@ def unused_by(
                 yield f"{flag} has no effect on {who}: it is for --agent chat:MODEL."
         elif name == "reasoning_tokens" and not vlm.scaffolded:
             yield f"{flag} has no effect without --reasoning or --memory notes."
+        elif name == "restate_chain" and (models or served) and vlm.reasoning != "chain":
+            yield f"{flag} has no effect without --reasoning chain."
+        elif name.startswith("reply_") and (models or served) and not (writes and sampled):
+            yield f"{flag} has no effect, since {who} samples no text."
         elif name == "max_new_tokens" and models and vlm.readout == "score" and not served:
             yield f"{flag} has no effect, since the score read-out writes no reply."
         elif name == "frames" and models and vlm.memory == "all":

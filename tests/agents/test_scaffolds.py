@@ -11,6 +11,7 @@ import agents
 from agents import Abilities, Decision, Placed, Request, VLMOptions
 from agents.protocol import watched
 from agents.scaffolds import Reply, Scaffolded
+from eval.core.unused import unused_by
 from interventions import Shift
 from relay_env import InputError, Question, View
 from relay_env.stories import TWINS, generated
@@ -185,7 +186,8 @@ def test_the_model_writes_what_transformers_would(model, request_):
 
 @pytest.mark.parametrize("when", ["answer", "reasoning", "both"])
 def test_edits_apply_where_they_are_told_to(model, request_, when):
-    site, options = "residual.0", VLMOptions(reasoning="chain", reasoning_tokens=4)
+    site = "residual.0"
+    options = VLMOptions(reasoning="chain", reasoning_tokens=4, restate_chain=True)
     push = 5 * torch.randn(model.sites[site].width, generator=torch.Generator().manual_seed(0))
     edits = (Placed(Shift({site: push.numpy()})),)
     agent = Scaffolded(model, replace(options, steer_during=when))
@@ -198,6 +200,70 @@ def test_edits_apply_where_they_are_told_to(model, request_, when):
     unedited, edited = model.decide([told, replace(told, edits=edits)])
     assert steered.margin == (unedited if when == "reasoning" else edited).margin
     assert edited.margin != unedited.margin
+
+
+@pytest.mark.parametrize("when", ["answer", "reasoning", "both"])
+def test_a_chain_is_read_again_only_to_leave_its_edits_out(model, request_, when, monkeypatch):
+    width = model.sites["residual.0"].width
+    pushes = 5 * np.random.default_rng(0).normal(size=(3, width))
+    requests = [replace(request_, edits=(Placed(Shift({"residual.0": p})),)) for p in pushes]
+    options = VLMOptions(reasoning="chain", reasoning_tokens=6, steer_during=when)
+    asked, decide = [], model.decide
+    with model.afresh():
+        model.engine.slots, model.engine.prefixes.budget = 2, 0  # several waves, and no other cache
+        counts, paid = model.engine.counts, []
+
+        def counted(finals):
+            asked.extend(finals)
+            before, decisions = counts["tokens"], decide(finals)
+            paid.append(counts["tokens"] - before)
+            return decisions
+
+        monkeypatch.setattr(model, "decide", counted)
+        decisions = Scaffolded(model, options).decide(requests)
+    tokens = model.adapter.tokens(model.prompt(asked[0]))
+    turn = len(tokens.ids) - len(tokens.first_turn.ids) - 5  # with the chain's last token
+    stems = model.spellings(tuple(request_.question.options)).stems
+    answer = sum(1 + len(stem) for stem in stems)  # the last token, for each way to begin a reply
+    expected = {
+        "answer": turn - 1 + (3 + 1) * answer,  # the unedited answer is the yardstick of KL
+        "reasoning": 3 * (6 + turn - 1 + answer),
+        "both": 3 * 2 * (len(stems) * (turn - 1) + answer),
+    }
+    assert sum(paid) == expected[when]
+    assert all(bool(final.edits) == (when != "reasoning") for final in asked)
+    assert all(bool(final.thought.edits) == (when == "both") for final in asked)
+    with model.afresh():
+        monkeypatch.setattr(model, "engine", None)
+        whole = Scaffolded(model, options).decide(requests)
+    assert [one.reasoning for one in decisions] == [one.reasoning for one in whole]
+    np.testing.assert_allclose([d.margin for d in decisions], [d.margin for d in whole], atol=2e-4)
+
+
+def test_the_options_sample_a_chain_and_are_part_of_the_identity(model, request_):
+    def loaded(**options):
+        return agents.load(model.name, reasoning="chain", reasoning_tokens=6, **options)
+
+    first, second = (loaded(reply_temperature=1.0, reply_seed=seed) for seed in (0, 1))
+    requests = [request_, replace(request_, seed=1), request_]
+    one, other, again = (decision.reasoning for decision in first.decide(requests))
+    assert one == again and len({one, other, second.decide([request_])[0].reasoning}) == 3
+    assert (first.identity["reply_temperature"], second.identity["reply_seed"]) == (1.0, 1)
+    assert first.identity.keys() - loaded(restate_chain=True).identity.keys() == {"second_turn"}
+
+
+@pytest.mark.parametrize(
+    ("options", "unused"),
+    [
+        ({"reply_temperature": 1.0}, ["--reply-temperature"]),
+        ({"reply_seed": 1, "reasoning": "chain"}, ["--reply-seed"]),
+        ({"reply_temperature": 1.0, "reply_seed": 1, "readout": "generate"}, []),
+        ({"restate_chain": True}, ["--restate-chain"]),
+    ],
+)
+def test_an_option_of_writing_that_changes_nothing_is_named(model, options, unused):
+    warnings = unused_by({"role": model}, "it", VLMOptions(**options), VLMOptions())
+    assert [text.split()[0] for text in warnings] == unused
 
 
 def test_a_list_of_facts_that_is_cut_off_leaves_activations_but_no_margin(model, request_):

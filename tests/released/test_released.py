@@ -103,6 +103,7 @@ def test_each_command_finds_its_folder_and_gives_the_same_figures(stored, name, 
     [
         *("rollout", "traveller", "tmaze3", "signalling", "steer", "routing", "surgery", "ppo"),
         *("witness", "mixed", "schelling", "taste", "directions", "own-world", "chat", "agents"),
+        "scaffold",
     ],
 )
 def test_the_second_half_of_a_run_is_played_again_to_the_same_rows(stored, name, tmp_path):

@@ -327,3 +327,14 @@ def test_workers_share_their_replies_and_their_budget(server, tmp_path):
     with pytest.raises(InputError, match="Tokens used: 220"):
         ask(first, 3)
     assert len(server.asked) == 2
+
+
+def test_sampling_goes_to_the_server_with_a_seed_for_each_request(server):
+    agent = chat(server, "Yes", reply_temperature=0.7, reply_top_p=0.9)
+    requests = [Request((), Question("Well?"), seed=seed) for seed in (1, 2, 1)]
+    agent.write(requests, 5)
+    bodies = [asked.body for asked in server.asked]
+    assert {(body["temperature"], body["top_p"]) for body in bodies} == {(0.7, 0.9)}
+    assert len({body["seed"] for body in bodies}) == len(bodies) == 2
+    agent.decide(requests[:1])
+    assert server.asked[-1].body["temperature"] == 0 and "seed" not in server.asked[-1].body
