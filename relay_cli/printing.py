@@ -9,6 +9,7 @@ import rich.table
 from rich.cells import cell_len
 from rich.console import Console
 
+from relay_runs.cells import footnotes
 from relay_runs.report import FIRST_CAVEATS, Report, Table
 
 if TYPE_CHECKING:
@@ -57,8 +58,8 @@ def _print_table(table: Table) -> None:
         if number:
             console.print()
         console.print(drawn)
-    if table.note:
-        console.print(table.note, style="dim")
+    if table.full_note:
+        console.print(table.full_note, style="dim")
 
 
 def print_report(report: Report, folder: Path) -> None:
@@ -66,7 +67,7 @@ def print_report(report: Report, folder: Path) -> None:
     console = _console()
     console.print(f"\n{report.question or report.title}", style="bold")
     said = [report.answer] if report.answer else report.findings
-    for sentence in (*said, *report.caveats[:FIRST_CAVEATS]):
+    for sentence in filter(None, (*said, footnotes(said), *report.caveats[:FIRST_CAVEATS])):
         console.print(f"\n{sentence}")
     if further := report.caveats[FIRST_CAVEATS:]:
         console.print(f"\nFurther warnings, on the page: {len(further)}")

@@ -1,11 +1,18 @@
 """The cells of a report's tables. A number stays a number until a writer formats it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 Figure = Mapping[str, Any] | float | None
 """A plain number, or an estimate with `value`, `low`, `high` and `n`."""
+FEW = "\u2020"
+_MARKS = {"all alike": "\u2021", "its divisor may be 0": "\u00a7"}
+_FOOTNOTES = {
+    FEW: "No interval, since there are too few independent samples.",
+    "\u2021": "No interval, since all samples are alike.",
+    "\u00a7": "No interval, since the divisor may be 0.",
+}
 
 
 @dataclass(frozen=True)
@@ -13,7 +20,8 @@ class Number:
     """A value, with its interval and a `control`'s value where it has them.
 
     `str` gives text such as `0.42 [0.35, 0.50]`, after multiplying by `scale`. A chart also
-    marks the `samples` behind the value, such as each seed's. `why` says why it has no interval.
+    marks the `samples` behind the value, such as each seed's. `why` says why an estimate has no
+    interval, and its text then has the mark of one of the `footnotes`.
     """
 
     value: float | None
@@ -38,9 +46,8 @@ class Number:
         if self.low is not None and self.high is not None:
             text += f" [{self._digits(self.low)}, {self._digits(self.high)}]"
         if self.n and self.low is None:
-            reason = f": {self.why}" if self.why else ""
-            text += f" (n = {self.n}, no interval{reason})"
-        elif self.n and self.shows_n:
+            text += _MARKS.get(self.why, FEW)
+        if self.n and self.shows_n:
             text += f" (n = {self.n})"
         return text if self.control is None else f"{text} ({self._digits(self.control)}{self.unit})"
 
@@ -77,6 +84,12 @@ def percent(figure: Figure, digits: int = 0, **style: Any) -> Number:
 def points(figure: Figure, digits: int = 1, **style: Any) -> Number:
     """A difference between two shares, in percentage points."""
     return signed(figure, digits, scale=100, **style)
+
+
+def footnotes(texts: Iterable[str]) -> str:
+    """What each mark means that stands on a figure in `texts`."""
+    joined = "".join(texts)
+    return " ".join(f"{mark} {meaning}" for mark, meaning in _FOOTNOTES.items() if mark in joined)
 
 
 def text_of(cell: Cell) -> str:

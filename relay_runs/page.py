@@ -1,8 +1,8 @@
-"""Saving a report: summary.json, its tables as CSV, and one page that works offline."""
+"""Saving a report: summary.json, its tables as CSV and LaTeX, and one page that works offline."""
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -10,11 +10,11 @@ from typing import Any
 
 import jinja2
 
-from relay_runs.cells import text_of
+from relay_runs.cells import footnotes, text_of
 from relay_runs.files import write_bytes, write_json
 from relay_runs.folder import FORMAT_VERSION, Run
 from relay_runs.report import FIRST_CAVEATS, Report, Table
-from relay_runs.sheets import as_csv, slug, unique
+from relay_runs.sheets import as_csv, as_latex, slug, unique
 from relay_runs.terms import Terms
 
 
@@ -30,21 +30,20 @@ def _source(name: str) -> str:
     return files("relay_runs").joinpath(name).read_text("utf-8")
 
 
-def _downloads(run: Run, report: Report) -> list[tuple[str, str] | None]:
-    """Writes the CSV files. Gives, for each block, the name and address of its file for papers."""
+def _downloads(run: Run, report: Report) -> Iterator[dict[str, str]]:
+    """Writes the tables' files. Gives, for each block, the address of each file for papers."""
     names: list[str] = []
-    found: list[tuple[str, str] | None] = []
     for block in report.blocks:
         if isinstance(block, Table):
-            names.append(unique(slug(block.title).lower(), names))
-            name, data = f"{names[-1]}.csv", as_csv(block)
-            write_bytes(run.path / "tables" / name, data)
-            found.append((name, _address("text/csv", data)))
+            names.append(name := unique(slug(block.title).lower(), names))
+            contents = {f"{name}.csv": as_csv(block), f"{name}.tex": as_latex(block)}
+            for file, content in contents.items():
+                write_bytes(run.path / "tables" / file, content)
+            yield {file: _address("text/plain", content) for file, content in contents.items()}
         elif (pdf := block.path.with_suffix(".pdf")).is_file():
-            found.append((pdf.name, _address("application/pdf", pdf.read_bytes())))
+            yield {pdf.name: _address("application/pdf", pdf.read_bytes())}
         else:
-            found.append(None)
-    return found
+            yield {}
 
 
 @cache
@@ -65,6 +64,7 @@ def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = No
         replays=replays,
         first_caveats=FIRST_CAVEATS,
         text_of=text_of,
+        footnotes=footnotes,
         terms=Terms(report.terms),
         embedded=_embedded,
         source=_source,

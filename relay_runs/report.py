@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from relay_env.spec import Episode
-from relay_runs.cells import Cell, text_of
+from relay_runs.cells import FEW, Cell, footnotes, text_of
 
 Line = dict[str, Cell]
 """The cells of one line of a table, by column."""
@@ -43,11 +43,18 @@ class Table:
         return [list(map(text_of, row)) for row in self.rows]
 
     @property
+    def full_note(self) -> str:
+        """The note, and what the marks on its figures mean."""
+        return f"{self.note} {footnotes(text for row in self.texts for text in row)}".strip()
+
+    @property
     def words(self) -> list[str]:
         """All the text in which a reader may meet a term."""
         cells = (cell for row in self.rows for cell in row if isinstance(cell, str))
-        first = (text_of(cell) for row in self.rows[:1] for cell in row)
-        return [self.title, self.note, *self.columns, *dict.fromkeys(cells), *first]
+        intervals = (
+            str(c) for row in self.rows for c in row if getattr(c, "low", None) is not None
+        )
+        return [self.title, self.note, *self.columns, *dict.fromkeys(cells), next(intervals, "")]
 
 
 @dataclass(frozen=True)
@@ -55,12 +62,14 @@ class Media:
     """A PNG figure or an MP4 clip in the run folder.
 
     Its `note` says what each mark means. `labels` are words in the picture that need explaining.
+    `inches` is a figure's width in print.
     """
 
     title: str
     path: Path
     note: str = ""
     labels: Sequence[str] = ()
+    inches: float = 0
 
     @property
     def is_clip(self) -> bool:
@@ -78,11 +87,12 @@ class Media:
 
 @dataclass
 class Report:
-    """It opens with its `question`, its `answer`, its `caveats` and its first block.
+    """It opens with its `question`, its `answer`, its main reason for doubt and its first block.
 
     `setting` tells a newcomer the task, and `findings` are further sentences. `unfinished` says
-    what a stopped run lacks, and `warnings` why a figure may mislead. `terms` are definitions,
-    which the page gives where they are needed.
+    what a stopped run lacks, and `warnings` why a figure may mislead. `doubt` is the main limit
+    of the study itself, which holds even where nothing is warned of. `terms` are definitions,
+    which the page gives where they are needed, and `titles` what it calls some conditions.
     """
 
     title: str = ""
@@ -95,34 +105,38 @@ class Report:
     question: str = ""
     setting: str = ""
     answer: str = ""
+    doubt: str = ""
     terms: dict[str, str] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)
 
-    def open_with(self, question: str, answer: str, lead: Table | Media | None = None) -> None:
-        """Say what was tested and what came out. `lead` shows it, and becomes the first block."""
-        self.question, self.answer = question, answer
-        if lead:
-            self.blocks = [lead, *(block for block in self.blocks if block is not lead)]
+    def open_with(self, question: str, answer: str, doubt: str = "") -> None:
+        """Say what was tested, what came out, and what even a clear result would not show."""
+        self.question, self.answer, self.doubt = question, answer, doubt or self.doubt
+
+    @property
+    def doubts(self) -> list[str]:
+        """Every reason to doubt the answer, the main one first."""
+        stopped = f"Unfinished: {self.unfinished}. Run the command again to resume."
+        small = f"The run is small. A figure marked {FEW} has no interval, and may be chance."
+        reasons = [self.unfinished and stopped, *self.warnings, FEW in self.answer and small]
+        return list(dict.fromkeys(filter(None, [*reasons, self.doubt])))
 
     @property
     def caveats(self) -> list[str]:
-        stopped = f"Unfinished: {self.unfinished}. Run the command again to resume."
-        warnings = [f"Warning: {warning}" for warning in dict.fromkeys(self.warnings)]
-        return [stopped] * bool(self.unfinished) + warnings
+        """The `doubts` as a reader gets them."""
+        return [
+            f"{'Also' if place else 'Main reason for doubt'}: {reason}"
+            for place, reason in enumerate(self.doubts)
+        ]
 
     @property
     def statements(self) -> list[str]:
-        """All that the report says in sentences, the caveats first."""
-        return [*self.caveats, *filter(None, [self.answer]), *self.findings]
+        """All that the report says in sentences, the doubts first."""
+        return [*self.doubts, *filter(None, [self.answer]), *self.findings]
 
     def summarised(self) -> dict[str, Any]:
         """What summary.json holds."""
         caveats = {"warnings": self.warnings, "unfinished": self.unfinished}
         opening = {"question": self.question, "answer": self.answer}
+        opening["doubt"] = next(iter(self.doubts), "")
         return {**self.summary, **opening, **caveats, "findings": self.statements}
-
-    def extend(self, other: "Report") -> None:
-        self.findings += other.findings
-        self.blocks += other.blocks
-        self.summary |= other.summary
-        self.episodes += other.episodes
-        self.warnings += other.warnings

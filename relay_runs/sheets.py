@@ -1,9 +1,11 @@
-"""A report's tables with numbers as numbers: for CSV files, and for wandb."""
+"""A report's tables for use elsewhere: as numbers for CSV files and wandb, and as LaTeX."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+
+import pandas as pd
 
 from relay_runs.cells import Cell, Link, Number
 from relay_runs.report import Table
@@ -46,6 +48,24 @@ def as_csv(table: Table) -> bytes:
     lines: list[Sequence[Value]] = [names, *rows]
     csv.writer(file).writerows([_harmless(cell) for cell in line] for line in lines)
     return file.getvalue().encode(errors="replace")
+
+
+def as_latex(table: Table) -> bytes:
+    """A `tabular` for the package booktabs, below a comment from which to make its caption."""
+
+    def guarded(text: str) -> str:
+        """A line's first `[` or `*` would be read as a part of the line break before it."""
+        text = " ".join(text.split())
+        return f"{{}}{text}" if text.startswith(("[", "*")) else text
+
+    frame = pd.DataFrame(table.texts, columns=list(table.columns), dtype=object)
+    styler = frame.style.format(guarded, escape="latex").hide(axis="index")
+    sides = ("l" if isinstance(cell, str) else "r" for row in table.rows[:1] for cell in row)
+    tabular = styler.format_index(guarded, escape="latex", axis="columns").to_latex(
+        hrules=True, column_format="".join(sides)
+    )
+    caption = " ".join(f"{table.title}. {table.full_note}".split())
+    return f"% {caption}\n% Square brackets are 95% intervals.\n{tabular}".encode(errors="replace")
 
 
 def _harmless(cell: Value) -> Value:

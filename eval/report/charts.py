@@ -1,6 +1,7 @@
 """The charts: dots with intervals, curves with bands, divided bars, heat maps and pictures.
 
-Each takes its `Points`. Shares that are made by `percent` get an axis from 0 to 100.
+Each takes its `Points`. Shares that are made by `percent` get an axis from 0 to 100. A chart is
+made at its size in a paper, one column wide or two, and a page shows it enlarged.
 """
 
 import math
@@ -25,24 +26,29 @@ Points = Mapping[Any, Any]
 In a heat map the series are the rows, and the places the columns.
 """
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+"""Okabe and Ito's, which stay apart under colour blindness."""
+COLUMN, TWO_COLUMNS = 3.3, 6.8  # inches
+_STYLE: Any = {"font.size": 7, "axes.titlesize": 7, "axes.linewidth": 0.5, "lines.linewidth": 1}
+in_print = rc_context(_STYLE | {"pdf.fonttype": 42})  # many publishers refuse Type 3 fonts
+"""Decorates a function that draws, so that its words have their size in print."""
 _MARKERS = "osD^vPX"
-_DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 1}
+_RINGS: dict[str, Any] = {"linestyle": "", "marker": "o", "mfc": "none", "mew": 0.6, "ms": 4}
 
 
+@in_print
 def saved(chart: Figure, folder: Path, name: str) -> Path:
     """The path of the PNG. A PDF for papers lies beside it."""
     path = folder / "figures" / f"{name}.png"
     with replacing(path) as scratch:
-        chart.savefig(scratch, dpi=120)
+        chart.savefig(scratch, dpi=200)
     chart.set_layout_engine("none")  # it is laid out by now, and that is half of the work
-    # Many publishers refuse the default Type 3 fonts.
-    with replacing(path.with_suffix(".pdf")) as scratch, rc_context({"pdf.fonttype": 42}):
+    with replacing(path.with_suffix(".pdf")) as scratch:
         chart.savefig(scratch, dpi=300, metadata={"CreationDate": None})
     return path
 
 
-def _shown(name: Any, width: int = 42) -> str:
+def _shown(name: Any, width: int = 26) -> str:
     """In a few lines, and never read as a formula. Long names mostly differ at their ends."""
     text = str(name) if len(str(name)) <= 96 else f"{name[:40]}\u2026{name[-55:]}"
     return "\n".join(textwrap.fill(line, width) for line in text.split("\n")).replace("$", r"\$")
@@ -68,19 +74,20 @@ class _Chart:
         """Each panel's axes, of about this size in inches, with its series."""
         across = min(across, len(self.panels))
         down = math.ceil(len(self.panels) / across)
-        self.figure.set_size_inches(np.clip(3 + width * across, 8, 13), 0.8 + height * down)
+        wide = TWO_COLUMNS if width * across > COLUMN - 1 else COLUMN
+        self.figure.set_size_inches(wide, 0.55 + height * down)
         grid = self.figure.subplots(down, across, squeeze=False, **sharing)
         for axes, title in zip_longest(grid.flat, self.panels):
             if title is None:
                 axes.remove()
             else:
-                axes.set_title(_shown(title), fontsize=10)
+                axes.set_title(_shown(title, 32))
                 yield axes, self.panels[title]
 
     def style(self, series: Any) -> dict[str, Any]:
         k = self.series.index(series)
         marker = _MARKERS[k % len(_MARKERS)]
-        return {"color": COLOURS[k % len(COLOURS)], "marker": marker, "label": _shown(series)}
+        return {"color": COLOURS[k % len(COLOURS)], "marker": marker, "label": _shown(series, 50)}
 
     def finished(self, level: float | None = None, axis: str = "y") -> Figure:
         """With its legend, and in each panel a grid and a dotted `level` across the `axis`."""
@@ -98,14 +105,11 @@ class _Chart:
                 line = axes.axhline if axis == "y" else axes.axvline
                 line(level * cell.scale, color="0.4", linestyle=":")
         if marks:
-            columns = 4 if max(map(len, marks)) < 24 else 2
-            self.figure.legend(
-                list(marks.values()),
-                list(marks),
-                loc="outside upper center",
-                ncols=columns,
-                frameon=False,
-            )
+            fitting = int(self.figure.get_figwidth() / (0.5 + 0.055 * max(map(len, marks))))
+            place: Any = {"loc": "outside upper center", "ncols": max(1, fitting), "frameon": False}
+            self.figure.legend(list(marks.values()), list(marks), **place)
+        if any(cell.low is not None for cell in self.cells):
+            self.figure.set_label(f"{'Bands' if axis == 'y' else 'Lines'} are 95% intervals.")
         return self.figure
 
 
@@ -125,30 +129,34 @@ def _samples(cells: Mapping[Any, Number], places: Any) -> tuple[list[Any], list[
 
 def _name_lines(axes: Axes, names: Sequence[Any], label: str) -> None:
     axes.set_yticks(range(len(names)), map(_shown, names))
-    axes.set(xlabel=_shown(label, 70), ylim=(len(names) - 0.4, -0.6))
+    axes.set(xlabel=_shown(label, 36), ylim=(len(names) - 0.4, -0.6))
+    axes.locator_params("x", nbins=4)
 
 
+@in_print
 def dots(points: Points, label: str = "", level: float | None = None) -> Figure:
     """A line for each place, with a dot and an interval for each series.
 
-    A cell's control is a cross, and each of its samples a tick. `label` names the axis, and
+    A cell's control is a cross, and each of its samples a ring. `label` names the axis, and
     without one each panel has its own scale. `level`, such as chance, is a dotted line.
     """
     chart = _Chart(points)
     lines = max(_shown(place).count("\n") for place in chart.places)
-    height = 0.6 + (0.22 + 0.08 * len(chart.series) + 0.15 * lines) * len(chart.places)
-    for axes, panel in chart.each(2.6, height, 4, sharey=True, sharex=bool(label)):
+    height = 0.2 + (0.13 + 0.06 * len(chart.series) + 0.1 * lines) * len(chart.places)
+    for axes, panel in chart.each(2 + 0.2 * lines, height, 4, sharey=True, sharex=bool(label)):
         for k, (series, cells) in enumerate(panel.items()):
             shift = 0.7 * (k - (len(panel) - 1) / 2) / len(panel)
             y, style = [chart.places.index(place) + shift for place in cells], chart.style(series)
             value, low, high, control = _parts(cells)
             axes.hlines(y, low, high, color=style["color"])
-            axes.plot(value, y, linestyle="", markersize=5, **style)
-            axes.plot(control, y, "x", *_samples(cells, y)[::-1], "|", color="0.25", markersize=9)
+            axes.plot(value, y, linestyle="", markersize=3.5, **style)
+            axes.plot(control, y, "x", color="0.25", markersize=5)
+            axes.plot(*_samples(cells, np.add(y, 0.2))[::-1], color="0.25", **_RINGS)
         _name_lines(axes, chart.places, label)
     return chart.finished(level, "x")
 
 
+@in_print
 def curves(
     points: Points, x: str, label: str = "", level: float | None = None, backward: bool = False
 ) -> Figure:
@@ -158,44 +166,46 @@ def curves(
     right to left if `backward`. `label` and `level` are as for `dots`.
     """
     chart = _Chart(points)
-    named = isinstance(chart.places[0], str)
-    for axes, panel in chart.each(2.8, 3, sharey=bool(label)):
+    named = [_shown(place) for place in chart.places if isinstance(place, str)]
+    for axes, panel in chart.each(2, 1.7, sharey=bool(label)):
         for series, cells in panel.items():
             cells = cells if named else dict(sorted(cells.items()))
             places = [chart.places.index(place) for place in cells] if named else list(cells)
             (value, low, high, control), style = _parts(cells), chart.style(series)
-            axes.plot(places, value, markersize=4 if len(cells) < 30 else 0, **style)
-            axes.plot(places, control, color=style["color"], **_DASHED)
-            axes.plot(*_samples(cells, places), "o", color=style["color"], mfc="none", alpha=0.6)
-            axes.fill_between(places, low, high, color=style["color"], alpha=0.15)
+            axes.plot(places, value, markersize=3 if len(cells) < 30 else 0, **style)
+            axes.plot(places, control, "--", color=style["color"], linewidth=0.7)
+            axes.plot(*_samples(cells, places), color=style["color"], **_RINGS)
+            axes.fill_between(places, low, high, color=style["color"], alpha=0.15, linewidth=0)
         if named:
-            axes.set_xticks(
-                range(len(chart.places)), map(_shown, chart.places), rotation=30, ha="right"
-            )
+            axes.set_xticks(range(len(named)), named, rotation=30, ha="right")
         elif all(isinstance(place, int) for place in chart.places):
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axes.set(xlabel=x, xinverted=backward)
-    chart.figure.supylabel(_shown(label), fontsize="medium")
+    chart.figure.supylabel(_shown(label, 36), fontsize="medium")
     return chart.finished(level)
 
 
+@in_print
 def bars(points: Points, label: str) -> Figure:
     """A bar for each place, divided among the series. Each part has its size written in it."""
     chart = _Chart(points)
-    for axes, panel in chart.each(3.4, 0.6 + 0.33 * len(chart.places), 2, sharex=True, sharey=True):
+    for axes, panel in chart.each(2, 0.3 + 0.22 * len(chart.places), 2, sharex=True, sharey=True):
         left = np.zeros(len(chart.places))
         for series, cells in panel.items():
             sizes = np.nan_to_num(_parts({at: cells.get(at, Number(0)) for at in chart.places})[0])
             style = {name: chart.style(series)[name] for name in ("color", "label")}
             parts = axes.barh(range(len(sizes)), sizes, left=left, **style)
             texts = [f"{size:.0f}" if size else "" for size in sizes]
-            axes.bar_label(parts, texts, label_type="center", color="white")
+            ink = "black" if style["color"] in COLOURS[3:6] else "white"
+            axes.bar_label(parts, texts, label_type="center", color=ink)
             left += sizes
         _name_lines(axes, chart.places, label)
-        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+    chart.cells = []  # no interval is drawn
     return chart.finished(axis="x")
 
 
+@in_print
 def heat_map(
     points: Points,
     label: str,
@@ -226,9 +236,10 @@ def heat_map(
     longest = max(
         len(word) for text in [*written.values(), *chart.places] for word in str(text).split()
     )
-    tall = 0.25 + 0.15 * max((text.count("\n") for text in written.values()), default=0)
-    size = (0.15 + 0.075 * longest) * len(chart.places), min(5.5, 0.6 + tall * len(chart.series))
-    panels = chart.each(*size, across, sharex=True, sharey=True)
+    lines = max(text.count("\n") for text in [*written.values(), *map(_shown, chart.series)])
+    width = (0.1 + 0.05 * longest) * len(chart.places)
+    height = min(3.6 + lines, 0.3 + (0.16 + 0.09 * lines) * len(chart.series))
+    panels = chart.each(width, height, across, sharex=True, sharey=True)
     for (axes, rows), panel in zip(panels, chart.panels, strict=True):
         values = np.array(
             [
@@ -240,10 +251,12 @@ def heat_map(
         for (y, x), shade in np.ndenumerate(image.to_rgba(values)[..., :3] @ [0.3, 0.59, 0.11]):
             if text := written.get((panel, chart.series[y], chart.places[x])):
                 ink = "white" if shade < 0.45 else "black"
-                axes.text(x, y, text, ha="center", va="center", color=ink, size=8)
+                axes.text(x, y, text, ha="center", va="center", color=ink, size=6)
         for axis, names in ((axes.xaxis, chart.places), (axes.yaxis, chart.series)):
             step = math.ceil(len(names) / 24) if isinstance(names[0], int) else 1
-            axis.set_ticks(range(0, len(names), step), map(_shown, names[::step]), size=9)
+            axis.set_ticks(range(0, len(names), step), map(_shown, names[::step]))
+        crowded = isinstance(chart.places[0], str) and width * across > TWO_COLUMNS - 1
+        axes.tick_params("x", labelrotation=90 if crowded else 0)
     chart.figure.supxlabel(axis_names[0], fontsize="medium")
     chart.figure.supylabel(axis_names[1], fontsize="medium")
     if label:
@@ -251,17 +264,17 @@ def heat_map(
     return chart.figure
 
 
-def pictures(frames: Points, inches: float, outlined: Container[Any] = ()) -> Figure:
-    """The RGB `frames`, each so many `inches` wide, under their `(row, column)`."""
+@in_print
+def pictures(frames: Points, outlined: Container[Any] = ()) -> Figure:
+    """The RGB `frames`, each under its `(row, column)`."""
     rows, columns = (list(dict.fromkeys(key[k] for key in frames)) for k in (0, 1))
-    figure = Figure((1.5 + inches * len(columns), 0.4 + inches * len(rows)), layout="constrained")
+    side = min(1.5, (TWO_COLUMNS - 1) / len(columns))
+    figure = Figure((TWO_COLUMNS, 0.3 + side * len(rows)), layout="constrained")
     for (y, x), axes in np.ndenumerate(figure.subplots(len(rows), len(columns), squeeze=False)):
         if (key := (rows[y], columns[x])) in frames:
             axes.imshow(frames[key])
         axes.set(xticks=[], yticks=[], frame_on=key in outlined)
-        axes.spines[:].set(color=COLOURS[1], linewidth=3)
-        axes.set_title("" if y else _shown(columns[x]), size=9)
-        axes.set_ylabel(
-            "" if x else _shown(rows[y], 22), size=9, rotation=0, ha="right", va="center"
-        )
+        axes.spines[:].set(color=COLOURS[1], linewidth=2)
+        axes.set_title("" if y else _shown(columns[x]))
+        axes.set_ylabel("" if x else _shown(rows[y], 18), rotation=0, ha="right", va="center")
     return figure

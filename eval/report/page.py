@@ -71,7 +71,7 @@ class Page(Report):
         """Adds a table, unless it has no lines. Empty columns are left out.
 
         Args:
-            title: Also names its CSV file.
+            title: Also names its CSV and LaTeX files.
             lines: Each line's cells, by column.
             note: Says how to read it.
             headline: The terminal prints the first such table.
@@ -81,7 +81,8 @@ class Page(Report):
             self.blocks.insert(0 if lead else len(self.blocks), table)
 
     def figure(self, name: str, title: str, chart: Figure, note: str, lead: bool = False) -> None:
-        """Adds a chart, as figures/`name`.png and .pdf. Its `note` says what each mark means."""
+        """Adds a chart, as figures/`name`.png and .pdf. Its `note` says what the chart does not."""
         words = [text.get_text().replace("\n", " ") for text in chart.findobj(Text)]
-        media = Media(title, saved(chart, self.run.path, name), note, list(dict.fromkeys(words)))
+        note, path = f"{note} {chart.get_label()}".strip(), saved(chart, self.run.path, name)
+        media = Media(title, path, note, list(dict.fromkeys(words)), chart.get_figwidth())
         self.blocks.insert(0 if lead else len(self.blocks), media)

@@ -30,7 +30,7 @@ from relay_runs.video import write_video
 _NAMING = (
     *("episode", "case", "pair", "wiring", "model", "site", "unit", "folder"),
     *("agent", "control", "axis", "variant", "condition"),
-    *("question", "twin", "flipped"),
+    *("question", "twin", "flipped", "rotation"),
 )
 
 

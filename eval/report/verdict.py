@@ -41,7 +41,7 @@ def logits(estimate: Any, **style: Any) -> Number:
 def twin_accuracies(page: Page, accuracies: Summary) -> None:
     """Leads the page with these twin accuracies, each on a line, beside a coin's."""
     shares = {name: percent(estimate) for name, estimate in accuracies.items()}
-    note = "Each dot is a share of pairs, and its line the 95% interval. The dotted line is a coin."
+    note = "Each dot is a share of pairs. The dotted line is a coin."
     page.figure("twins", "Both twins right", charts.dots(shares, "twin accuracy", COIN), note, True)
 
 
@@ -55,8 +55,8 @@ def patch_verdict(page: Page, margins: Margins, clip: str = "clip") -> dict[str,
         f"{clip} swapped (T)": swap["routing"],
     }
     note = (
-        "Dots are T and R, and their lines 95% intervals. Each tick is R for a patch of the same "
-        "size in a random subspace. A routed belief lies to the right of every tick."
+        "Each ring is R for a patch of the same "
+        "size in a random subspace. A routed belief lies to the right of every ring."
     )
     chart = charts.dots(routing, "how far the answer follows (logits)", 0)
     page.figure("chance", "Against chance", chart, note)

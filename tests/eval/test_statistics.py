@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -6,7 +8,7 @@ from benchmarks.coverage import CASES, coverage
 from eval.core import statistics
 from eval.core.episode_statistics import episode_table, recovered, summarise
 from relay_env.worlds import spec_of
-from relay_runs.cells import number
+from relay_runs.cells import footnotes, number
 
 
 def test_in_a_large_sample_the_interval_is_students():
@@ -20,11 +22,10 @@ def test_what_has_no_interval_says_why():
     few = statistics.mean([0.1, 0.5, 0.2, 0.9, 0.4, 0.3, 0.7], range(7))
     alike = statistics.mean([0.3] * 40, range(40))
     unstable = statistics.ratio([1.0] * 9, [2, -1, 1, -2, 3, -1, 2, 1, -3], range(9))
-    assert [str(number(estimate)) for estimate in (few, alike, unstable)] == [
-        "0.44 (n = 7, no interval: under 8 independent samples)",
-        "0.30 (n = 40, no interval: all alike)",
-        "4.50 (n = 9, no interval: its divisor may be 0)",
-    ]
+    texts = [str(number(estimate)) for estimate in (few, alike, unstable)]
+    assert texts == ["0.44†", "0.30‡", "4.50§"]
+    for text, reason in zip(texts, ("too few", "are alike", "divisor may be 0"), strict=True):
+        assert re.fullmatch(f"{text[-1]} No interval, [^.]*{reason}[^.]*.", footnotes([text]))
     assert [statistics.direction(estimate) for estimate in (few, alike, unstable)] == [0, 1, 0]
     seeds = statistics.across_seeds([0.6, 0.6, 0.6])
     assert (seeds["low"], statistics.direction(seeds)) == (None, 0)

@@ -222,7 +222,7 @@ def test_a_run_that_lacks_its_baselines_is_unfinished_and_a_rare_figure_shows_it
     Path("out/rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in kept))
     assert relay("report", "out") == 0
     assert read(Path("out/summary.json"))["unfinished"] == "always-no have yet to play"
-    assert "8.0 (n = 1, no interval)" in Path("out/report.html").read_text()
+    assert "8.0† (n = 1)" in Path("out/report.html").read_text()
 
 
 def test_probe_intervals_cover_chance_on_noise_and_match_scipy_on_a_sure_probe(probed):

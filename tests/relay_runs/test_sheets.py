@@ -5,7 +5,7 @@ import pytest
 
 from relay_runs.cells import number, percent, points, signed
 from relay_runs.report import Table
-from relay_runs.sheets import as_csv, sheet
+from relay_runs.sheets import as_csv, as_latex, sheet
 
 
 def read(table):
@@ -64,8 +64,25 @@ def test_commas_quotes_and_line_breaks_stay_in_their_cell():
     assert read(Table("", ["a", "b"], [[text, "x"]]))[1] == [text, "x"]
 
 
+def test_latex_has_the_cells_of_the_page_and_keeps_text_as_text():
+    share = {"value": 0.12, "low": 0.03, "high": 0.24, "n": 8}
+    rows = [["[a]_b & \\input{x}\n\n$", percent(share)], ["#2", number({"value": 1, "n": 1})]]
+    assert as_latex(Table("T", ["who", "50% won"], rows, "Two\nlines.")).decode().splitlines() == [
+        "% T. Two lines. † No interval, since there are too few independent samples.",
+        "% Square brackets are 95% intervals.",
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"who & 50\% won \\",
+        r"\midrule",
+        r"{}[a]\_b \& \textbackslash input\{x\} \$ & 12\% [3, 24] \\",
+        r"\#2 & 1.00† \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+
+
 def test_a_figure_from_one_sample_says_so_and_no_zero_is_negative():
-    assert (
-        str(number({"value": 8, "low": None, "high": None, "n": 1})) == "8.00 (n = 1, no interval)"
+    assert str(number({"value": 8, "low": None, "high": None, "n": 1}, shows_n=True)) == (
+        "8.00† (n = 1)"
     )
     assert (str(signed(-0.001)), str(number(-0.001))) == ("+0.00", "0.00")

@@ -274,7 +274,7 @@ def _cases(page: Page, kinds: Iterable[tuple[str, str]]) -> None:
         for case in sorted(first, key=lambda case: CELLS.index((case.block, case.access)))
     }
     key = f"The last frame of one clip of each kind. {picture_key(spec_of('chain'))}"
-    page.figure("cases", "What the cases look like", charts.pictures(frames, 2.1), key)
+    page.figure("cases", "What the cases look like", charts.pictures(frames), key)
     counts = Counter(kinds)
     lines = [
         {"protagonist": str(who), **{b: counts[who, b] // 2 for b in ("success", "counter")}}

@@ -266,9 +266,7 @@ def _pictures(page: Page, model: Model, traced: Mapping[str, list[Row]]) -> None
     note = f"{model.name}, on its first held-out layout."
     key = "Each column is a step, and the outlined frame is the edit's. "
     key += replay.picture_key(spec_of(model.world))
-    page.figure(
-        "filmstrip", "What the agent saw", charts.pictures(frames, 0.8, edited), f"{note} {key}"
-    )
+    page.figure("filmstrip", "What the agent saw", charts.pictures(frames, edited), f"{note} {key}")
     for name, (title, experiment, plans) in _CLIPS.items():
         if name == "swap" or model.fact.recues:
             shown = [played(experiment, 0, plan) for plan in (EditPlan(), *plans)]
