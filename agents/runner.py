@@ -288,6 +288,11 @@ def readings(decision: Decision) -> Row:
     return found | {name: text for name, text in words.items() if text is not None}
 
 
+def _twin_seed(episode: Episode) -> dict[str, int]:
+    """Where a family can hold several sets of twins, their seed tells which belong together."""
+    return {"twin_seed": episode.seed} if episode.spec and episode.spec.item else {}
+
+
 def _unscored(measures: Row, world: WorldSpec | None) -> Row:
     """What replaces the scores of an episode that went on with an option which nobody chose."""
     scores, group = (world.measures, world.group_by) if world else ((), None)
@@ -323,6 +328,7 @@ def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_B
                 "return": round(math.fsum(lane.rewards), 9),
                 "steps": branch.step + 1,
                 "family": branch.episode.family,
+                **_twin_seed(branch.episode),
                 "role": focus,
                 **measures,
                 **lane.condition.fields,

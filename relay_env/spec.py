@@ -13,7 +13,7 @@ from relay_env.errors import InputError, require_choice, require_int, require_kn
 from relay_env.outside.world import Additions, OutsideWorld, can_clone
 from relay_env.pairs import Pair, Quiz
 from relay_env.readings import Label, Measure, Reading
-from relay_env.world import MAX_EPISODES, SPLITS, Turn, World, family_of
+from relay_env.world import MAX_EPISODES, SPLITS, Turn, World, family_of, family_seed
 
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _TWINS_APART = 2**33  # more than a run's seed, which may be added to an episode's `chance`
@@ -28,8 +28,9 @@ class Episode:
 
     Attributes:
         name: Names the episode in its rows.
-        family: Episodes of one family (twins) are never split apart.
-        seed: For the world's `reset`.
+        family: Episodes of one family are never split apart, and count as one sample. They are
+            twins, and any others with the same item.
+        seed: For the world's `reset`. Twins share it.
         make: Makes a world that has not been reset.
         options: For the world's `reset`, such as which twin this is.
         spec: Describes the world.
@@ -108,6 +109,9 @@ class WorldSpec:
         twins: The episodes that share a seed, or a function `(settings, role, number)` that gives
             them for one family. Twins are never split between fitting and testing.
         families: `(env, split)`, to how many families there are, or None if there is no end.
+        item: From an env that has been reset, to a plain value that says which item it holds,
+            where seeds can draw one twice. All episodes of an item are then one family.
+        released: The settings under which runs were made before splits were checked.
         measures: The figures that reports show beside the return, by their field in a row.
         correct: The measure that says whether the role decided rightly, where twins call for
             opposite decisions. Reports then lead with twin accuracy, and audit its shortcuts.
@@ -152,6 +156,8 @@ class WorldSpec:
     labels: Mapping[str, Label] = field(default_factory=dict)
     twins: Twins | Callable[[Mapping[str, Any], str, int], Twins] = field(default_factory=dict)
     families: Callable[[Any, str], int | None] | None = None
+    item: Callable[[Any], object] | None = None
+    released: Mapping[str, Any] = field(default_factory=dict)
     measures: Mapping[str, Measure] = field(default_factory=dict)
     correct: str | None = None
     shortcuts: Mapping[str, str] = field(default_factory=dict)
@@ -200,6 +206,10 @@ class WorldSpec:
             require_known(f"a setting of {self.name}", name, self.settings)
         return replace(self, make=partial(self.make, **settings)) if settings else self
 
+    def as_released(self) -> "WorldSpec":
+        """The world of a run that was begun before splits were checked."""
+        return replace(self.configured(**self.released), item=None)
+
     @cached_property
     def prototype(self) -> World:
         """A world that is never played. Each episode starts from a clone of it."""
@@ -246,12 +256,15 @@ class WorldSpec:
                 Episode(f"{split}-{number}-{twin}".rstrip("-"), key, key, start, options, self)
                 for twin, options in self.twins_of(role, number).items()
             ]
+            if self.item:
+                shared = family_seed(self.item(_env_of(found[0].start())))
+                found = [replace(twin, family=family_of(0, shared, split)) for twin in found]
             if not (self.correct or self.graded):
                 return found
             # With one draw for both twins, a coin would never have both right.
             return [replace(twin, chance=k * _TWINS_APART) for k, twin in enumerate(found)]
 
-        env = self.prototype.env if isinstance(self.prototype, OutsideWorld) else self.prototype
+        env = _env_of(self.prototype)
         if (most := self.families(env, split) if self.families else None) == 0:
             raise InputError(
                 f"this needs episodes of the split {split}, and {self.name} has none; in a file "
@@ -274,7 +287,11 @@ class WorldSpec:
         return quiz
 
     def pairs(self, episodes: Sequence[Episode], role: str) -> list[Pair]:
-        """A pair of clips for each family of these episodes."""
+        """A pair of clips for the twins of each seed among these episodes."""
         pair = self.needed("pair", "the routing test")
-        families = itertools.groupby(episodes, lambda episode: episode.family)
+        families = itertools.groupby(episodes, lambda episode: episode.seed)
         return [pair(list(twins), role) for _, twins in families]
+
+
+def _env_of(world: World) -> Any:
+    return world.env if isinstance(world, OutsideWorld) else world

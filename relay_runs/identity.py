@@ -14,6 +14,9 @@ Identity = Mapping[str, Any]
 Config = Mapping[str, Any]
 """What config.json holds."""
 
+RELEASED = "unchecked_splits"
+"""Marks the options of a run that was begun before splits were checked. It keeps its episodes."""
+
 # These say where an agent came from or where it runs. Checksums cover what a revision holds.
 _INCIDENTAL = {"device", "engine", "revision", "sites", "address"}
 # Agents gained these after a release, so only a folder that has stored one is held to it.
@@ -70,7 +73,8 @@ def require_same(path: Path, begun: Config, now: Config, defaults: Mapping[str, 
             f"{path} holds a run of `relay {begun['command']}`; choose another --out"
         )
     old, new = with_defaults(begun["options"], now["options"], defaults), now["options"]
-    if changed := [name for name in {**old, **new} if old.get(name) != new.get(name)]:
+    names = (name for name in {**old, **new} if name != RELEASED)
+    if changed := [name for name in names if old.get(name) != new.get(name)]:
         details = "; ".join(_change(name, old, new) for name in changed)
         raise OtherRunError(
             f"{path} was started with other options ({details}). "
@@ -118,6 +122,7 @@ def upgraded(config: dict[str, Any]) -> dict[str, Any]:
     if "inputs" in config:
         return config
     options, inputs = config["options"], {}
+    options[RELEASED] = True
     if "world_source" in options:
         inputs[options["world"]] = options.pop("world_source")
     for role, identity in config["agents"].items():

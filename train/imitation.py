@@ -61,7 +61,7 @@ def demonstrate(episodes: Sequence[Episode], role: str) -> Demonstrations:
             world.step(actions)
         if any(action != _NO_ACTION for _, action, _ in steps):
             played.append(steps)
-            family_ids.append(episode.family)
+            family_ids.append(episode.seed)
     if not played:
         raise InputError(f"{role} has nothing to decide in these episodes")
     longest = max(map(len, played))

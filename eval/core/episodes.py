@@ -14,6 +14,7 @@ from relay_env.pairs import Pair
 from relay_env.world import EXPERT
 from relay_env.worlds import DEFAULT, WORLDS, spec_of
 from relay_runs.files import user_path
+from relay_runs.identity import RELEASED
 from relay_runs.nesting import run_at
 from relay_runs.progress import say
 
@@ -92,7 +93,8 @@ def settings_of(options: Options) -> dict[str, Any]:
 
 
 def world_of(options: Options) -> WorldSpec:
-    return spec_of(options.get("world", DEFAULT)).configured(**settings_of(options))
+    world = spec_of(options.get("world", DEFAULT)).configured(**settings_of(options))
+    return world.as_released() if options.get(RELEASED) else world
 
 
 def episodes_of(options: Options, count: int, split: str = "test") -> list[Episode]:

@@ -51,13 +51,13 @@ def _has_items(run: Run) -> bool:
 def _warn_of_unplayed_items(run: Run) -> None:
     if not (count := run.options.get("episodes")) or not _has_items(run):
         return
-    families = [episode.family for episode in episodes_of(run.options, MAX_EPISODES)]
-    played = len(set(families) - set(families[count:]))
+    seeds = [episode.seed for episode in episodes_of(run.options, MAX_EPISODES)]
+    played = len(set(seeds) - set(seeds[count:]))
     warning = (
-        f"--episodes {count} plays only {played} of the file's {len(set(families))} test items in "
-        f"full. --episodes {len(families)} plays them all."
+        f"--episodes {count} plays only {played} of the file's {len(set(seeds))} test items in "
+        f"full. --episodes {len(seeds)} plays them all."
     )
-    if count < len(families) and warning not in run.warnings():
+    if count < len(seeds) and warning not in run.warnings():
         run.warn(warning)
 
 

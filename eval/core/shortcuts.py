@@ -30,21 +30,23 @@ COUNTINGS: dict[str, Callable[[Frames], Frames]] = {
 def audit(world: WorldSpec, role: str) -> dict[str, Any]:
     """The twin accuracy of each cue, on validation episodes that the expert plays.
 
-    A label, the length and a single frame get their ceiling: the share of families in which the
+    A label, the length and a single frame get their ceiling: the share of pairs in which the
     cue differs wherever the right action does. The frames without their order get what a forest
     learns from how often each occurs.
     """
     episodes = world.episodes(EPISODES, "validation", role=role)
     clips, ends = zip(*(to_decision(episode, role) for episode in episodes), strict=True)
     actions = np.array([expert_action(end, role) for end in ends])
-    families = [episode.family for episode in episodes]
+    families, seeds = zip(*((episode.family, episode.seed) for episode in episodes), strict=True)
     frames = [[view.array.tobytes() for view in clip] for clip in clips]
 
     def scored(right: Sequence[bool] | np.ndarray) -> Estimate:
-        return twin_accuracy(pd.DataFrame({"family": families, "correct": right}))
+        return twin_accuracy(
+            pd.DataFrame({"family": families, "twin_seed": seeds, "correct": right})
+        )
 
     def ceiling(cues: Sequence[Hashable]) -> Estimate:
-        seen = list(zip(families, cues, strict=True))
+        seen = list(zip(seeds, cues, strict=True))
         calls = Counter(sight for sight, _ in set(zip(seen, actions.tolist(), strict=True)))
         return scored([calls[sight] == 1 for sight in seen])
 

@@ -44,6 +44,7 @@ SPEC = WorldSpec(
     },
     twins=lambda settings, role, number: {k: {"family": number, "knows": k} for k in KNOWERS},
     families=Schelling.families,
+    item=lambda game: (sorted(game.deal.item[:2]), game.deal.item.shared_word),
     measures={
         "success": Measure("matched"),
         "right_pick": Measure("right pick", "the word that the model of salience gives"),

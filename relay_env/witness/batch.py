@@ -11,7 +11,7 @@ from relay_env.batches import Flags, Step, checked_actions, role_numbers
 from relay_env.chain.generator import EITHER, Stream
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
-from relay_env.errors import require_int
+from relay_env.errors import require_choice, require_int
 from relay_env.witness import codes as w
 from relay_env.witness import rules, sight
 from relay_env.witness.generator import FIT, generate, splits_of
@@ -21,10 +21,18 @@ _MOST_WORLDS = 2**22
 
 @njit(cache=True)
 def _restart(
-    events: Bytes, states: Ints, stream: Stream, splits: NDArray[np.int64], which: Flags, moves: int
+    events: Bytes,
+    states: Ints,
+    stream: Stream,
+    splits: NDArray[np.int64],
+    which: Flags,
+    moves: int,
+    by_history: bool,
 ) -> None:
     for i in np.flatnonzero(which):
-        generate(stream[i], splits[i], EITHER, moves, EITHER, events[i], states[i])
+        generate(
+            stream[i], splits[i], by_history, (EITHER, moves, EITHER, EITHER), events[i], states[i]
+        )
         splits[i] = FIT
 
 
@@ -73,7 +81,10 @@ class WitnessBatch:
         rule: str = "help",
         ask: str | None = None,
         max_cycles: int | None = None,
+        split_by: str = "history",
     ) -> None:
+        require_choice("split_by", split_by, w.SPLIT_BY)
+        self._by_history = split_by == "history"
         self._settings = rules.Settings.checked(delay, moves, rule, ask, max_cycles)
         self._own = np.array(role_numbers(roles, w.ROLES), np.int32)
         self.num_envs = require_int("the number of worlds", count, 1, _MOST_WORLDS)
@@ -106,7 +117,15 @@ class WitnessBatch:
 
     def _restart(self, which: Flags) -> tuple[Bytes, dict[str, Any]]:
         states, settings = self._states, self._settings
-        _restart(self._events, states, self._streams, self._splits, which, settings.moves)
+        _restart(
+            self._events,
+            states,
+            self._streams,
+            self._splits,
+            which,
+            settings.moves,
+            self._by_history,
+        )
         facts = states[:, : len(w.FACTS), None].astype(np.bool_).repeat(len(self.roles), axis=2)
         labels = {name: facts[:, index] for index, name in enumerate(w.FACTS)}
         return _observe(states, self._own, settings), labels

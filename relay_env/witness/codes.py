@@ -11,12 +11,13 @@ OUTCOMES = ("", "success", "closed_gate", "no_choice", "timeout")
 RUNNING, SUCCESS, CLOSED_GATE, NO_CHOICE, TIMEOUT = range(5)
 
 RULES = ("help", "block")
+SPLIT_BY = ("history", "plan")
 TWINS = ("unwitnessed", "witnessed")
 USUAL_MOVES, MOST_MOVES = 3, 8
 
 # An episode's `events` say what happens on each step before the bell.
 PAUSE, MOVE, DOOR, CLOSE = range(4)  # at DOOR the traveller comes in or goes out
-MOST_EVENTS = 8 * MOST_MOVES + 8
+MOST_EVENTS = 8 * MOST_MOVES + 16
 
 # `state` is one int32 vector. First come the facts that a holder can be asked about.
 FACTS = ("reality", "belief", "witnessed")

@@ -11,16 +11,16 @@ from relay_env.chain import codes as c
 from relay_env.chain.generator import EITHER
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
-from relay_env.errors import require_choice
+from relay_env.errors import require_choice, require_int
 from relay_env.window import overview
 from relay_env.witness import codes as w
 from relay_env.witness import questions, rules, sight, text
 from relay_env.witness.drawing import draw
-from relay_env.witness.generator import FIT, generate, splits_of
+from relay_env.witness.generator import FIT, LATE_PASSAGES, generate, splits_of
 from relay_env.world import Frame, Turn, View
 
 APPROACH = 3  # steps before the bell
-_OPTIONS = {"twin": "witnessed", "moves": 2, "first": "left"}
+_OPTIONS = {"twin": "witnessed", "moves": 2, "first": "left", "late": 1}
 
 
 class Witness(BaseWorld):
@@ -38,8 +38,9 @@ class Witness(BaseWorld):
     Endings: `success` when the traveller's gate is open; `closed_gate` when it is not; `no_choice`
     when a role waited at the bell; and `timeout`, a truncation.
 
-    `reset` takes the options `twin` (`witnessed` or `unwitnessed`), `moves` and `first` (`left` or
-    `right`). The seed decides whatever they leave open.
+    `reset` takes the options `twin` (`witnessed` or `unwitnessed`), `moves`, `first` (`left` or
+    `right`) and `late` (0 to 2 passages of the door after the boxes close). The seed decides
+    whatever they leave open.
 
     Args:
         obs: `symbolic`, `pixels` or `text`.
@@ -51,6 +52,8 @@ class Witness(BaseWorld):
             after the bell, before its gate is seen to open. Left means no, and right yes.
         max_cycles: Steps until the timeout; None for never.
         frame_size: The side of a picture, in pixels.
+        split_by: With `history`, no two splits share an order of events. Stored runs that were
+            split by the floor `plan` replay with that.
     """
 
     metadata = metadata("witness_v0", fps=2)
@@ -68,7 +71,10 @@ class Witness(BaseWorld):
         ask: str | None = None,
         max_cycles: int | None = None,
         frame_size: int = 256,
+        split_by: str = "history",
     ) -> None:
+        require_choice("split_by", split_by, w.SPLIT_BY)
+        self._by_history = split_by == "history"
         self._settings = rules.Settings.checked(delay, moves, rule, ask, max_cycles)
         self._rule, self._ask = rule, ask
         super().__init__(
@@ -89,10 +95,13 @@ class Witness(BaseWorld):
         twin, first = _index(options, "twin", w.TWINS), _index(options, "first", w.SIDES)
         wanted = options.get("moves")
         moves = self._settings.moves if wanted is None else rules.checked_moves(wanted)
+        late = options.get("late")
+        late = EITHER if late is None else require_int("late", late, 0, LATE_PASSAGES - 1)
         if seed is not None:
             self._seed(seed)
         self._events = np.empty(w.MOST_EVENTS, np.uint8)
-        generate(self._stream, self._split, twin, moves, first, self._events, self._state)
+        fixed = twin, moves, first, late
+        generate(self._stream, self._split, self._by_history, fixed, self._events, self._state)
         self._split = FIT
         return self._begin()
 
@@ -109,6 +118,11 @@ class Witness(BaseWorld):
         require_choice("role", role, w.ROLES)
         started(self._events)
         return self._state, w.ROLES.index(role), self._settings
+
+    def history(self) -> tuple[int, ...]:
+        """The star's first side, and the episode's events up to the bells, without the pauses."""
+        events = started(self._events)[: self._state[w.CLOSE_AT] + self._settings.delay]
+        return int(self._state[w.FIRST]), *events[events != w.PAUSE].tolist()
 
     def state(self) -> Bytes:
         """The whole grid, with the star shown through its closed box."""

@@ -8,13 +8,17 @@ from relay_env.spec import Fact, Label, Measure, Twins, WorldSpec
 from relay_env.witness import codes as w
 from relay_env.witness import questions, story
 from relay_env.witness.batch import WitnessBatch
+from relay_env.witness.generator import LATE_PASSAGES
 from relay_env.witness.parallel import Witness
 
 
 def _twins(settings: Mapping[str, Any], role: str, number: int) -> Twins:
-    """Any six families in a row hold each number of moves with each first position."""
+    """Any six families in a row hold each number of moves with each first position.
+
+    The late passages change after each six, so the first eighteen all have different histories.
+    """
     moves = settings["moves"] or 1 + number // 2 % w.USUAL_MOVES
-    shared = {"moves": moves, "first": w.SIDES[number % 2]}
+    shared = {"moves": moves, "first": w.SIDES[number % 2], "late": number // 6 % LATE_PASSAGES}
     return {twin: {"twin": twin, **shared} for twin in reversed(w.TWINS)}
 
 
@@ -33,6 +37,8 @@ SPEC = WorldSpec(
         "choosing": Label("the bells are ringing"),
     },
     twins=_twins,
+    item=Witness.history,
+    released={"split_by": "plan"},
     measures={
         "correct": Measure("correct choices", "the role chose as the traveller's belief calls for"),
         "answered": Measure("correct answers", "the holder answered the question of `ask` rightly"),

@@ -124,7 +124,7 @@ def test_two_labels_are_apart_only_if_each_write_flips_its_own_answer(relay, age
 def test_steering_shows_in_the_choices_where_the_returns_tie(relay):
     agent = f"--world witness --agent {HERE}:planted"
     relay(f"probe {agent} --episodes 16", "probes")
-    small = "--episodes 12 --validation-episodes 2 --random 0 --remove"
+    small = "--episodes 16 --validation-episodes 2 --random 0 --remove"
     summary = relay(f"steer {agent} --probes probes --event choosing --alpha 3 {small}")
     assert summary["primary"]["return"]["value"] == 0
     assert summary["primary"]["choice"]["choice"]["value"] == 1

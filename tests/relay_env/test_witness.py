@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, pairwise
 from types import SimpleNamespace
 
@@ -122,20 +122,56 @@ def test_twins_differ_only_in_the_order_of_the_last_move_and_the_leaving(seed, w
         assert {expert_actions(saw)[role], expert_actions(missed)[role]} == {LEFT, RIGHT}
 
 
-def test_sides_moves_and_first_positions_are_balanced_and_splits_share_no_layout():
-    layouts = []
+def test_sides_moves_and_first_positions_are_balanced_and_a_family_is_one_history():
     for split in SPLITS:
-        kinds, found = Counter(), set()
+        kinds, families = Counter(), {}
         for episode in relay_env.episodes(120, world="witness", split=split):
             clip, _ = to_decision(episode, HOLDER)
-            order = [event for event in events(clip) if event != "pause"]
-            order = tuple(order[: order.index("close")])
-            truth = clip[-1].truth
+            order, truth = [event for event in events(clip) if event != "pause"], clip[-1].truth
             kinds[order.count("move"), truth["first"], truth["belief"]] += 1
-            found.add((order, clip[0].array[1:].tobytes()))
+            assert families.setdefault((truth["first"], *order), episode.family) == episode.family
         assert sorted(kinds.values()) == [10] * 12
-        layouts.append(found)
-    assert len(set.union(*layouts)) == sum(map(len, layouts))
+        assert 18 < len(set(families.values())) == len(families) / 2 < 60
+
+
+FORMS = {
+    "text": lambda view: view.text,
+    "symbols": lambda view: view.key,
+    "pixels": lambda view: drawn(view.key, view.draw),
+}
+
+
+@cache
+def drawn(key, draw):
+    return hash(draw(np.frombuffer(key, np.uint8).reshape(5, 5, 4), 40).tobytes())
+
+
+def histories(split, role, count=240, **world):
+    """Each episode's views up to the bells in each form, with repeats skipped as a model does."""
+    episodes = relay_env.episodes(count, world="witness", split=split, **world)
+    clips = [to_decision(episode, role)[0] for episode in episodes]
+    return {
+        (name, tuple(shown for shown, _ in groupby(map(form, clip))))
+        for clip in clips
+        for name, form in FORMS.items()
+    }
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_no_two_splits_share_a_history_as_text_pixels_or_symbols(role):
+    shown = [histories(split, role) for split in SPLITS]
+    assert len(set.union(*shown)) == sum(map(len, shown))
+    assert not shown[SPLITS.index("fit")] & histories("test", role, 48, moves=6)
+    assert histories("fit", role, 48, split_by="plan") & histories(
+        "test", role, 48, split_by="plan"
+    )
+
+
+def test_training_in_a_batch_never_meets_a_test_history():
+    env, tested = Witness(), relay_env.episodes(600, world="witness")
+    env.reset(seed=0)  # the batch plays as this does, and only its first episode is by the seed
+    trained = {(env.reset(), env.history())[1] for _ in range(2000)}
+    assert len(trained) > 150 and trained.isdisjoint(e.start().history() for e in tested)
 
 
 @pytest.mark.parametrize("rule", ["help", "block"])

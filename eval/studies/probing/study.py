@@ -47,6 +47,7 @@ def probe(options: Probing) -> Run:
     )
     with open_folder("probe", options.run, config, team) as run:
         agent, wanted, size = team[role], options.probe, options.run.batch_size
+        episodes = episodes_of(run.options, options.episodes, "fit")
         if wanted.along:
             probe_along(run, agent, episodes, wanted)
         probes = fitted(run, agent, episodes, wanted, size)

@@ -100,7 +100,7 @@ def play(options: Play) -> Run | None:
             _play_episodes(person, partners, episodes, None)
             return None
         with open_folder("play", options.run, config, partners) as run:
-            _play_episodes(person, partners, episodes, run)
+            _play_episodes(person, partners, episodes_of(run.options, options.episodes), run)
     return run if next(run.rows(), None) else None
 
 

@@ -11,10 +11,11 @@ from relay_runs.folder import Run
 
 def rollout(options: Rollout) -> Run:
     config = stored_with_world(options)
-    episodes = episodes_of(config, options.episodes)
+    episodes_of(config, options.episodes)  # bad options are refused before a model loads
     team = load_everyone(options.agent, config, options.vlm, options.run)
     config["agent"] = team.names
     with open_folder("rollout", options.run, config, team) as run:
+        episodes = episodes_of(run.options, options.episodes)
         play(run, team, episodes, [NO_EDIT], options.run.batch_size, "Playing episodes")
         play_baselines(run, team, episodes, options.run.batch_size, only_yardsticks=True)
     return run

@@ -98,7 +98,8 @@ class Editor:
             for plan in experiment.plans
         ]
         team = {self.model.role: self.agent}
+        traced = {episode.name for episode in episodes if episode.seed == episodes[0].seed}
         return [
-            {**row, "decisions": row["decisions"] if row["family"] == episodes[0].family else []}
+            {**row, "decisions": row["decisions"] if row["episode"] in traced else []}
             for row in agents.run(team, episodes, conditions, batch_size=_EPISODES_AT_ONCE)
         ]

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from eval.core.contrasts import groups
-from eval.core.twins import twin_accuracy
+from eval.core.twins import twin_accuracy, twin_column
 from eval.studies.surgery.experiments import DOUBTS, ONE_SHOT, STRENGTHS
 from eval.studies.surgery.models import Model
 from relay_env.spec import Fact
@@ -57,11 +57,12 @@ def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
 def _flips(rows: pd.DataFrame, seat: int) -> Measures:
     """`seat` is the place of the model's own action in each joint one."""
     rows = rows.assign(actions=rows["actions"].map(lambda own: [joint[seat] for joint in own]))
-    natural = rows.query("edit == 'none'").set_index(["family", "fact"])["actions"].to_dict()
+    unit = twin_column(rows)
+    natural = rows.query("edit == 'none'").set_index([unit, "fact"])["actions"].to_dict()
 
     def as_in(own: pd.DataFrame, fact: str) -> "pd.Series[bool]":
         """Whether each acts as the unedited agent does in that twin, for as long as both last."""
-        twins = (natural[twin] for twin in zip(own["family"], own[fact], strict=True))
+        twins = (natural[twin] for twin in zip(own[unit], own[fact], strict=True))
         pairs = zip(own["actions"], twins, strict=True)
         return pd.Series([a[: len(b)] == b[: len(a)] for a, b in pairs], own.index, bool)
 

@@ -14,6 +14,7 @@ from typing import Any
 import relay_env
 from relay_env.spec import Fact
 from relay_env.worlds import spec_of
+from relay_runs.identity import RELEASED
 
 OVERRIDE = 0.1
 """The override fraction of the certificate's models."""
@@ -32,6 +33,7 @@ class Model:
     swept: bool = False
     given: str | None = None
     trained_as: str | None = None
+    released: bool = field(default=False, compare=False)
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
@@ -60,13 +62,14 @@ class Model:
         if self.override is not None:
             settings["override"] = self.override
         world = spec_of(self.world).configured(**{**self.settings, **settings})
+        world = world.as_released() if self.released else world
         return world.episodes(count, split, self.seed, self.role)
 
 
 def models_of(options: Mapping[str, Any]) -> list[Model]:
     """From a run's stored options. Those that learn from the same episodes stand together."""
     worlds, cores, first = options["world"], options["architectures"], 1000 * options["seed"]
-    new = partial(Model, settings=options.get("set", {}))
+    new = partial(Model, settings=options.get("set", {}), released=RELEASED in options)
     if given := options["agent"]:
         role = options.get("role")
         return [new(worlds[0], "agent", first, certified=True, given=given, trained_as=role)]

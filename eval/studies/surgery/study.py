@@ -1,6 +1,7 @@
 """The command: train the models, fit their probes, and run their experiments."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -78,15 +79,14 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
 
 def _train(run: Run, models: Sequence[Model], options: Surgery) -> None:
     @lru_cache(1)
-    def shown(world: str, seed: int, override: float | None) -> Demonstrations:
-        pupil = Model(world, "", seed, override, settings=run.options.get("set", {}))
+    def shown(pupil: Model) -> Demonstrations:
         return demonstrate(pupil.episodes(options.demonstrations, "fit"), pupil.role)
 
     def train(batch: Sequence[Any]) -> None:
         for model in batch:
             world = model.episodes(1, "fit")[0].make()
             policy = Policy(Architecture.for_world(model.core, world, model.role), model.seed)
-            lessons = shown(model.world, model.seed, model.override)
+            lessons = shown(replace(model, core="", certified=False, swept=False))
             file = model.folder(run.path) / FILE_NAME
             list(imitate(policy, lessons, options.schedule, file, model.seed))
 
