@@ -53,6 +53,7 @@ def test_the_audit_finds_a_planted_cue_and_none_in_generated_stories():
     assert clean["word"] is None
     for cue in (cues.WORDS, cues.NEGATION, cues.LENGTH, cues.ORDER):
         assert clean["cues"][cue]["twin_accuracy"]["value"] == 0
+    assert clean["cues"][cues.WORD_ORDER]["accuracy"]["low"] < 0.5
     assert clean["cues"][cues.LAST]["accuracy"]["value"] < 0.75
 
     endings = {"seen": "She does look.", "unseen": "She doesn't."}
@@ -64,6 +65,20 @@ def test_the_audit_finds_a_planted_cue_and_none_in_generated_stories():
         replace(s, endings={t: getattr(s.queries["belief"], t) for t in endings}) for s in stories
     ]
     assert audit(named)["best"] == cues.LAST
+
+
+def test_the_audit_finds_a_cue_in_word_order_and_in_one_family_or_says_that_it_cannot():
+    def ordered(story):
+        left, moved = f"{story.chain[0]} leaves", "it is moved"
+        endings = {"seen": f"{moved} before {left}", "unseen": f"{left} before {moved}"}
+        return replace(story, family=0, endings=endings)
+
+    stories = list(map(ordered, generated(18)))
+    result = audit(stories)
+    assert result["best"] == cues.WORD_ORDER and not result["untested"]
+    assert result["cues"][cues.WORD_ORDER]["accuracy"]["low"] > 0.8
+    assert result["cues"][cues.WORDS]["accuracy"]["value"] == 0.5
+    assert audit(stories[:1])["untested"] == [cues.WORD_ORDER]
 
 
 def test_readers_with_known_habits_get_their_scores_and_verdicts(tmp_path):
