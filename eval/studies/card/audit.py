@@ -55,7 +55,7 @@ def audit(cases: Sequence[Case], items: Sequence[Item]) -> dict[str, Any]:
             "text alone": by_tree(texts, labels),
         }
         found[axis] = {
-            cue: statistics.mean((answer == labels)[~train].tolist(), families[~train].tolist())
+            cue: statistics.rate((answer == labels)[~train].tolist(), families[~train].tolist())
             for cue, answer in said.items()
         }
     return found

@@ -116,6 +116,9 @@ class Grid:
         among = among & ~np.isnan(values)
         return statistics.mean(values[among].tolist(), self.base[among].tolist())
 
+    def accuracy(self, column: Column, among: Flags) -> Estimate:
+        return statistics.rate((column.right[among] > 0).tolist(), self.base[among].tolist())
+
     def as_gap(self, values: Floats) -> Floats:
         """Values by case whose mean is the TB mean minus the FB mean, since twins come in pairs."""
         return np.asarray(values * np.where(self.access == "TB", 2, -2))
@@ -124,7 +127,7 @@ class Grid:
         """Accuracy, the TB-FB gap, and the four-tuple signature with its reading."""
         cells = [among & (self.block == block) & (self.access == access) for block, access in CELLS]
         found: dict[str, Any] = {
-            "accuracy": self.mean(column.right, among),
+            "accuracy": self.accuracy(column, among),
             "yes": column.yes(among),
             "margin_auroc": None,
         }
@@ -132,7 +135,7 @@ class Grid:
             found["margin_auroc"] = float(roc_auc_score(column.label[among], column.margin[among]))
         if all(self.access):
             found |= {
-                access: self.mean(column.right, among & (self.access == access))
+                access: self.accuracy(column, among & (self.access == access))
                 for access in ("TB", "FB")
             }
             found["gap"] = self.mean(self.as_gap(column.right), among)
