@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from agents import Agent, Decision, Edit, Placed, Request
 from agents.forms import matched
 from agents.protocol import Vector, abilities_of, watched
+from agents.sight import digest
 from agents.sites import GROUPS
 from interventions.bridging import NO_MARGIN
 from interventions.recording import Moment, gathered, sites_of
@@ -157,7 +158,13 @@ class Twins:
         """
         twins = self.pairs[pair]
         moments = [
-            Moment(self.request(pair, belief, cell, record=sites), belief, twins.family, clip[-1])
+            Moment(
+                self.request(pair, belief, cell, record=sites),
+                belief,
+                twins.family,
+                clip[-1],
+                history=digest(view.key for view in clip),
+            )
             for belief, clip in ((SEEN, twins.seen), (UNSEEN, twins.unseen))
         ]
         asked = (*self.quiz.cells, self.quiz.belief)[cell]

@@ -13,6 +13,7 @@ from agents import Agent, Decision, Request
 from agents.protocol import Memory, control_of, identity_of, shown, views_in
 from agents.runner import answered, choice_in
 from agents.scripted import SCRIPTED
+from agents.sight import digest, sight_of
 from probes import Activations
 from relay_env import Episode, InputError, Question, View, World, WorldSpec
 from relay_env.errors import require_choice
@@ -32,7 +33,7 @@ class Moment:
     """A step on which the role had something to decide, and something new to decide it on.
 
     `clock` holds the step and the role's position, and `option` is what the expert chose. `said`
-    tells which of two statements is shown, if one is.
+    tells which of two statements is shown, if one is. `history` is a digest of every view so far.
     """
 
     request: Request
@@ -42,6 +43,7 @@ class Moment:
     clock: tuple[int, ...] = ()
     option: int | None = None
     said: bool | None = None
+    history: bytes = b""
 
     def as_statements(self) -> Iterator["Moment"]:
         """The same clip under each of the question's two statements; the true one is labelled."""
@@ -72,13 +74,14 @@ def moments_of(
     found: list[list[Moment]] = [[] for _ in worlds]
     previous: dict[int, tuple[bytes, int]] = {}
     memories = [agent.start(role) for _ in worlds]
-    step = 0
+    histories, step = [b""] * len(worlds), 0
     while live := [i for i, world in enumerate(worlds) if world.agents]:
         views, truths = [worlds[i].view(role) for i in live], [worlds[i].labels(role) for i in live]
         seen = [shown(agent, view, truth) for view, truth in zip(views, truths, strict=True)]
         after = agent.observe([memories[i] for i in live], seen)
         for i, view, truth, memory in zip(live, views, truths, after, strict=True):
             world, memories[i] = worlds[i], memory
+            histories[i] = digest([histories[i], view.key])
             actions = _actions(agent, memory, role, world, episodes[i], step)
             if truth[when] if when else world.turn(role, "decision").question:
                 situation = view.key, _class_of(truth, label)
@@ -88,7 +91,8 @@ def moments_of(
                     request = Request(memory, turn.question, allowed=turn.allowed)
                     family = episodes[i].family
                     option = turn.actions.index(actions[role])
-                    found[i].append(Moment(request, situation[1], family, view, clock, option))
+                    moment = Moment(request, situation[1], family, view, clock, option)
+                    found[i].append(replace(moment, history=histories[i]))
                 previous[i] = situation
             world.step(actions)
         step += 1
@@ -233,6 +237,10 @@ def gathered(
     for values, decision in zip(table, decisions, strict=True):
         values[:] = side_by_side(decision.activations, sites)
     extras: dict[str, NDArray[Any]] = {}
+    if all(sights := [sight_of(agent, m.request.memory, m.history) for m in found]):
+        asked = (moment.request.question.text.encode() for moment in found)
+        prompts = b"".join(map(digest, zip(sights, asked, strict=True)))
+        extras["shown"] = np.frombuffer(prompts, np.int64)
     if controls:
         # The control sees every frame of the prompt, the latest first.
         clips = [views_in(agent, moment.request.memory)[::-1] or [moment.view] for moment in found]

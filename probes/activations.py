@@ -25,7 +25,8 @@ class Activations:
         layers: Each site's layer; 0 where it is not given.
         source: Where the samples came from. It is passed on to the probe set.
         extras: Further arrays by sample. `pixels`, `earlier_pixels`, `said` and `margin` serve as
-            controls.
+            controls. `shown` is equal where the agent was shown the same, and keeps such samples
+            out of the test.
         classes: The names of the classes, unless the label is simply true or false.
     """
 

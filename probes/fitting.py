@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from probes import linear
 from probes.activations import Activations
-from probes.intervals import intervals
+from probes.intervals import intervals, worth
 from probes.linear import Floats, Labels, balanced_accuracy
 from probes.nonlinear import nonlinear_accuracy
 from probes.probe_set import Probe, ProbeSet, Reader
@@ -35,7 +35,7 @@ def fit(
     test_families: Collection[int] | None = None,
     nonlinear: bool = False,
 ) -> ProbeSet:
-    """Fit a probe at every site, and score it on families that it has not seen.
+    """Fit a probe at every site, and score it on families and prompts that it has not seen.
 
     Args:
         activations: From `interventions.record`. With named classes each site gets a subspace.
@@ -84,20 +84,23 @@ def fit(
             name: array for name, array in activations.extras.items() if name.endswith("pixels")
         }
         binary = replace(activations, labels=labels == 0, classes=(), extras=pixels)
-    reader = _reader(binary, ~split.test)
+    reader = _reader(binary, split.train)
     scores: dict[str, Any] = {
         "best_site": probes[chosen[0]].test,
         "top_sites": float(np.mean([probes[site].test for site in chosen])),
         "all_sites": float(np.mean([probe.test for probe in probes.values()])),
         "shuffled_labels": float(np.mean([probes[site].shuffled for site in by_chance])),
         **_controls(binary, split, reader),
+        "test_worth": worth(activations.take(split.test)),
+        "test_repeats": split.repeats,
+        "test_left_out": split.left_out,
     }
     if nonlinear:
         joined = np.hstack([activations.values[site] for site in chosen])
         for name, taught in (("nonlinear", labels), ("nonlinear_shuffled", shuffled)):
             scores[name] = nonlinear_accuracy(joined, taught, labels, split, seed)
     families = {
-        name: np.unique(activations.families[part]).tolist() for name, part in vars(split).items()
+        name: np.unique(activations.families[part]).tolist() for name, part in split.parts.items()
     }
     source = {
         **activations.source,
@@ -199,7 +202,7 @@ def _reader(activations: Activations, train: Labels) -> Reader:
 
 
 def _controls(activations: Activations, split: Split, reader: Reader) -> dict[str, Any]:
-    test, train = activations.take(split.test), ~split.test
+    test, train = activations.take(split.test), split.train
     taught = activations.labels[train]
     readings = {"reader": reader.read(test.values)}
     frames = {}

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from probes.activations import Activations
 from probes.probe_set import ProbeSet
 
 _SCORES = (
@@ -10,14 +14,28 @@ _SCORES = (
 )
 
 
-def independent_samples(probes: ProbeSet) -> float:
-    """How many samples the test is worth, at a cautious count.
+def worth(test: Activations) -> float:
+    """How many independent samples a test is worth, at a cautious count.
 
-    A balanced accuracy is only as sure as its rarer class, and the samples of one family are too
-    alike to count apart.
+    The samples of one family are too alike to count apart, and so are those that are shown alike.
+    A balanced accuracy is only as sure as its rarest class.
     """
+    shown = test.extras.get("shown", test.families)
+
+    def count(among: NDArray[np.bool_]) -> float:
+        """Families of uneven size are worth fewer, by Kish's formula."""
+        sizes = np.unique(test.families[among], return_counts=True)[1]
+        return float(min(sizes.sum() ** 2 / (sizes**2).sum(), len(np.unique(shown[among]))))
+
+    counts = np.array([count(test.labels == label) for label in np.unique(test.labels)])
+    return float(min(len(np.unique(test.families)), len(counts) ** 2 / (1 / counts).sum()))
+
+
+def independent_samples(probes: ProbeSet) -> float:
+    """The test's `worth`. A probe set that was stored without it gives only its totals."""
     true, total = probes.scores["test_true"], probes.scores["test_samples"]
-    return float(min(len(probes.source["families"]["test"]), 4 * true * (total - true) / total))
+    rough = min(len(probes.source["families"]["test"]), 4 * true * (total - true) / total)
+    return float(probes.scores.get("test_worth", rough))
 
 
 def accuracy_interval(accuracy: float, count: float) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from agents import Agent
-from eval.core.episodes import pairs_of, world_of
+from eval.core.episodes import world_of
+from eval.core.splits import held_out_pairs
 from relay_env import View
 from relay_env.pairs import Pair, Quiz
 from relay_runs.folder import Row, Run
@@ -49,8 +50,13 @@ def belief_names(run: Run) -> dict[bool, str]:
     return {True: held, False: without}
 
 
-def twins_of(run: Run, agent: Agent, count: int, split: str) -> "Twins":
-    """The first `count` pairs of a split of the run's world, as `agent` remembers them."""
+def twins_of(run: Run, agent: Agent, count: int, split: str, *fitting: "Twins") -> "Twins":
+    """The first `count` pairs of a split of the run's world, as `agent` remembers them.
+
+    With `fitting`, the twins on which anything was fitted or chosen, they are held out from those.
+    """
     from interventions.interchange import Twins  # it brings torch, which reports do without
 
-    return Twins(agent, run.options["role"], quiz_of(run), pairs_of(run.options, count, split))
+    shown = [pair for twins in fitting for pair in twins.pairs]
+    pairs = held_out_pairs(run, agent, shown, count, split)
+    return Twins(agent, run.options["role"], quiz_of(run), pairs)

@@ -34,7 +34,7 @@ def probe_and_patch(
     Args:
         sample: The agent, with a pair from outside the test.
         fitting: The pairs for the probes, or the stories that `pair_of` makes into pairs.
-        tested: The same, for the test.
+        tested: The same, for the test. They have passed `eval.core.splits.held_out`.
         worded: The names of those whose options are their own words. The direction that pushes
             the answer is then the pair's own too.
         pixels: Whether a probe on the raw pixels stands beside the others.

@@ -12,6 +12,7 @@ from eval.core.methods.options import RoutingOptions
 from eval.core.methods.probing import digest
 from eval.core.methods.routing import probe_and_patch
 from eval.core.options import refuse_changed
+from eval.core.splits import held_out_pairs
 from eval.core.teams import cast_alone, load_team
 from eval.core.visibility import check_pairs
 from eval.studies.routing.layers import layer_swaps, map_layers
@@ -44,7 +45,6 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
     if learned := options.probes and _learned(options.probes, test):
         config["probes"] = digest({None: learned})
     tested = pairs_of(config, test.pairs, "test")
-    recorded = pairs_of(config, 1 if learned else test.probe_pairs, "fit")
     team = (
         {role: agent}
         if agent
@@ -55,6 +55,7 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
         warnings = check_pairs(team[role], tested, role)
         config["behavioural"] = True
         with open_folder("routing", options.run, config, team, warnings) as run:
+            tested = pairs_of(run.options, test.pairs, "test")
             ask_pairs(run, team[role], role, quiz, tested, options.run.batch_size)
         return run
     sites = sites_of(team[role], learned.source["kind"] if learned else test.kind)
@@ -68,9 +69,13 @@ def routing(options: Routing, agent: Agent | None = None) -> Run:
     config["kind"] = kind = team[role].sites[sites[0]].kind
 
     with open_folder("routing", options.run, config, team, warnings) as run:
+        fitting = recorded = pairs_of(run.options, 1 if learned else test.probe_pairs, "fit")
         sample = Twins(team[role], role, quiz, recorded[:1])
         if learned:
             learned.save(run.path / FILE_NAME)
+            as_learned = run.options | {"seed": learned.source["seed"]}
+            fitting = pairs_of(as_learned, len(learned.source["families"]["fit"]), "fit")
+        tested = held_out_pairs(run, team[role], fitting, test.pairs)
         probe_and_patch(run, sample, recorded, tested, test, options.run.batch_size)
         map_layers(
             run, sample, tested[: test.map_pairs], layer_swaps(team[role], kind, test.map_layers)

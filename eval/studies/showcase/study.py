@@ -70,7 +70,8 @@ def showcase(options: Showcase) -> Run:
 def _watched(run: Run, name: str, model: Agent) -> tuple[Twins, Twins]:
     """The pairs to fit on and the held-out ones, once the model has been probed on them."""
     count = run.options["pairs"]
-    both = twins_of(run, model, count, "fit"), twins_of(run, model, count // 2, "test")
+    fitting = twins_of(run, model, count, "fit")
+    both = fitting, twins_of(run, model, count // 2, "test", fitting)
     kept(run, f"Probing the {name} model", f"{name}.json", partial(_probed, name, *both))
     return both
 

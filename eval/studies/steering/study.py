@@ -1,6 +1,6 @@
 """`relay steer`: closed-loop conditions from a probe set, each beside its controls."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from agents import Agent, Condition
 from agents.protocol import identity_of
@@ -11,6 +11,7 @@ from eval.core.methods.probing import Axes, digest, fitted
 from eval.core.methods.steering import conditions_of, margin_fault, tuned_bridge
 from eval.core.methods.writing import require_writing_options, shuffled_control, write_beliefs
 from eval.core.playing import play, play_baselines
+from eval.core.splits import held_out
 from eval.core.teams import cast, load_team
 from eval.core.visibility import check_recordings
 from eval.studies.steering.axes import load_axes, save_axes
@@ -18,7 +19,7 @@ from eval.studies.steering.options import Steering
 from interventions.bridging import bridge_fault, reader_fault
 from interventions.recording import sites_of
 from probes import ProbeSet
-from relay_env import InputError
+from relay_env import Episode, InputError
 from relay_runs.files import user_path
 from relay_runs.folder import Run
 from relay_runs.progress import say
@@ -54,12 +55,13 @@ def steer(options: Steering, agent: Agent | None = None) -> Run:
         recorded = episodes_of(config, options.probe_episodes, "fit")
         warnings = check_recordings(team[role], recorded, role, ProbeOptions.label)
     with open_folder("steer", options.run, config, team, warnings) as run:
+        recorded = [] if axes else episodes_of(run.options, options.probe_episodes, "fit")
         axes = axes or {None: fitted(run, team[role], recorded, ProbeOptions(), size)}
         if learned and options.probes:
             shuffled = shuffled_control(run, user_path(options.probes))
             write_beliefs(run, team, axes[None], shuffled, options.steer, size)
         else:
-            _play_edits(run, team, axes, options.steer, size)
+            _play_edits(run, team, axes, recorded, options.steer, size)
     return run
 
 
@@ -75,11 +77,17 @@ def _misfits(probes: ProbeSet, agent: Agent, role: str) -> list[str]:
 
 
 def _play_edits(
-    run: Run, team: Mapping[str, Agent], axes: Axes, options: SteerOptions, batch_size: int
+    run: Run,
+    team: Mapping[str, Agent],
+    axes: Axes,
+    recorded: Sequence[Episode],
+    options: SteerOptions,
+    batch_size: int,
 ) -> None:
     """Fill the run with a row for each test episode under each condition and baseline."""
-    role = run.options["role"]
-    episodes, first = episodes_of(run.options, run.options["episodes"]), next(iter(axes.values()))
+    role, first = run.options["role"], next(iter(axes.values()))
+    tested = episodes_of(run.options, run.options["episodes"])
+    episodes = held_out(run, team[role], recorded, tested)
     conditions = conditions_of(run, team[role], axes, options)
     save_axes(run.path, axes)
     if options.bridge:

@@ -9,6 +9,7 @@ from agents import Agent
 from eval.core.methods.behaviour import ask_pairs
 from eval.core.methods.options import MIN_PAIRS
 from eval.core.methods.routing import probe_and_patch
+from eval.core.splits import held_out
 from eval.studies.stories.folder import CELLS_ONLY, PATCHES
 from eval.studies.stories.options import PatchOptions
 from interventions.interchange import Twins
@@ -68,6 +69,7 @@ def patch(
     """Fit probes on the `recorded` pairs, and patch the `tested` ones along them."""
     first = recorded[0].pair()
     sample = Twins(agent, ROLE, cast(Quiz, first.quiz), [first])
+    tested = held_out(run, agent, recorded, tested, role=ROLE, pair_of=Story.pair)
     worded = {story.name for story in tested if not story.lettered}
     how: dict[str, Any] = {"pair_of": _probed, "worded": worded, "pixels": False, "table": PATCHES}
     probe_and_patch(run, sample, recorded, tested, options, batch_size, **how)

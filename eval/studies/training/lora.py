@@ -14,6 +14,7 @@ from eval.core.methods.options import MIN_PAIRS, OBJECTIVES, TUNING_STEPS
 from eval.core.methods.tuning import tune
 from eval.core.options import ONE_FRAME
 from eval.core.playing import play, play_baselines
+from eval.core.splits import held_out
 from eval.core.teams import load_team
 from eval.core.unused import warn_unused
 from eval.core.visibility import check_pairs
@@ -45,7 +46,7 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
     refuse_adapter(options.agent)
     steps = TUNING_STEPS[options.objective] if options.steps is None else options.steps
     config |= {"agent": {role: options.agent}, "steps": require_int("steps", steps, 1)}
-    episodes = episodes_of(config, options.episodes)
+    episodes_of(config, options.episodes)  # bad options are refused before a model loads
     base = (
         {role: load(options.agent)}
         if load
@@ -65,6 +66,8 @@ def lora(options: Lora, load: Loader | None = None) -> Run:
             if load
             else load_team({role: tuned}, options.vlm, here, ONE_FRAME, config=config)
         )
+        layouts = episodes_of(run.options, WIDER * options.tune.layouts, "fit")
+        episodes = held_out(run, team[role], layouts, episodes_of(run.options, options.episodes))
         play(run, team, episodes, [NO_EDIT], options.run.batch_size, "Playing the tuned model")
         play_baselines(run, team, episodes, options.run.batch_size)
     return run

@@ -15,6 +15,7 @@ from eval.core.methods.probing import fitted
 from eval.core.methods.steering import tuned_bridge
 from eval.core.options import by_name, stored
 from eval.core.playing import play, play_baselines
+from eval.core.splits import held_out
 from eval.core.teams import load_team
 from eval.studies.tuning.options import Tuning
 from interventions import Steered
@@ -58,6 +59,8 @@ def tuning(options: Tuning) -> Run:
         engine.features = FeatureFiles(
             run.path / "features", engine.features.budget, base.device, base.dtype
         )
+        recorded = episodes_of(config, options.probe_episodes, "fit")
+        episodes = held_out(run, stock, recorded, episodes)
         play_baselines(run, {}, episodes, size)
         for (model, objective), steps in zip(TUNED.items(), options.steps, strict=True):
             tune = by_name(options.tune) | {"objective": objective, "steps": steps, "episodes": 2}
@@ -67,7 +70,6 @@ def tuning(options: Tuning) -> Run:
                 sizes = {"probe_episodes": options.probe_episodes, "episodes": options.episodes}
                 start(run, step("steer", model, "dose", **by_name(steer), **sizes), agent=agent)
         measure("stock", stock)
-        recorded = episodes_of(config, options.probe_episodes, "fit")
         probes = fitted(run, stock, recorded, ProbeOptions(), size)
         bridge = tuned_bridge(run, {ROLE: stock}, probes, steer, size)
         measure("bridged", Steered(stock, Condition("bridge", [bridge])))

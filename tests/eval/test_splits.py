@@ -1,0 +1,101 @@
+"""A test item is one that the agent was never shown, in the form that it is shown."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import agents
+import relay_env
+from eval.core.episodes import pairs_of
+from eval.core.splits import held_out, held_out_pairs
+from eval.report.probes import repeats as warn_of_repeats
+from probes import Activations, fit
+from relay_env.pairs import to_decision
+from relay_env.stories import Story
+from relay_env.stories.generator import generated
+from relay_env.worlds import spec_of
+from relay_runs.identity import RELEASED
+
+ROLE = "holder_0"
+
+
+def run_with(**options):
+    warnings = []
+    options = {"role": ROLE, "seed": 0, **options}
+    return SimpleNamespace(options=options, warnings=warnings, warn=warnings.append)
+
+
+@pytest.mark.parametrize("world", ["chain", "recall", "witness", "tmaze", "tmaze3"])
+def test_the_grid_worlds_share_no_episode_between_splits(world):
+    run = run_with(role=spec_of(world).roles[0])
+    fitting, tested = (relay_env.episodes(60, world=world, split=s) for s in ("fit", "test"))
+    assert held_out(run, None, fitting, tested) == tested and not run.warnings
+
+
+def test_an_episode_that_fitting_showed_is_left_out_with_its_twin():
+    fitting, tested = (relay_env.episodes(12, world="witness", split=s) for s in ("fit", "test"))
+    leaked = [*fitting, replace(tested[3], name="another name", family=7)]
+    run = run_with()
+    assert held_out(run, None, leaked, tested) == tested[:2] + tested[4:]
+    assert run.warnings == [
+        "2 of 12 test episodes repeat what fitting showed. The scores leave them out."
+    ]
+    assert held_out(run_with(**{RELEASED: True}), None, leaked, tested) == tested
+
+
+def test_a_world_that_is_too_small_in_one_form_says_that_nothing_is_held_out():
+    """As symbols, a Schelling menu shows no words."""
+    fitting = relay_env.episodes(400, world="schelling", split="fit")
+    tested, run = relay_env.episodes(16, world="schelling"), run_with(role="picker_0")
+    assert held_out(run, None, fitting, tested) == tested
+    assert "16 of 16" in run.warnings[0] and "are not held out" in run.warnings[0]
+
+
+def test_under_fog_later_pairs_replace_those_with_the_pixels_of_a_fitting_clip(tiny):
+    model, run = agents.load(tiny, frames=1, frame_size=64), run_with(view_radius=3)
+    fitting = pairs_of(run.options, 24, "fit")
+
+    def repeats(pairs):
+        shown = {c[-1].pixels(64).tobytes() for p in fitting for c in (p.seen, p.unseen)}
+        return [any(c[-1].pixels(64).tobytes() in shown for c in (p.seen, p.unseen)) for p in pairs]
+
+    tested = held_out_pairs(run, model, fitting, 16)
+    drawn = pairs_of(run.options, int(tested[-1].name.removeprefix("test-")) + 1, "test")
+    assert len(tested) == 16 < len(drawn) and not any(repeats(tested))
+    assert run.warnings[0].startswith(f"{sum(repeats(drawn))} of {len(drawn)} test pairs")
+
+
+def test_a_story_is_a_repeat_whatever_its_name_and_family():
+    fitting, tested = generated(18, "fit"), generated(6)
+    copy = replace(fitting[0], name="copy", family=1)
+    how = {"role": "reader", "pair_of": Story.pair}
+    assert held_out(run_with(), None, fitting, [copy, *tested], **how) == tested
+
+
+def test_a_probe_is_not_scored_on_what_it_could_learn_by_heart():
+    """Labels are noise. Half of the test samples are copies of fitted ones, in new families."""
+    rng = np.random.default_rng(0)
+    shown = np.r_[np.arange(60), np.arange(60, 120), np.arange(60)]
+    values, labels = rng.normal(size=(120, 200)).astype("f")[shown], (shown % 2 == 0)
+    samples, test = Activations({"s": values}, labels, np.arange(180)), range(60, 180)
+    assert fit(samples, test_families=test).scores["reader"] > 0.68
+    probes = fit(replace(samples, extras={"shown": shown}), test_families=test)
+    assert (probes.scores["test_samples"], probes.scores["test_left_out"]) == (60, 60)
+    assert probes.scores["intervals"]["reader"]["low"] < 0.5
+    warn_of_repeats(page := run_with(), probes)
+    assert "60 of their 120" in page.warnings[0]
+
+    tiny = fit(replace(samples, extras={"shown": shown % 4}), test_families=test)
+    assert tiny.scores["test_samples"] == 120 and tiny.scores["intervals"]["reader"]["n"] == 4
+    warn_of_repeats(page, tiny)
+    assert "not held out" in page.warnings[1]
+
+
+def test_all_episodes_of_one_schelling_item_are_one_family():
+    items = {}
+    for episode in relay_env.episodes(800, world="schelling")[::4]:
+        personas = frozenset(to_decision(episode, "picker_0")[1].deal.item[:2])
+        assert items.setdefault(personas, episode.family) == episode.family
+    assert len(set(items.values())) == len(items) <= 100
