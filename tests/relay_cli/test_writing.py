@@ -12,6 +12,7 @@ from relay_env import InputError
 from relay_runs.folder import Run
 
 WIRED = "tests.wired:routed"
+SEARCH = f"probe --agent {WIRED} --method das --episodes 40 --shuffles 3"
 VLM = "--frame-size 64 --dtype float32"
 
 
@@ -26,7 +27,7 @@ def summary(folder):
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     out = tmp_path_factory.mktemp("das")
-    assert relay(f"probe --agent {WIRED} --method das --episodes 40 --out {out}") == 0
+    assert relay(f"{SEARCH} --out {out}") == 0
     return out
 
 
@@ -38,6 +39,8 @@ def test_the_search_sets_every_cell_and_no_control_does(found):
     # A push toward Yes is right where a crossing calls for Yes, and wrong in the other cells.
     assert follows["offset"] == [1, 0, 0, 1]
     assert max(follows["shuffled labels"]) < 0.9
+    assert summary(found)["shuffles"] == {"write": 1, "null": [0] * 3, "as_good": 0}
+    assert len({file.read_bytes() for file in found.rglob("shuffled*")}) == 3
     assert figures["random"]["changed"]["value"] < figures["interchange"]["changed"]["value"] == 1
 
 
@@ -54,7 +57,7 @@ def test_a_stopped_search_resumes_to_the_same_rows(found, tmp_path):
     for name in ("rows.jsonl", "probes.safetensors", "shuffled.safetensors", "distances.json"):
         (out / name).unlink()
     assert relay(f"report {out}") == 2
-    assert relay(f"probe --agent {WIRED} --method das --episodes 40 --out {out}") == 0
+    assert relay(f"{SEARCH} --out {out}") == 0
     assert list(Run.read(out).rows()) == list(Run.read(found).rows())
 
 

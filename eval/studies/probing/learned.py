@@ -17,6 +17,7 @@ from eval.core.methods.subspaces import (
 )
 from eval.core.noise import measure_noise, under
 from eval.studies.probing.options import SearchOptions
+from eval.studies.probing.report import SHUFFLED
 from interventions import write
 from interventions.interchange import locations
 from interventions.learning import (
@@ -30,6 +31,7 @@ from interventions.naturalness import distances
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_runs.folder import Run
+from relay_runs.identity import RELEASED
 from relay_runs.progress import progress
 from relay_runs.work import produce
 
@@ -42,10 +44,9 @@ def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
     """Fill the run with the chosen subspace, its controls, and a row for each test pair."""
     families, seed = run.options["episodes"] // 2, run.options["seed"]
     steps = options.learning_steps
-    fit, validation, test = (
-        twins_of(run, agent, max(1, round(share * families)), split)
-        for split, share in _SHARES.items()
-    )
+    sizes = {split: max(1, round(share * families)) for split, share in _SHARES.items()}
+    fit, validation = (twins_of(run, agent, sizes[split], split) for split in ("fit", "validation"))
+    test = twins_of(run, agent, sizes["test"], "test", fit, validation)
     where = locations(agent, run.options["kind"], options.layers, options.tokens)
     files = {run.path / "search" / f"{at.tokens}-{at.layer}.safetensors": at for at in where}
 
@@ -66,13 +67,18 @@ def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
     probes = kept_probes(run, "Choosing", FILE_NAME, lambda: choose(map(ProbeSet.load, files)))
     again = partial(learn, fit, location_of(probes), seed=seed)
 
-    def on_shuffled() -> ProbeSet:
+    def on_shuffled(draw: int) -> ProbeSet:
         with progress("Learning on shuffled labels", steps) as advance:
-            return again(probes.source["rank"], steps=steps, shuffled=True, advance=advance)
+            rank = probes.source["rank"]
+            return again(rank, steps=steps, seed=seed + draw, shuffled=True, advance=advance)
 
-    shuffled = kept_probes(run, "Making the shuffled control", SHUFFLED_FILE, on_shuffled)
+    others = {}
+    for draw in range(1 if run.options.get(RELEASED) else options.shuffles):
+        file = f"search/shuffled-{draw + 1}.safetensors" if draw else SHUFFLED_FILE
+        shuffled = kept_probes(run, f"Shuffle {draw + 1}", file, partial(on_shuffled, draw))
+        others[f"{SHUFFLED} #{draw + 1}" if draw else SHUFFLED] = class_means(shuffled, fit)
     means = kept_probes(run, "Taking the class means", MEANS_FILE, lambda: again(steps=0))
-    others = {"shuffled labels": class_means(shuffled, fit), "class means": class_means(means, fit)}
+    others["class means"] = class_means(means, fit)
     interchange_rows(run, test, probes, RANDOM, {"write": class_means(probes, fit), **others})
     writes = [write(probes, belief) for belief in (True, False)]
     measure_noise(run, agent, lambda: under(closed_loop_requests(validation), writes))

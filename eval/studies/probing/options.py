@@ -21,6 +21,8 @@ class SearchOptions(Checked):
     """For das: the ranks to try. A higher one is tried only where the lower ones make a mistake."""
     learning_steps: Count = STEPS
     """For das: gradient steps for each subspace."""
+    shuffles: Count = 19
+    """For das: how often the chosen subspace is learned again on shuffled labels, as a control."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

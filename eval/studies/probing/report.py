@@ -11,6 +11,7 @@ from eval.report import caveats, charts, edits, probes
 from eval.report.page import Page, Summary
 from eval.report.tables import estimates, leaves, pivoted
 from eval.report.words import span
+from interventions.interchange import follows_written
 from probes import ProbeSet
 from probes.intervals import chance, intervals
 from probes.probe_set import LEARNED
@@ -19,6 +20,7 @@ from relay_runs.files import read_json
 
 ALONG, WRITES, SECOND = "along", "writes", "apart"
 """The two tables, and the folder of the second label's probe set."""
+SHUFFLED = "shuffled labels"  # how the name of each such control's condition begins
 FLIPS, LEAVES = 0.9, 0.1  # the shares of changed answers that show a dissociation
 PASSES, RANDOM_AT_MOST = 0.9, 0.15  # the shares that show a learned subspace to set a belief
 
@@ -216,6 +218,7 @@ def _learned(page: Page) -> None:
         f"{percent(figures['random']['changed'])} of them. With no edit, "
         f"{span(figures['none']['right'])} are right. {meaning}",
     )
+    _shuffles(page, margins)
     if source["token"].startswith("vision"):
         page.say(
             "An edit at a frame's tokens may only repaint the picture, the more so in an early "
@@ -229,6 +232,19 @@ def _learned(page: Page) -> None:
         )
     effect = float(np.abs(margins.of["interchange"] - margins.of["none"]).mean())
     caveats.noise(page, {"interchange": effect}, np.ravel(list(margins.of.values())))
+
+
+def _shuffles(page: Page, margins: Margins) -> None:
+    """Where the write stands among those that were learned on shuffled labels."""
+    shares = {name: float(follows_written(edited).mean()) for name, edited in margins.of.items()}
+    null = [share for name, share in shares.items() if name.startswith(SHUFFLED)]
+    as_good = sum(share >= shares["write"] for share in null)
+    page.summary["shuffles"] = {"write": shares["write"], "null": null, "as_good": as_good}
+    page.say(
+        f"Over all cells, {shares['write']:.0%} of the answers follow a write. Learned on shuffled "
+        f"labels, it gets {min(null):.0%} to {max(null):.0%}; {as_good} of {len(null)} shuffles "
+        "did as well."
+    )
 
 
 def _search(page: Page, subspace: ProbeSet, works: float) -> None:
