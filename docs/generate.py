@@ -80,11 +80,11 @@ def api() -> Iterator[str]:
 
 
 def meanings(kind: type) -> dict[str, str]:
-    """The string that follows each field of a dataclass."""
-    [definition] = ast.parse(inspect.getsource(kind)).body
+    """The string that follows each field of a dataclass, or of one that it extends."""
     return {
         field.target.id: after.value.value
-        for field, after in pairwise(definition.body)
+        for base in filter(dataclasses.is_dataclass, reversed(kind.__mro__))
+        for field, after in pairwise(ast.parse(inspect.getsource(base)).body[0].body)
         if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
     }
 

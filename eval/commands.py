@@ -149,7 +149,7 @@ GROUPS = {
     "To run many, review and check": {
         "run": Command(
             "run a study file: one command over a grid of seeds, models and options",
-            "studies.grid.options:Grid",
+            "core.tools:Grid",
             "studies.grid.study:run_grid",
             "studies.grid.report:grid_report",
         ),

@@ -3,7 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,6 +19,7 @@ _NAME = re.compile(r"(?P<module>.+\.py|\w+(?:\.\w+)*):(?P<inner>[^\W\d]\w*(?:\.\
 _loaded: dict[str, Source] = {}
 """The users' modules that were imported here, each with its file as that was then."""
 _added_folders: list[str] = []
+_allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
 
 
 def names_code(name: str) -> bool:
@@ -41,8 +44,25 @@ def sources(name: str) -> dict[str, Source]:
     return sources_of(*_place(name))
 
 
+@contextmanager
+def importing_only(names: Collection[str]) -> Iterator[None]:
+    """In this block, no other name is imported, whatever a folder's files may say."""
+    token = _allowed.set(names)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def may_import(name: str) -> bool:
+    """Whether the code behind a name may be run here. See `importing_only`."""
+    return (allowed := _allowed.get()) is None or name in allowed
+
+
 def imported(name: str) -> Any:
     """What `module:name` or `file.py:name` stands for. This runs the module's code."""
+    if not may_import(name):
+        raise InputError(f"this would run {name}. If you trust that code, add --world {name}")
     (module, folder), (typed, _, inner) = _place(name), name.rpartition(":")
     is_file = typed.endswith(".py")
     if is_file and not (folder / f"{module}.py").is_file():

@@ -15,7 +15,6 @@ from relay_env.worlds import DEFAULT
 from relay_runs.bounds import Checked, Count, within
 from relay_runs.files import user_path
 from relay_runs.hardware import gpus
-from relay_runs.keys import require_address
 
 DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ONE_FRAME = VLMOptions(frames=1, frame_size=192)
@@ -62,25 +61,6 @@ class WorldOptions:
     test_seed: int | None = None
     """Picks the held-out episodes, so that runs with different seeds can share them. By default
     --seed does."""
-
-
-@dataclass(frozen=True)
-class PassedOn:
-    """The flags that a grid or a rerun gives to each of its runs. A folder never chooses them."""
-
-    device: str | None = None
-    """Where any model runs."""
-    base_url: str | None = field(default=None, repr=False)
-    """The server of a chat agent; by default OPENAI_BASE_URL."""
-    token_budget: int | None = None
-    """Stop once all the chat requests together have used this many tokens."""
-
-    def __post_init__(self) -> None:
-        require_address(self.base_url)
-
-    def given(self) -> dict[str, Any]:
-        """Those that were given, by name."""
-        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 def by_name(options: Any) -> dict[str, Any]:

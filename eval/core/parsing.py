@@ -65,7 +65,7 @@ def _merged(arguments: Sequence[str]) -> list[str]:
 def from_values(kind: Any, values: Mapping[str, Any]) -> Any:
     """Options from plain values or their text, by name. A name that `kind` lacks is passed over."""
     hints = option_types(kind)
-    typed = {name: converted(name, values[name], hints[name]) for name in hints if name in values}
+    typed = {name: _converted(name, values[name], hints[name]) for name in hints if name in values}
 
     def over(usual: Any) -> Any:
         changed = {
@@ -91,7 +91,7 @@ def option_types(kind: type) -> dict[str, Any]:
     return hints
 
 
-def converted(name: str, value: Any, hint: Any) -> Any:
+def _converted(name: str, value: Any, hint: Any) -> Any:
     """A plain value or its text, as the option's type. A mapping stands for words KEY=VALUE."""
     from pydantic import TypeAdapter, ValidationError  # a command line does without it
 

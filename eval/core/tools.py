@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import tyro
 
 from agents import VLMOptions
-from eval.core.options import PassedOn, RunOptions
+from eval.core.options import FREE, RunOptions
+from relay_runs.keys import require_address
 
 
 @dataclass(frozen=True)
@@ -21,21 +23,58 @@ class Check:
     vlm: VLMOptions = field(default_factory=lambda: VLMOptions(dtype="float32"))
 
 
-@dataclass(frozen=True)
-class Rerun:
-    """Repeat a run with its stored options. Other weights or another dtype are not accepted."""
+@dataclass(frozen=True, kw_only=True)
+class _StartsRuns:
+    """The flags that a grid or a rerun gives to each of its runs. A folder never chooses them."""
 
-    folder: tyro.conf.Positional[Path]
-    """The run to repeat. It stays as it is."""
-    out: Path
-    """The folder of the new run; the same command resumes it."""
+    out: Path | None = None
+    """The run folder; the same command resumes it. By default, a folder under runs/."""
     wandb: bool = False
-    """Show the new run in wandb as it is made."""
-    flags: PassedOn = field(default_factory=PassedOn)
+    """Show all the runs in wandb as they are made, as one group."""
+    device: str | None = None
+    """Where any model runs."""
+    batch_size: int | None = None
+    """Episodes or cases in flight."""
+    base_url: str | None = field(default=None, repr=False)
+    """The server of a chat agent; by default OPENAI_BASE_URL."""
+    token_budget: int | None = None
+    """Stop once all the chat requests together have used this many tokens."""
+    concurrency: int | None = None
+    """Chat requests in flight."""
+    retries: int | None = None
+    """How often a chat request is tried again."""
+    timeout: float | None = None
+    """Seconds of silence after which a chat request is given up."""
+
+    def __post_init__(self) -> None:
+        require_address(self.base_url)
 
     @property
     def run(self) -> RunOptions:
         return RunOptions(out=self.out, wandb=self.wandb)
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """Those that were given, by name."""
+        return {name: it for name, it in vars(self).items() if name in FREE and it is not None}
+
+
+@dataclass(frozen=True)
+class Grid(_StartsRuns):
+    """Run one command over a grid of seeds, models and options, and average over the seeds."""
+
+    file: tyro.conf.Positional[Path]
+    """A YAML file with a `command`, its `options`, and a `grid` of lists of further options."""
+
+
+@dataclass(frozen=True)
+class Rerun(_StartsRuns):
+    """Repeat a run with its stored options. Other weights or another dtype are not accepted."""
+
+    folder: tyro.conf.Positional[Path]
+    """The run to repeat. It stays as it is, and any code that it names is run."""
+    out: Path = field()
+    """The folder of the new run; the same command resumes it."""
 
 
 @dataclass(frozen=True)
@@ -52,5 +91,8 @@ class Reporting:
     """Episodes to open in the replay viewer, such as test-40-FB."""
     condition: tuple[str, ...] = ()
     """The conditions to compare; by default, all."""
+    world: tuple[str, ...] = ()
+    """Worlds of your own whose code may be run, as the runs name them. It takes that to replay
+    further episodes, or to report on a run that was stopped."""
     out: Path | None = None
     """The folder for a comparison. By default, one under runs/."""

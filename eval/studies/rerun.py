@@ -25,7 +25,7 @@ def rerun(options: Rerun) -> Run:
         raise InputError("--out must be another folder; to resume this one, repeat its own command")
     if (earlier := first.config.get("code", {}).get("source")) != provenance()["code"]["source"]:
         say(f"The code has changed since that run (then {earlier or 'unrecorded'}).")
-    values = values_of(first) | options.flags.given() | {"out": out, "wandb": options.wandb}
+    values = values_of(first) | options.flags | {"out": out}
     was_empty, home = not contents(out), Path(first.config.get("working_folder", "."))
     begin_as(first, out)
     try:

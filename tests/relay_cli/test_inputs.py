@@ -177,11 +177,20 @@ def test_a_grid_knows_its_stories_and_its_rerun_takes_every_flag_and_needs_no_fi
         Path("s.jsonl").unlink()
         Path("study.yaml").unlink()
         count, again = len(first.asked), f"rerun grid --out again --base-url {second.url}"
+        again += " --concurrency 1 --retries 0 --timeout 60 --batch-size 2"
         assert relay(f"{again} --token-budget {count // 2 * (INPUT + OUTPUT)}") == 2
         assert "budget" in capsys.readouterr().err and len(second.asked) == count // 2
         assert relay(again) == 0
     assert len(first.asked) == count
     assert sorted(it.text for it in second.asked) == sorted(it.text for it in first.asked)
+
+
+def test_a_rerun_sends_as_its_flags_say():
+    line = "rollout --world witness --agent holder_0=chat:m --episodes 1 --out run"
+    with serving(lambda _: "Yes") as first, serving(lambda _: Raw(503, "{}")) as second:
+        assert relay(f"{line} --base-url {first.url}") == 0
+        assert relay(f"rerun run --out again --base-url {second.url} --retries 1") == 0
+    assert len(second.asked) == 2 * len(first.asked) == 2
 
 
 def test_a_grid_on_another_server_gets_another_default_folder():
@@ -211,12 +220,14 @@ def test_the_same_command_tries_the_failed_requests_of_inner_runs_again(shard):
 
 def test_no_key_is_written_whatever_its_place(monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-madeup-key")
-    address = "127.0.0.1/v1?key=madeup-query"
-    study("rollout", {"agent": "chat:m", "base_url": address})
-    assert relay("run study.yaml") == 2
-    write("study.yaml", "# sk-madeup-key\ncommand: rollout\noptions: {world: 'mine.py:Env'}")
-    assert relay(f"run study.yaml --base-url {address}") == 2
-    assert relay(f"stories --agent chat:m chat:n {STORIES} --base-url {address}") == 2
+    with serving(lambda _: "A") as server:
+        address = f"{server.url.removeprefix('http://')}?key=madeup-query"
+        study("rollout", {"agent": "chat:m", "base_url": address})
+        assert relay("run study.yaml") == 2
+        write("study.yaml", "# sk-madeup-key\ncommand: rollout\noptions: {world: 'mine.py:Env'}")
+        assert relay(f"run study.yaml --base-url {address}") == 2
+        assert relay(f"stories --agent chat:m chat:n {STORIES} --base-url {address}") == 2
+    assert server.asked == []
     assert relay("rollout --world mine.py:Env --set token=sk-madeup-key") == 2
     assert relay("run study.yaml") == 0
     written = [file.read_text() for file in Path("runs").rglob("*") if file.is_file()]

@@ -8,8 +8,8 @@ from typing import Any
 from eval.core.chain import Step, require_unchanged, run_each
 from eval.core.folders import open_folder
 from eval.core.options import FREE
+from eval.core.tools import Grid
 from eval.studies.grid.file import StudyFile, read_study
-from eval.studies.grid.options import Grid
 from relay_env import InputError
 from relay_runs.files import user_path
 from relay_runs.folder import Run
@@ -24,7 +24,7 @@ def described(cell: dict[str, Any]) -> str:
 
 def run_grid(options: Grid) -> Run:
     """Run the grid of a study file, or that of an earlier run's folder."""
-    flags = options.flags.given()
+    flags = options.flags
     if first := run_at(file := user_path(options.file)):
         study = _stored_study(first)
     else:
@@ -44,7 +44,7 @@ def run_grid(options: Grid) -> Run:
             lambda step, _: [{"folder": step.folder, "cell": cells[step.folder]}],
             key=("folder",),
             keys_of=lambda step: [(step.folder,)],
-            token_budget=options.flags.token_budget,
+            token_budget=options.token_budget,
         )
     return run
 
