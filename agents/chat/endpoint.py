@@ -29,6 +29,7 @@ MOST_FAILURES = 16
 _RESUME = "Finished work and all replies are saved"
 _CHARACTERS_A_TOKEN, _TOKENS_AN_IMAGE = 4, 256
 _SMALLEST_CONTEXT = 512  # tokens; a lower count says that the server counts in another way
+_PIECE = re.compile(r"[^\w\s]?\w+(?:'\w+)?|[^\w\s]+")  # tokenizers part a text at least so
 _CUT_PROMPTS = (
     "The server cut some prompts to fit its context, so those requests count as failed. Give it a "
     "longer context, and repeat the command."
@@ -218,15 +219,15 @@ def _failed(cause: str) -> Row:
 def _cut_prompt(body: Body, reply: Row) -> str | None:
     """The evidence, if the server has dropped part of the prompt, as Ollama does with no error.
 
-    A word takes a token at least, so a whole prompt has more tokens than words.
+    A word takes a token at least, and so do the marks after it.
     """
     tokens = reply.get("input_tokens", 0)
     if tokens < _SMALLEST_CONTEXT or tokens == _estimate(body["messages"][0]["content"]):
         return None
-    words = sum(len(re.findall(r"\w\S*", _text_of(turn["content"]))) for turn in body["messages"])
-    if tokens >= 0.9 * words:
+    pieces = sum(len(_PIECE.findall(_text_of(turn["content"]))) for turn in body["messages"])
+    if tokens >= 0.9 * pieces:
         return None
-    return f"the server cut the prompt: it counted {tokens:,} tokens for {words:,} words"
+    return f"the server cut the prompt: it counted {tokens:,} tokens for {pieces:,} words and marks"
 
 
 def _text_of(content: str | list[Body]) -> str:

@@ -171,11 +171,11 @@ def test_free_text_that_merely_runs_long_is_not_written_again(server):
 
 
 def test_a_prompt_that_the_server_cut_fails_is_charged_and_is_sent_again(server, capsys):
-    counts = iter([1026, 3100])
+    counts = iter([3400, 4010])  # the text has 3,000 words and 1,000 full stops
     agent = chat(server, lambda _: completion("Yes", usage={"prompt_tokens": next(counts)}))
     request = Request((), Question("We walked on. " * 1000))
     assert [agent.decide([request])[0].fault for _ in range(3)] == ["failed", None, None]
-    assert agent.endpoint.cache.usage["input_tokens"] == 4126
+    assert agent.endpoint.cache.usage["input_tokens"] == 7410
     assert "cut some prompts" in capsys.readouterr().err
 
 
