@@ -35,6 +35,12 @@ def rate(rows: pd.DataFrame, column: str) -> Estimate:
     return statistics.rate(list(map(bool, flags)), families)
 
 
+def share(rows: pd.DataFrame, column: str) -> Estimate:
+    """The mean of values from 0 to 1. If each is 0 or 1, this is their `rate`."""
+    values, families = _samples(rows, column)
+    return rate(rows, column) if {*values} <= {0, 1} else statistics.mean(values, families, (0, 1))
+
+
 def groups(rows: pd.DataFrame, by: str = "condition") -> dict[Any, pd.DataFrame]:
     """The rows of each value of a column, in the order in which the values first appear."""
     return dict(iter(rows.groupby(by, sort=False))) if by in rows else {}

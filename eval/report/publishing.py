@@ -16,6 +16,7 @@ from eval.report.language import language
 from eval.report.page import Page
 from eval.report.replay import is_episode, side_by_side
 from relay_env import InputError
+from relay_env.stories.files import CLEAN_FILE
 from relay_env.worlds import WORLDS, spec_of
 from relay_runs import tracking
 from relay_runs.folder import Row, Run, locked
@@ -26,6 +27,7 @@ from relay_runs.report import Media, Report
 from relay_runs.sheets import slug
 from relay_runs.video import write_video
 
+_NO_ROWS = ("curve.jsonl", CLEAN_FILE)
 # The fields that name a row, in one study or another.
 _NAMING = (
     *("episode", "case", "pair", "wiring", "model", "site", "unit", "folder"),
@@ -38,7 +40,7 @@ _NAMING = (
 def reading(run: Run) -> Iterator[None]:
     """A field that a damaged folder lacks is bad input, and so is a row that stands twice."""
     for file in sorted(run.path.glob("[!.]*.jsonl")):
-        if file.stem != "curve" and (first := next(run.rows(file.stem), None)):
+        if file.name not in _NO_ROWS and (first := next(run.rows(file.stem), None)):
             key = sorted(_NAMING, key=lambda name: name not in first)
             deque(run.rows(file.stem, key), maxlen=0)
     try:

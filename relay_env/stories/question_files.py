@@ -234,7 +234,7 @@ def _factors(records: Sequence[Record]) -> list[dict[str, Any]]:
     """Each row's values in the further columns that hold short texts, numbers or truth values."""
     columns: dict[str, dict[int, Any]] = {}
     for number, record in enumerate(records):
-        for title, value in record.others.items():
+        for title, value in (*record.others.items(), ("split", record["split"])):
             name = snake_case(title)
             name = f"file_{name}" if name in _ROW_FIELDS else name
             if name and number in columns.setdefault(name, {}):

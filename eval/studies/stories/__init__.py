@@ -1,1 +1,1 @@
-"""`relay stories` and `relay train stories`: any language model, on paired stories."""
+"""`relay stories`: any language model, on paired stories or on unpaired questions."""

@@ -1,4 +1,4 @@
-"""The shortcut audit: how well can a file's stories be answered with no model of anyone's mind?"""
+"""The shortcut audit of pairs: how well can they be answered with no model of anyone's mind?"""
 
 import re
 from collections import Counter
@@ -27,12 +27,26 @@ _NEGATIONS = re.compile(
     re.IGNORECASE,
 )
 _VOCABULARY = 1000  # the commonest words
-_DEPTH = 16  # of a tree; without a limit, trees that fit noise grow faster than the file
+DEPTH = 16  # of a tree; without a limit, trees that fit noise grow faster than the file
 _THUMBNAIL = 16  # pixels
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold())
+
+
+def words_in(texts: Sequence[str]) -> NDArray[np.bool_]:
+    """(texts, words): which of the commonest words each text has."""
+    words = CountVectorizer(analyzer=_words, binary=True, max_features=_VOCABULARY)
+    return np.asarray(words.fit_transform(texts).astype(bool).toarray())
+
+
+def mentions(text: str, options: Sequence[str]) -> list[list[int]]:
+    """For each option, where the text has a word that only it has, or else one that some lack."""
+    words, bags = _words(text), [set(_words(option)) for option in options]
+    users = Counter(word for bag in bags for word in bag)
+    marks = ({w for w in bag if users[w] == 1} or bag - bag.intersection(*bags) for bag in bags)
+    return [[place for place, word in enumerate(words) if word in mark] for mark in marks]
 
 
 def audit(stories: Sequence[Story]) -> dict[str, Any]:
@@ -51,7 +65,7 @@ def audit(stories: Sequence[Story]) -> dict[str, Any]:
         if np.array_equal(features[::2], features[1::2]):  # then any guess gets one twin
             right[cue] = seen
         elif len(stories) > 1:
-            right[cue] = guessed(features, seen, rows["family"], _DEPTH) == seen
+            right[cue] = guessed(features, seen, rows["family"], DEPTH) == seen
         else:
             untested.append(cue)
     right[LAST] = np.array([_seen_answer_is_later(*case) for case in cases]) == seen
@@ -72,8 +86,7 @@ def _features(cases: Sequence[tuple[Story, str]]) -> dict[str, Any]:
     """For each fitted cue, (cases, width)."""
     endings, features = [story.endings[twin] for story, twin in cases], {}
     if any(map(_words, endings)):
-        words = CountVectorizer(analyzer=_words, binary=True, max_features=_VOCABULARY)
-        features[WORDS] = words.fit_transform(endings).astype(bool).toarray()
+        features[WORDS] = words_in(endings)
         features[WORD_ORDER] = _word_order(endings)
         features[NEGATION] = [[bool(_NEGATIONS.search(ending))] for ending in endings]
         features[LENGTH] = [[len(_words(ending))] for ending in endings]
@@ -102,14 +115,9 @@ def _word_order(endings: Sequence[str]) -> NDArray[Any]:
 
 
 def _seen_answer_is_later(story: Story, twin: str) -> bool:
-    """An answer to the belief question is mentioned by any word that the other answer lacks."""
-    places = {word: k for k, word in enumerate(_words(f"{story.text} {story.endings[twin]}"))}
-    seen, unseen = (set(_words(getattr(story.queries["belief"], name))) for name in TWINS)
-
-    def latest(words: set[str]) -> int:
-        return max((places.get(word, -1) for word in words), default=-1)
-
-    return latest(seen - unseen) > latest(unseen - seen)
+    query = story.queries["belief"]
+    seen, unseen = mentions(f"{story.text} {story.endings[twin]}", [query.seen, query.unseen])
+    return max(seen, default=-1) > max(unseen, default=-1)
 
 
 def _telling_word(stories: Sequence[Story]) -> dict[str, Any] | None:

@@ -10,9 +10,10 @@ from agents import VLMOptions
 from eval.core.methods.options import MIN_PAIRS, PatchingOptions
 from eval.core.options import RunOptions
 from relay_env.errors import InputError, require_int
+from relay_env.stories.files import Format
 from relay_env.stories.generator import ORDERS, ROUTES, VERBS
 from relay_env.tables import MAX_ROWS
-from relay_runs.bounds import Checked, Count, LearningRate, within
+from relay_runs.bounds import Checked, Count, LearningRate, OptionalCount, within
 
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GENERATED_PAIRS = 108  # six of each route, order and verb
@@ -56,17 +57,21 @@ class RouterOptions(Checked):
 
 @dataclass(frozen=True)
 class Stories(Checked):
-    """Audit paired stories for shortcuts, and test whether a model holds and uses their beliefs."""
+    """Audit paired stories or unpaired questions for shortcuts, and test a model on them."""
 
     file: tyro.conf.Positional[Path | None] = None
     """A CSV, TSV or JSONL file of at most 64 MB and 20,000 rows, or a datasets folder. By default,
     stories are generated."""
     agent: tuple[str, ...] = ()
     """Language models, in the order of the curves. With none, the stories are only audited."""
-    format: Literal["columns", "bigtom"] = "columns"
-    """columns: the file has a header. bigtom: it is that benchmark's own file."""
+    format: Format = "columns"
+    """columns: the file has a header. Each of the others reads that benchmark's own file."""
+    split: Literal["fit", "validation", "test"] | None = None
+    """Take only this part of the file, as tuning divides it."""
     pairs: Annotated[int | None, within(1, MAX_ROWS)] = None
-    """How many pairs are asked; by default all of a file, or 108 generated ones."""
+    """How many pairs or questions are asked; by default all of a file, or 108 generated pairs."""
+    rotations: OptionalCount = None
+    """Ask an unpaired question in at most so many orders of its options; by default in all."""
     scaffolds: tuple[Scaffold, ...] = ()
     """Compare these scaffolds on the same stories, each against the first."""
     generator: GeneratorOptions = field(default_factory=GeneratorOptions)

@@ -10,8 +10,8 @@ from agents.lm.peft_adapters import CONFIG_FILE, refuse_adapter
 from eval.core.folders import open_folder
 from eval.core.methods.tuning import tune
 from eval.core.options import stored
+from eval.core.stories import ask_items
 from eval.core.teams import load_team
-from eval.studies.stories.answers import ask
 from eval.studies.stories.options import StoryTuning
 from relay_env import InputError
 from relay_env.stories import generated
@@ -37,7 +37,7 @@ def train_stories(options: StoryTuning) -> Run:
         team = load_team({ROLE: str(run.path)}, options.vlm, replace(options.run, out=run.path))
         stories = generated(options.pairs, "validation", options.run.seed)
         about = {"agent": f"{options.agent}, tuned", "condition": "none"}
-        ask(run, team[ROLE], stories, about, options.run.batch_size)
+        ask_items(run, team[ROLE], stories, about, options.run.batch_size)
     return run
 
 
