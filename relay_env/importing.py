@@ -62,7 +62,10 @@ def may_import(name: str) -> bool:
 def imported(name: str) -> Any:
     """What `module:name` or `file.py:name` stands for. This runs the module's code."""
     if not may_import(name):
-        raise InputError(f"this would run {name}. If you trust that code, add --world {name}")
+        raise InputError(
+            f"this would run {name}, with the settings in the folder's config.json. If you trust "
+            f"both, add --world {name}"
+        )
     (module, folder), (typed, _, inner) = _place(name), name.rpartition(":")
     is_file = typed.endswith(".py")
     if is_file and not (folder / f"{module}.py").is_file():

@@ -15,6 +15,7 @@ from eval.core.tools import Reporting
 from eval.report.entries import Entry, changes
 from eval.report.episodes import measure_cells
 from eval.report.glossary import glossary
+from eval.report.kept import trusting
 from eval.report.page import Page
 from eval.report.publishing import publish, send
 from eval.report.seeds import runs_table, seed_means, standing
@@ -32,6 +33,11 @@ from relay_runs.report import Line, Report
 
 def report(options: Reporting) -> tuple[Report, Path]:
     """The report, and the folder that holds it."""
+    with trusting(options.world):
+        return _report(options)
+
+
+def _report(options: Reporting) -> tuple[Report, Path]:
     paths = map(user_path, (options.folder, *options.others))
     runs = list({run.path.resolve(): run for path in paths for run in runs_at(path)}.values())
     out, conditions = options.out, options.condition

@@ -12,13 +12,14 @@ from eval.core import contrasts
 from eval.core.episode_statistics import episode_table
 from eval.core.episodes import episodes_of, world_of
 from eval.core.teams import agent_name
+from eval.report.kept import has_episodes, kept_report, stand_in
 from eval.report.page import Summary
 from eval.report.publishing import build_report, reading
-from eval.report.replay import is_episode
 from relay_env import WorldSpec
 from relay_runs.cells import Link, Number, percent, signed
 from relay_runs.files import read_json
 from relay_runs.folder import Run, locked
+from relay_runs.kept_report import KeptWorld
 from relay_runs.report import Line
 
 _SEVERAL_PLAYERS = ("signal", "showcase", "tuning")  # their older summaries do not name them
@@ -32,11 +33,16 @@ class Entry:
     run: Run
     rows: Mapping[str, pd.DataFrame]
     summary: Summary
+    kept_world: KeptWorld | None = None
 
     @classmethod
     def of(cls, name: str, run: Run) -> "Entry":
         """Figures of episodes come from the rows, and others from a summary that is up to date."""
         file, options = run.path / "summary.json", run.options
+        if kept := kept_report(run):
+            rows = episode_table(run.rows()).assign(copy=kept.world.copies) if kept.world else None
+            groups = {} if rows is None else contrasts.groups(rows)
+            return cls(name, run, groups, kept.report.summarised(), kept.world)
         changed = max((table.stat().st_mtime for table in run.path.glob("*.jsonl")), default=0)
         with reading(run):
             fresh = file.is_file() and file.stat().st_mtime >= changed
@@ -46,8 +52,7 @@ class Entry:
             ):
                 with locked(run.path):
                     summary = build_report(run).summarised()
-            # Where a study keeps the actions of only some rows, those are no fair sample.
-            if options.get("role") and {*map(is_episode, run.rows())} == {True}:
+            if has_episodes(run):
                 table = episode_table(run.rows(), episodes_of(options, options["episodes"]))
                 return cls(name, run, contrasts.groups(table), summary)
             return cls(name, run, {}, summary)
@@ -55,7 +60,7 @@ class Entry:
     @property
     def world(self) -> WorldSpec:
         """The run's world, with its settings."""
-        return world_of(self.run.options)
+        return stand_in(self.kept_world) if self.kept_world else world_of(self.run.options)
 
     @property
     def warnings(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from agents import NO_EDIT
 from eval.commands import REPORTS
 from eval.report import viewer
 from eval.report.glossary import glossary
+from eval.report.kept import keep, kept_report
 from eval.report.language import language
 from eval.report.page import Page
 from eval.report.replay import is_episode, side_by_side
@@ -49,12 +50,12 @@ def reading(run: Run) -> Iterator[None]:
         raise InputError(f"the config or a row in {run.path} lacks the field {error}") from error
 
 
-def build_report(run: Run) -> Report:
+def build_report(run: Run, report: Callable[[Page], None] | None = None) -> Report:
     """The report of any run, with what every page has. Only its figures and clips are written."""
     if (command := run.config["command"]) not in REPORTS:
         raise InputError(f"this release has no report for `relay {command}`")
     page = Page(run)
-    resolve_name(f"eval.{REPORTS[command]}")(page)
+    (report or resolve_name(f"eval.{REPORTS[command]}"))(page)
     language(page)
     page.warnings += run.warnings()
     world = page.episodes[0].spec if page.episodes else None
@@ -65,17 +66,31 @@ def build_report(run: Run) -> Report:
     return page
 
 
-def publish(run: Run, wandb: bool = False, episodes: Sequence[str] = ()) -> Report:
+def publish(
+    run: Run,
+    wandb: bool = False,
+    episodes: Sequence[str] = (),
+    report: Callable[[Page], None] | None = None,
+) -> Report:
     """Write report.html, summary.json, and the tables, figures and clips into the run's folder.
 
     Args:
         run: What a study returned.
         wandb: Also send wandb whatever it lacks of the run, and of any runs inside it.
         episodes: Names of episodes that the replay viewer must hold.
+        report: Fills the page in place of the command's own report. The folder keeps what it
+            wrote, and shows that again for as long as the rows stay the same.
     """
     with locked(run.path), reading(run):
-        built = build_report(run)
-        save_report(run, built, viewer.replays(run, built.episodes, episodes))
+        kept = None if report else kept_report(run, custom=True)
+        if kept and not episodes:
+            built, replays = kept.report, kept.replays
+        else:
+            built = build_report(run, report)
+            replays = viewer.replays(run, built.episodes, episodes)
+            built = kept.report if kept else built
+            keep(run, built, replays, custom=bool(report or kept))
+        save_report(run, built, replays)
     if wandb:
         send(run, built, group_of(run))
     return built

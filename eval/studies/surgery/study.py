@@ -19,6 +19,7 @@ from eval.studies.surgery.models import Model, models_of
 from eval.studies.surgery.options import Surgery
 from eval.studies.surgery.reading import decoding, fitted, load_agent, probe_file, probe_kinds
 from relay_env.errors import InputError
+from relay_env.importing import names_code
 from relay_env.worlds import spec_of
 from relay_runs.files import user_path
 from relay_runs.folder import Row, Run
@@ -48,6 +49,8 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
         raise InputError(f"{folder} has no {FILE_NAME}; --agent takes a folder from relay train")
     training = trained.options if folder and (trained := run_at(folder)) else {}
     usual = [Run.read(folder).options.get("world", "chain")] if folder and not options.world else []
+    if usual and names_code(usual[0]):
+        raise InputError(f"this would run {usual[0]}. If you trust it, add --world {usual[0]}")
     worlds = list(dict.fromkeys(options.world or usual or ("tmaze", "tmaze3")))
     facts = [spec_of(world).needed("fact", "surgery") for world in worlds]
     if options.study != "certificate" and not facts[0].recues:
