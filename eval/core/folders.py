@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -52,7 +51,8 @@ def open_folder(
         warnings: They are kept for the report, after the team's own.
         check: Raises `OtherRunError` if a begun run must not be resumed for some further reason.
     """
-    defaults = defaults_of(VLMOptions) | _defaults(command)
+    kind = COMMANDS[command].kind if command in COMMANDS else WorldOptions
+    defaults = defaults_of(VLMOptions) | defaults_of(kind)
 
     def config() -> dict[str, Any]:
         identities = {role: identity_of(agent) for role, agent in team.items()}
@@ -100,16 +100,6 @@ def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
         switch.reset(token)
 
 
-def completed(run: Run) -> Run:
-    """The run, with the default of each option that its command has gained since it was stored."""
-    options = _defaults(run.config["command"]) | run.options
-    return replace(run, config=run.config | {"options": options})
-
-
-def _defaults(command: str) -> dict[str, Any]:
-    return defaults_of(COMMANDS[command].kind if command in COMMANDS else WorldOptions)
-
-
 def _innermost(agent: Any) -> Any:
     return _innermost(agent.agent) if hasattr(agent, "agent") else agent
 
@@ -143,12 +133,8 @@ def _default_folder(
         with suppress(OtherRunError), _switched_on(_searching):
             _require_same(Run(run.path, in_any_dtype(run.config)), now, defaults, check)
             return run.path
-    named_by = [
-        now["options"],
-        [*map(deciding, now["agents"].values())],
-        now["inputs"],
-        _servers(now),
-    ]
+    agents = [*map(deciding, now["agents"].values())]
+    named_by = [now["options"], agents, now["inputs"], _servers(now)]
     paths = (default_path(config["command"], [*named_by, attempt]) for attempt in count())
     return next(path for path in paths if not run_at(path))
 
