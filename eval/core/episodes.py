@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from eval.core.options import WorldOptions, stored
@@ -24,7 +25,8 @@ Options = Mapping[str, Any]
 # The settings that have a flag of their own, each with the value at which it changes nothing.
 _FLAGS = {name: getattr(WorldOptions, name) for name in ("view_radius", "grace", "max_cycles")}
 _FLAGS |= {"layout": None, "slip": None}
-_CHECKED = 16  # episodes
+_CHECKED, _MOST_NEEDED = 16, 1000  # episodes
+_PROBE_SETS = 3
 _FOR_OUTSIDE_CLIENTS = ("obs", "render_mode", "frame_size")
 
 
@@ -103,6 +105,18 @@ def episodes_of(options: Options, count: int, split: str = "test") -> list[Episo
     seed = shared if split == "test" and shared is not None else own
     episodes = world_of(options).episodes(count, split, seed, options["role"])
     return episodes if seed == own else [replace(e, chance=e.chance + own + 1) for e in episodes]
+
+
+def recorded_episodes(options: Options, count: int) -> list[Episode]:
+    """Episodes to fit probes on. Too few for a set each to fit, select and test are refused."""
+    episodes = episodes_of(options, count, "fit")
+    if len({episode.family for episode in episodes}) >= _PROBE_SETS:
+        return episodes
+    families = [episode.family for episode in episodes_of(options, _MOST_NEEDED, "fit")]
+    if len(first := list(dict.fromkeys(families))[:_PROBE_SETS]) < _PROBE_SETS:
+        raise InputError(f"probes need {_PROBE_SETS} families to fit on, and this world has fewer")
+    needed = len(list(takewhile(first.__contains__, families)))
+    raise InputError(f"probes in this world need at least {needed} episodes, not {count}")
 
 
 def first_episodes(options: Options) -> list[Episode]:
