@@ -20,7 +20,13 @@ GENERATED_FACTORS = ("route", "order", "verb")
 
 
 def ask_items(
-    run: Run, agent: Agent, items: Items, about: Row, batch_size: int, rotations: int | None = None
+    run: Run,
+    agent: Agent,
+    items: Items,
+    about: Row,
+    batch_size: int,
+    rotations: int | None = None,
+    table: str = "rows",
 ) -> None:
     """Fill the run with a row for each trial. `about` has the `agent` and `condition` of all."""
 
@@ -30,7 +36,7 @@ def ask_items(
             yield Ask(case_of(trial.clip), trial.question, trial.right, fields=about | trial.key)
 
     key = tuple(trials_of(items[0])[0].key)
-    ask_each(run, "Asking about stories", agent, items, asks_of, key, _scored, batch_size)
+    ask_each(run, "Asking about stories", agent, items, asks_of, key, _scored, batch_size, table)
 
 
 def _scored(ask: Ask, decision: Decision) -> Row:

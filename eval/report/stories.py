@@ -1,5 +1,6 @@
 """Sections on answers about stories, paired or unpaired."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from eval.core.statistics import direction
@@ -12,6 +13,7 @@ from relay_runs.cells import percent
 from relay_runs.frames import frame_of
 from relay_runs.report import Line
 
+_HABIT = 0.8  # the share of answers in one place from which the page remarks on it
 _TERMS = {
     "twin": "A story with one of its two endings.",
     "family": "Stories that count as one sample, and are never split between fitting and testing.",
@@ -69,11 +71,11 @@ def answer_sections(page: Page, factors: Iterable[str] = GENERATED_FACTORS) -> S
     page.expect(figures[units], page.options["pairs"], units)
     doubt = "The figures leave them out, with any twin, and the rest may be no fair sample."
     page.summary |= figures | {"unanswered": caveats.unanswered(page, rows, doubt)}
-    first = figures["chose_first"]
-    if direction(first, 0.8) > 0 or (units == "pairs" and direction(first, 0.2) < 0):
+    places = Counter(row.get("choice", row["chose_first"]) for row in rows if not row.get("fault"))
+    if places and (habit := max(places.values()) / places.total()) > _HABIT:
         page.say(
-            f"The first option is chosen in {percent(first)} of the answers. So the options' order "
-            "decides most of them."
+            f"In {habit:.0%} of the answers it picks the option in one and the same place. So the "
+            "options' order decides most of them."
         )
     return figures
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from relay_env.errors import InputError, require_choice
 from relay_env.stories import question_files
@@ -71,7 +71,7 @@ def read_stories(path: Path, form: str = "columns", split: str | None = None) ->
         raise InputError(f"no row of {path} is in the split {split}; name some in a column `split`")
     # They are numbered as they will be when their clean copy is read.
     noun = chosen[0].name.partition("-")[0]
-    return [replace(item, name=f"{noun}-{number}") for number, item in enumerate(chosen, 1)]
+    return cast(Items, [replace(item, name=f"{noun}-{k}") for k, item in enumerate(chosen, 1)])
 
 
 def _splits(records: Sequence[Record], families: Sequence[int]) -> dict[int, str]:
@@ -185,7 +185,7 @@ def _image_names(story: Story) -> dict[str, str]:
 
 def clean_files(items: Items) -> dict[str, bytes]:
     """By name, any pictures and last the table, from which `read_stories` gives these items."""
-    files, rows = {}, []
+    files, rows = dict[str, bytes](), []
     for item in items:
         if isinstance(item, MultipleChoice):
             rows.append(question_files.row_of(item))

@@ -1,6 +1,6 @@
 """Trials: every way in which a pair or an unpaired question is asked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -26,7 +26,7 @@ class Trial:
     clip: Callable[[], Clip]
     question: Question
     right: int
-    key: Mapping[str, Any]
+    key: dict[str, Any]
 
 
 def trials_of(item: Story | MultipleChoice, rotations: int | None = None) -> list[Trial]:

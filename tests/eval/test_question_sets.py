@@ -43,6 +43,7 @@ def test_a_perfect_agent_scores_all_and_a_constant_one_chance_also_in_a_rerun(tm
     assert constant["accuracy"]["value"] == pytest.approx((1 / 2 + 1 / 4 + 1 / 4) / 3)
     assert constant["every_order"]["value"] == 0
     assert any("what needs twins is left out" in finding for finding in perfect["findings"])
+    assert not any("same place" in finding for finding in perfect["findings"])
     file.unlink()
     assert relay("rerun", run, "--out", tmp_path / "again") == 0
     rows = relay_runs.load(tmp_path / "again")
@@ -76,7 +77,8 @@ def test_option_scores_are_those_of_a_plain_loop(llama, tmp_path):  # noqa: F811
     (file := tmp_path / "hitom.json").write_text(hitom_file("blue_tin"))
     words = ("--format", "hitom", "--agent", llama, "--rotations", 2)
     summary = summary_of(tmp_path / "run", file, *words)
-    assert "1 of its 2 questions twice" in summary["doubt"] and "llama" in summary["question"]
+    assert "1 of these 2 questions twice" in summary["doubt"] and "llama" in summary["question"]
+    assert any("In 100% of the answers it picks" in finding for finding in summary["findings"])
     row = json.loads((tmp_path / "run" / "rows.jsonl").read_text().splitlines()[1])
     item = json.loads((tmp_path / "run" / "stories.jsonl").read_text().splitlines()[0])
     menu = "A. green_hat\nB. red_box\nC. blue_tin\n"

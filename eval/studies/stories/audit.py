@@ -84,7 +84,8 @@ def audit(stories: Sequence[Story]) -> dict[str, Any]:
 
 def _features(cases: Sequence[tuple[Story, str]]) -> dict[str, Any]:
     """For each fitted cue, (cases, width)."""
-    endings, features = [story.endings[twin] for story, twin in cases], {}
+    endings = [story.endings[twin] for story, twin in cases]
+    features: dict[str, Any] = {}
     if any(map(_words, endings)):
         features[WORDS] = words_in(endings)
         features[WORD_ORDER] = _word_order(endings)

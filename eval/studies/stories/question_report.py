@@ -24,10 +24,6 @@ def question_sections(page: Page, runs: Summary, audit: Summary) -> None:
         "rotated, so that a liking for one letter gains nothing."
     )
     said = f"Chance is {chance:.0%}, and the best cue ({audit['best']}) gets {percent(cue)}."
-    doubt = (
-        "These questions have no twins, so a right answer may rest on a cue that the audit does "
-        "not know, or on having met the question in training."
-    )
     if len(runs) == 1:
         [(agent, scores)] = runs.items()
         accuracy = scores["accuracy"]
@@ -38,24 +34,32 @@ def question_sections(page: Page, runs: Summary, audit: Summary) -> None:
         answer = f"{verdict}. It is right on {percent(accuracy)} of {scores['questions']} questions"
         page.headline("accuracy", percent(accuracy))
     elif runs:
-        question = f"How well do {', '.join(page.options['agent'])} answer these questions?"
+        question = f"How well are these questions answered by {', '.join(page.options['agent'])}?"
         answer = "; ".join(f"{name} gets {percent(s['accuracy'])}" for name, s in runs.items())
     else:
         question = "Can these questions be answered without tracking a belief?"
         answer = "In part" if direction(cue, chance) > 0 else "Not clearly, by the cues that we try"
-    page.open_with(question, f"{answer}. {said}", doubt)
+    page.open_with(question, f"{answer}. {said}", _doubt(audit))
     page.say(
         "The questions are unpaired, so what needs twins is left out: twin accuracy, the probes, "
         "the patches and the routing verdict."
     )
-    if disputed := audit["by_factor"].get(DISPUTED, {}).get("True"):
-        page.warn(
-            f"The file gives {disputed['questions']} of its {audit['questions']} questions twice, "
-            f"with two different answers. The first is used, and {DISPUTED} marks them."
-        )
     _by_column(page, runs, audit)
     note = "Where a cue favours several options, it guesses among them."
     page.table("Shortcut audit", estimates(audit["cues"], ["cue"]), note, headline=True)
+
+
+def _doubt(audit: Summary) -> str:
+    doubt = (
+        "Without twins, a right answer need not rest on a belief. It may come from a cue, which "
+        "the audit can miss, or from having met the question in training."
+    )
+    if disputed := audit["by_factor"].get(DISPUTED, {}).get("True"):
+        return (
+            f"The file gives {disputed['questions']} of these {audit['questions']} questions "
+            f"twice, with different answers. The first is used, and {DISPUTED} marks them. {doubt}"
+        )
+    return doubt
 
 
 def _best(audit: Summary) -> Summary:
