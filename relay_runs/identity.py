@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ RELEASED = "unchecked_splits"
 _INCIDENTAL = {"device", "engine", "revision", "sites", "address"}
 # Agents gained these after a release, so only a folder that has stored one is held to it.
 _GAINED = {"prompted_as", "date"}
+_DEEPEST_SETTING = 8
 
 
 class OtherRunError(InputError):
@@ -36,27 +38,30 @@ def deciding(identity: Identity) -> dict[str, Any]:
 def inputs_of(options: Mapping[str, Any]) -> dict[str, str]:
     """A checksum for each of the user's files that a run reads and does not copy.
 
-    Those are the modules behind each `module:name` among the options, and any file that a setting
-    of the user's own world names.
+    Those are the modules behind each `module:name` among the options, and any file or module that
+    a setting of the user's own world names.
     """
+    names = [text for text in _texts(options, 2) if not text.startswith("chat:")]
     inputs = {}
-    for name in filter(names_code, _texts(options)):
-        for index, (module, source) in enumerate(sources(name).items()):
-            inputs[f"{module}, which {name} imports," if index else name] = source.checksum
-    if any(map(names_code, _texts({"world": options.get("world")}))):
-        for text in _texts({"set": options.get("set")}):
+    if any(map(names_code, _texts(options.get("world"), 1))):
+        for text in _texts(options.get("set"), _DEEPEST_SETTING):
             if os.path.isfile(file := os.path.expanduser(text)):
                 inputs[text] = file_checksum(Path(file))
+            # Gymnasium's ids are as `module:Name-v0`.
+            names.append(re.sub(r"-v\d+$", "", text))
+    for name in filter(names_code, names):
+        for index, (module, source) in enumerate(sources(name).items()):
+            inputs[f"{module}, which {name} imports," if index else name] = source.checksum
     return inputs
 
 
-def _texts(options: Mapping[str, Any]) -> Iterator[str]:
-    """The options that are text, and the texts directly inside the others."""
-    for value in options.values():
-        if isinstance(value, Mapping):
-            value = list(value.values())
-        items = value if isinstance(value, list | tuple) else [value]
-        yield from (item for item in items if isinstance(item, str))
+def _texts(value: Any, depth: int) -> Iterator[str]:
+    """The texts in a value, down to that many levels of lists and mappings."""
+    if isinstance(value, str):
+        yield value
+    elif depth and isinstance(value, Mapping | list | tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(part, depth - 1)
 
 
 def require_same(path: Path, begun: Config, now: Config, defaults: Mapping[str, Any]) -> None:
@@ -127,7 +132,7 @@ def upgraded(config: dict[str, Any]) -> dict[str, Any]:
         inputs[options["world"]] = options.pop("world_source")
     for role, identity in config["agents"].items():
         named = options.get("agent")
-        name = named.get(role) if isinstance(named, dict) else next(_texts({"": named}), None)
+        name = named.get(role) if isinstance(named, dict) else next(_texts(named, 1), None)
         if isinstance(name, str) and names_code(name) and "source" in identity:
             inputs[name] = identity.pop("source")
     if config["command"] == "run":

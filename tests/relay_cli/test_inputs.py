@@ -1,6 +1,7 @@
 """Whatever starts other runs knows what they read, passes on its flags, and stores no key."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 import agents
 from eval.core import chain
-from eval.core.episodes import stored_with_world
+from eval.core.episodes import recorded_episodes, stored_with_world
 from eval.studies.grid.file import read_study
 from relay_cli import running
 from relay_cli.main import main
@@ -98,17 +99,19 @@ def test_the_sources_of_a_name_are_the_users_files_and_none_is_run():
 
 
 @pytest.mark.parametrize(
-    ("file", "named"), [("rules/pay.py", "rules.pay, which"), ("level.txt", "level.txt")]
+    ("file", "named"),
+    [("rules/pay.py", "rules.pay, which"), ("level.txt", "level.txt"), ("ids.py", "ids:Maze")],
 )
 def test_a_run_does_not_resume_after_an_edit_of_a_file_that_its_world_reads(file, named, capsys):
     write("level.txt", "easy")
-    line = "rollout --world mine.py:Env --set level=level.txt --episodes 2"
+    write("ids.py", "")
+    line = "rollout --world mine.py:Env --set levels=[level.txt] id=ids:Maze-v0 --episodes 2"
     assert relay(f"{line} --out run") == relay(line) == relay(line) == 0
     write(file, "PAY = 100.0")
     assert relay(f"{line} --out run") == 2 and named in capsys.readouterr().err
     assert relay(line) == 0
     returns = sorted(rows(folder)[0]["return"] for folder in Path("runs").iterdir())
-    assert returns == [1, 100 if file.endswith(".py") else 1]
+    assert returns == [1, 100 if file == "rules/pay.py" else 1]
 
 
 def test_files_of_one_name_are_each_their_own_with_their_own_helpers():
@@ -198,6 +201,7 @@ def test_a_grid_on_another_server_gets_another_default_folder():
     study("rollout", options, seed=[0])
     with serving(lambda _: "Yes") as first, serving(lambda _: "No") as second:
         for server in (first, second, first):
+            write("chat.py", f"# not what chat:m names, {len(second.asked)}")
             assert relay(f"run study.yaml --base-url {server.url}") == 0
     assert len(first.asked) == len(second.asked) > 0 and len(list(Path("runs").iterdir())) == 2
 
@@ -263,6 +267,14 @@ def test_aliases_may_repeat_a_value_but_not_multiply_it_past_the_limit():
     assert aliased(2).options["set.c"] == [[["x"] * 2] * 2] * 2
     with pytest.raises(InputError, match="with its aliases written out"):
         aliased(300)
+
+
+def test_too_few_episodes_for_probes_are_refused_with_the_number_that_the_world_needs():
+    options = {"world": "taste", "role": "guesser_0", "seed": 0}
+    with pytest.raises(InputError, match=r"need at least \d+ episodes, not 8") as refusal:
+        recorded_episodes(options, 8)
+    needed = int(re.findall(r"\d+", str(refusal.value))[0])
+    assert len({episode.family for episode in recorded_episodes(options, needed)}) == 3
 
 
 def test_a_folder_that_lacks_an_option_has_its_default(capsys):

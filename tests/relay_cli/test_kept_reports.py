@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from eval.report import replay
 from eval.report.publishing import publish
 from relay_env import importing
 from relay_env.worlds import spec_of
 from relay_runs.folder import Run
 from tests.relay_cli.test_commands import relay
+from tests.released.test_released import touched
 
 DOORS = (Path(__file__).parents[2] / "examples" / "doors.py").read_text()
 WORLD = "sent_doors.py:SPEC"
@@ -26,6 +28,7 @@ def made(tmp_path_factory):
         patch.chdir(home := tmp_path_factory.mktemp("sender"))
         patch.setattr(sys, "path", list(sys.path))
         patch.setattr(importing, "_added_folders", [])
+        patch.setattr(replay, "write_video", lambda path, _: touched(path))
         Path("sent_doors.py").write_text(DOORS)
         Path("study.yaml").write_text(json.dumps(STUDY | {"grid": {"seed": [0, 1]}}))
         assert relay("run", "study.yaml", "--out", "grid") == 0
@@ -39,6 +42,7 @@ def _received(made, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(importing, "_added_folders", [])
+    monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
     for name in ("grid", "both"):
         shutil.copytree(made / name, name, ignore=shutil.ignore_patterns("*.html", "summary.json"))
     Path("sent_doors.py").write_text(f"{DOORS}\nopen('ran', 'w').close()\n")
@@ -68,6 +72,12 @@ def test_whatever_takes_the_world_is_refused_until_it_is_named(need, capsys):
     assert relay("report", CELL, *flags, "--world", WORLD) == 0 and Path("ran").exists()
 
 
+def test_surgery_takes_no_code_from_a_folder_either(capsys):
+    Path(CELL, "policy.safetensors").touch()
+    assert relay("surgery", "--agent", CELL) == 2
+    assert f"add --world {WORLD}" in capsys.readouterr().err and not Path("ran").exists()
+
+
 def test_a_stored_report_shows_no_file_from_outside_its_folder(capsys):
     picture = next(Path(CELL, "figures").glob("*.png"))
     picture.rename("private.png")
@@ -76,7 +86,7 @@ def test_a_stored_report_shows_no_file_from_outside_its_folder(capsys):
 
 
 def test_a_users_own_report_is_shown_again_until_the_rows_change():
-    assert relay("rollout", "--world", "witness", "--episodes", 2, "--out", "run") == 0
+    assert relay("rollout", "--world", "schelling", "--episodes", 2, "--out", "run") == 0
     assert not Path("run/report.json").exists()
     run = Run.read(Path("run"))
     publish(run, report=lambda page: page.open_with("Is this mine?", "It is."))
