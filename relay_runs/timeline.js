@@ -36,7 +36,7 @@ class Timeline {
     this.paired = sides.length > 1;
     const decisions = sides.flatMap((side) => side.steps.flatMap((now) => now.decision ?? []));
     const values = (field) => decisions.flatMap((decision) => decision[field] ?? []);
-    this.curves("probe's reading (above 0: true)", "reading", sides, values("reading"));
+    this.curves("probe's reading (near 0: false, near 1: true)", "reading", sides, values("reading"));
     this.curves("margin (above 0: the last option)", "margin", sides, values("margin"));
     if (decisions.some((decision) => decision.label !== null)) this.answers(sides);
     if (typeof sides[0]?.steps[0].labels[label] === "boolean") {
@@ -72,7 +72,7 @@ class Timeline {
 
   mark(kind, side, step, y, decision) {
     const { label, choice } = decision;
-    const verdict = label === null ? "unlabelled" : Number(label) === choice ? "correct" : "wrong";
+    const verdict = label === null ? "unlabelled" : Number(label) === choice && !decision.fault ? "correct" : "wrong";
     const half = Math.max(1.5, Math.min(3.5, this.width / 4));
     this.add("rect", {
       class: `mark ${kind} ${side.name} ${verdict}`,

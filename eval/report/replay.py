@@ -119,7 +119,7 @@ def clip(
     write_video(path, _keeping_last(side_by_side(episode, rows), path.with_suffix(".png")))
     note = f"Above, the observer's view; below, the agent's. {note} {picture_key(episode.spec)}"
     if _largest_reading(rows) is not None:
-        note += " The bar is the probe's latest reading, in log-odds, taken after any edit."
+        note += " The bar is the probe's latest reading, after any edit: 0 is false, 1 true."
     page.blocks.append(Media(title, path, note, labels=[row["condition"] for row in rows]))
 
 
@@ -133,7 +133,7 @@ def _keeping_last(frames: Iterator[Frame], still: Path) -> Iterator[Frame]:
 def _largest_reading(rows: Sequence[Row]) -> float | None:
     made = (decision for row in rows for decision in row["decisions"])
     return max(
-        (abs(decision["reading"]) for decision in made if "reading" in decision), default=None
+        (abs(decision["reading"] - 0.5) for decision in made if "reading" in decision), default=None
     )
 
 
@@ -188,16 +188,16 @@ def _panel(lines: Sequence[str], frames: Sequence[Frame]) -> Frame:
 
 
 def _gauge(reading: float | None, scale: float) -> Frame:
-    """A bar from the middle: to the right if the probe reads its label as true."""
+    """A bar from the middle: to the right if the probe reads its label as true, above one half."""
     gauge = Image.new("RGB", (SIZE + _GAP, _GAUGE), "white")
     if reading is not None:
         pen, font = ImageDraw.Draw(gauge), _font(14)
         left, middle, right = _GAP // 2, (_GAP + SIZE) // 2, _GAP // 2 + SIZE
         pen.text((left, 0), "false", _FALSE, font)
-        pen.text((middle, 0), f"probe reads {reading:+z.1f}", "black", font, "ma")
+        pen.text((middle, 0), f"probe reads {reading:z.1f}", "black", font, "ma")
         pen.text((right, 0), "true", _TRUE, font, "ra")
         pen.rectangle((left, 20, right, 34), "#e4e4e4")
-        start, stop = sorted([middle, middle + reading / (scale or 1) * SIZE / 2])
-        pen.rectangle((start, 20, stop, 34), _TRUE if reading > 0 else _FALSE)
+        start, stop = sorted([middle, middle + (reading - 0.5) / (scale or 1) * SIZE / 2])
+        pen.rectangle((start, 20, stop, 34), _TRUE if reading > 0.5 else _FALSE)
         pen.line((middle, 17, middle, 37), "black")
     return np.asarray(gauge)

@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 import relay_env
-from eval.report import publish, replay
+from eval.report import replay
+from eval.reporting import publish
 from relay_runs import tracking
 from relay_runs.folder import open_run
 from relay_runs.nesting import group_of
@@ -122,7 +123,7 @@ def test_the_reports_own_clip_draws_the_reading_and_has_a_still(study):
     for made in row["decisions"]:
         red, _, blue = frames[made["step"]][617, 4:260].T
         length = np.sum(blue - red > 80) - np.sum(red - blue > 80)
-        assert length == pytest.approx(128 * made["reading"] / 7, abs=4)
+        assert length == pytest.approx(128 * (made["reading"] - 0.5) / 6.5, abs=4)
     assert np.abs(np.asarray(Image.open(clip.with_suffix(".png"))) - frames[-1]).mean() < 4
 
 
