@@ -117,11 +117,14 @@ def bridge(
 def reader_fault(probes: ProbeSet) -> bool:
     """Whether the probes read something other than the state at the moment of acting."""
     source = probes.source
-    return source.get("contrast") == "statement" or source.get("token") == "vision_end"
+    elsewhere = source.get("contrast") == "statement" or source.get("token") == "vision_end"
+    return elsewhere or probes.outside
 
 
 def bridge_fault(probes: ProbeSet) -> str | None:
     """Why these probes cannot feed a bridge, if they cannot."""
+    if probes.outside:
+        return "a bridge needs probes to read, and these vectors bring none"
     if reader_fault(probes):
         return "a bridge needs probes with the state contrast, at the last token"
     return None if _later_sites(probes) else "a bridge needs sites in later layers than it reads"

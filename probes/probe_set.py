@@ -18,6 +18,8 @@ from relay_runs.files import user_path
 FILE_NAME = "probes.safetensors"
 LEARNED = "das"
 """The `method` in the source of a probe set whose subspaces were learned by interchange."""
+OUTSIDE = "vectors"
+"""The `method` of one that holds a user's own vectors. It has no scores, and reads nothing."""
 
 _KIND, _VERSION = "probe set", 4  # a file has the lowest version that can hold it
 _NUMBERS = ("layer", "scale", "threshold", "selection", "test", "shuffled")
@@ -90,6 +92,11 @@ class ProbeSet:
         return "strength" in self.source
 
     @property
+    def outside(self) -> bool:
+        """Whether it holds a user's own vectors, each as a direction and its `scale`."""
+        return self.source.get("method") == OUTSIDE
+
+    @property
     def strength(self) -> float:
         """The share of the way to a class's mean that a write goes. A trace chooses it."""
         return float(self.source.get("strength", 1))
@@ -141,7 +148,8 @@ class ProbeSet:
             "source": dict(self.source),
         }
         version = 3 if self.learned else 2 if "classes" in self.source else 1
-        save_arrays(Path(path), _KIND, 4 if self.traced else version, arrays, header)
+        version = 4 if self.traced or self.outside else version
+        save_arrays(Path(path), _KIND, version, arrays, header)
 
     @classmethod
     def load(cls, path: str | Path) -> "ProbeSet":

@@ -96,4 +96,6 @@ def digest(axes: Axes) -> str:
         checksum.update(repr(probes.top).encode() + probes.reader.weights.tobytes())
         for probe in probes.probes.values():
             checksum.update(probe.direction.tobytes())
+            if probes.traced or probes.outside:  # these also bring the length of the edit
+                checksum.update(repr(probes.strength * probe.scale).encode())
     return checksum.hexdigest()[:16]
