@@ -63,6 +63,12 @@ GROUPS = {
             "studies.probing.study:probe",
             "studies.probing.report:probe_report",
         ),
+        "trace": Command(
+            "map the heads and tokens through which a belief reaches the action",
+            "studies.tracing.options:Trace",
+            "studies.tracing.study:trace",
+            "studies.tracing.report:trace_report",
+        ),
         "steer": Command(
             "edit a model's heads while it plays, beside controls",
             "studies.steering.options:Steering",

@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from agents import Agent, Request
+from agents import Agent
 from agents.forms import matched
 from agents.protocol import abilities_of, identity_of
 from agents.sites import GROUPS
@@ -28,7 +29,7 @@ from interventions.interchange import (
 )
 from interventions.learning import class_means, learn
 from interventions.recording import sites_of
-from interventions.tracing import POINTS, Counterfactual, Floats, Patcher, attributions
+from interventions.tracing import POINTS, Counterfactual, Edge, Floats, Patcher, attributions
 from probes import ProbeSet
 from relay_env import InputError
 from relay_env.pairs import CELLS
@@ -77,11 +78,8 @@ def counterfactual(twins: Twins, pair: int, cell: int, belief: int = SEEN) -> Co
     return Counterfactual(base, source, (yes, no) if says_yes else (no, yes))
 
 
-def patchers(
-    twins: Twins, pair: int, sites: Sequence[str], cells: int = len(CELLS)
-) -> list[Patcher]:
-    """A patcher for each of a pair's cells, or for so many. Over pairs, the cells take turns, and
-    so does the twin that is patched."""
+def _patchers(twins: Twins, pair: int, sites: Sequence[str], cells: int) -> list[Patcher]:
+    """Over pairs, the cells take turns, and so does the twin that is patched."""
     count, tokens = len(twins.questions), traced_tokens(twins.agent)
     turns = range(pair * (cells := min(cells, count)), (pair + 1) * cells)
     beliefs = [(turn // count + turn % count) % 2 for turn in turns]
@@ -89,15 +87,40 @@ def patchers(
     return [Patcher(twins.agent, case, sites, tokens) for case in cases]
 
 
+def patch_effects(
+    twins: Twins, pair: int, sets: Sequence[Sequence[str]], cells: int = 2
+) -> tuple[Floats, float]:
+    """The exact effect of patching each set of sites, and that of swapping the whole clip.
+
+    Both are in logits, and are means over so many of the pair's `cells`.
+    """
+    patchers = _patchers(twins, pair, sorted(set().union(*sets)), cells)
+    effects = np.mean([patcher.patched(sets) for patcher in patchers], axis=0)
+    return effects, float(np.mean([patcher.total for patcher in patchers]))
+
+
+def path_effects(
+    twins: Twins, pair: int, edges: Sequence[Edge], cells: int = 2
+) -> tuple[Floats, float]:
+    """The same for each edge, while the other sites that these edges name are held still.
+
+    The rest of the agent stays free, so an edge holds all the ways that pass no other named site.
+    """
+    sites = sorted({site for edge in edges for site in edge if site})
+    patchers = _patchers(twins, pair, sites, cells)
+    effects = np.mean([patcher.paths(edges) for patcher in patchers], axis=0)
+    return effects, float(np.mean([patcher.total for patcher in patchers]))
+
+
 def faithful_sites(validation: Twins, ranking: Sequence[str], sizes: Sequence[int]) -> list[str]:
     """The fewest of the best sites that reach `FAITHFUL` on these pairs, or else the most."""
-    sets = [list(ranking[:size]) for size in sizes]
-    effects, total = np.zeros(len(sets)), 0.0
-    for pair in range(len(validation.pairs)):
-        for patcher in patchers(validation, pair, sets[-1], cells=2):
-            effects, total = effects + patcher.patched(sets), total + patcher.total
-    enough = (one for one, effect in zip(sets, effects, strict=True) if effect >= FAITHFUL * total)
-    return next(enough, sets[-1]) if total > 0 else sets[-1]
+    for size in sizes[:-1]:
+        pairs = range(len(validation.pairs))
+        patched = [patch_effects(validation, pair, [ranking[:size]]) for pair in pairs]
+        effect, total = np.sum([(effect, total) for [effect], total in patched], axis=0)
+        if effect >= FAITHFUL * total > 0:
+            return list(ranking[:size])
+    return list(ranking[: sizes[-1]])
 
 
 @dataclass(frozen=True)
@@ -110,17 +133,31 @@ class Survey:
             cell where that is least. 1 is the largest effect of any site in that cell.
         streams: By group of tokens and by residual site, the same as a share of the layer's effect.
         token_map: For the first pair and cell, each residual site's effect at each token.
+        places: The layer and the index of each site that has an `effect`.
     """
 
     effect: dict[str, float]
     belief: dict[str, float]
     streams: dict[str, dict[str, float]]
     token_map: dict[str, list[float]]
+    places: dict[str, list[int]]
 
     @property
     def ranking(self) -> list[str]:
         """The sites, from the one that carries most of the belief."""
         return sorted(self.belief, key=lambda site: -self.belief[site])
+
+    def leading(self, count: int) -> list[str]:
+        """The sites that are worth exact patches. Half carry most of the belief, and the rest have
+        the largest effects, which may be those of the answer."""
+        by_effect = sorted(self.belief, key=lambda site: -abs(self.effect[site]))
+        return list(dict.fromkeys([*self.ranking[: count // 2], *by_effect]))[:count]
+
+    def edges(self, count: int) -> list[Edge]:
+        """From each of the `leading` sites to each later one, and to the answer."""
+        layers = {site: self.places[site][0] for site in self.leading(count)}
+        between = [(a, b) for a, b in permutations(layers, 2) if layers[a] < layers[b]]
+        return [*between, *((site, None) for site in layers)]
 
 
 def survey(
@@ -175,6 +212,7 @@ def survey(
         {site: weakest(tokens, site, largest) for site in sites},
         {group: {site: weakest(group, site, layers[site]) for site in streams} for group in wanted},
         token_map,
+        {site: [agent.sites[site].layer, agent.sites[site].index] for site in (*sites, *mlps)},
     )
 
 
@@ -204,14 +242,15 @@ def search_starts(
     return starts or locations(agent, kind, (), tokens)
 
 
-def token_layout(agent: Any, request: Request) -> tuple[list[str], list[tuple[int, int, Any]]]:
+def token_layout(twins: Twins) -> tuple[list[str], list[tuple[int, int, Any]]]:
     """For the columns of a `token_map`: each one's text; and each frame's start, end and pixels.
 
     Both are empty for an agent that is no language model.
     """
+    agent: Any = twins.agent
     if not hasattr(agent, "adapter"):
         return [], []
-    tokens = agent.adapter.tokens(prompt := agent.prompt(request))
+    tokens = agent.adapter.tokens(prompt := agent.prompt(twins.request(0, SEEN, 0)))
     columns = [index for group in GROUPS for index in tokens.at(group)]
     # The frames of a video share one run of tokens.
     shown = zip(tokens.spans, () if agent.adapter.video else prompt.pictures, strict=False)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -35,11 +36,13 @@ _INTERCHANGED = {
     "random": "control: random subspaces, same rank and norm",
     "offset": "control: a constant offset on the answer",
     "shuffled labels": "control: write, learned on shuffled labels",
+    "probe heads": "control: write, at as many sites chosen by probe accuracy",
     "class means": "control: write, along the class means' difference",
 }
 _WRITTEN = {
     "random": "'random' makes the same change in random subspaces.",
     "shuffled": "'shuffled' writes into a subspace that was learned on shuffled labels.",
+    "probe": "'probe heads' writes at as many sites, chosen by probe accuracy.",
     "offset": "'offset' adds the write's mean effect to the answer's logit.",
     "reversed": "The reversed rule changes what the prompt asks for; the game stays the same.",
 }
@@ -68,7 +71,7 @@ def dose_response(page: Page, conditions: Summary, title: str = "Dose and respon
         "ring each, and a line for their mean. The offset adds to the answer's logit what the "
         "edit adds on average. A line has a gap where no episode gave its figure."
     )
-    chart = charts.curves(doses, "alpha (standard deviations)")
+    chart = charts.curves(doses, "alpha")
     page.figure("dose-response", f"{title}: {axis}" if axis else title, chart, note)
 
 
@@ -77,16 +80,20 @@ def place(probes: ProbeSet) -> str:
     source = probes.source
     if source["kind"] == "state":
         return " and ".join(probes.top)
+    if probes.traced:
+        return f"each of {len(probes.top)} traced sites, at strength {probes.strength:g}"
     return f"layer {source['layer']}, at {TOKENS.get(source['token'], source['token'])}"
 
 
-def interchange(page: Page, margins: Margins) -> Summary:
+def interchange(page: Page, margins: Margins, titles: Sequence[str] = ()) -> Summary:
     """How many answers follow a written belief, in each cell and under each edit or control.
 
     Returns each edit's figures: that share by cell, and the share of answers that `changed`.
+    `titles` name the cells, unless the run's world does.
     """
-    draws = {name: [values] for name, values in margins.of.items()}
-    draws["random"] = [draws.pop(name)[0] for name in margins.of if name.startswith("random")]
+    draws = defaultdict(list)
+    for name, values in margins.of.items():
+        draws[name.partition(" #")[0]].append(values)
     [plain], families = draws["none"], margins.families
     if "write" in draws:  # what each write does to the closed-loop answer, in every cell alike
         draws["offset"] = [plain + (draws["write"][0] - plain)[..., :1].mean(axis=0)]
@@ -101,7 +108,7 @@ def interchange(page: Page, margins: Margins) -> Summary:
     page.summary["interchange"] = figures
     lines = [
         {"edit": _INTERCHANGED[name]}
-        | dict(zip(quiz_of(page.run).titles, map(percent, edit["follows"]), strict=False))
+        | dict(zip(titles or quiz_of(page.run).titles, map(percent, edit["follows"]), strict=False))
         | {"answers changed": None if name == "none" else percent(edit["changed"])}
         for name, edit in figures.items()
     ]
@@ -132,7 +139,7 @@ def write_outcomes(page: Page, episodes: pd.DataFrame) -> Summary:
     table["line"] = [
         row["condition"].removesuffix(f", {row['rule']} rule")
         if pd.isna(row["written"])
-        else f"{row['edit']} {names[row['written']]}"
+        else f"{row['edit'].replace('_', ' ')} {names[row['written']]}"
         for row in table.to_dict("records")
     ]
     plain = table[table["line"] == "none"].set_index(["episode", "rule"])[first]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relay_env.pairs import CELLS, Clip, Pair, Quiz
-from relay_env.world import Frame, Question, Turn, View
+from relay_env.world import Frame, Question, Turn, View, family_seed
 
 TWINS = ("seen", "unseen")
 KINDS = ("belief", "action", "reality")
@@ -103,6 +103,10 @@ class Story:
         turns = dict.fromkeys(("decision", "primitive"), Turn(cells[0], (0, 1)))
         seen, unseen = map(self.views, TWINS)
         return Pair(self.name, self.family, seen, unseen, turns, quiz=quiz)
+
+    def probed_pair(self) -> Pair:
+        """The belief question's order varies by story, or a probe could read the answer's place."""
+        return self.pair(flipped=family_seed(self.name) % 2 == 1)
 
 
 def read_image(data: bytes) -> Frame:

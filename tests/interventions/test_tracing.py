@@ -114,7 +114,7 @@ def test_the_search_starts_where_the_belief_leaves_the_views(model):
     def starts(vision, question, **choice):
         groups = {"vision": vision, "question": question}
         streams = {g: {f"residual.{k}": x for k, x in enumerate(xs)} for g, xs in groups.items()}
-        where = route.search_starts(model[0], route.Survey({}, {}, streams, {}), **choice)
+        where = route.search_starts(model[0], route.Survey({}, {}, streams, {}, {}), **choice)
         return [(location.tokens, location.layer) for location in where]
 
     handed_over = [1, 0.95, 0, 0], [0, 0.05, 1, 0.97]

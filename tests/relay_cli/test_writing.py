@@ -128,6 +128,13 @@ def test_the_showcase_claims_nothing_of_a_random_model(tiny, tmp_path, capsys):
     sizes = "--layer 1 --pairs 4 --episodes 2"
     assert relay(f"demo --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
     claims = summary(tmp_path)["answer"].splitlines()
-    assert len(claims) == 5 and all(claim.startswith("Not shown") for claim in claims[1:])
-    assert '+ write "crossed"' in capsys.readouterr().out
+    assert claims[0].startswith("Not in this run") and "taught" not in claims[0]
+    assert len(claims) == 7 and all(claim.startswith("Not shown") for claim in claims[2:])
+    printed = capsys.readouterr().out
+    assert '+ write "crossed"' in printed and '+ traced heads: "crossed"' in printed
     assert {path.stem for path in (tmp_path / "clips").glob("*.mp4")} == {"usual", "reversed"}
+    assert (tmp_path / "figures" / "head-map.png").exists()
+    played = [
+        row for row in Run.read(tmp_path).rows() if row["condition"] in ("stock model", "none")
+    ]
+    assert all("reading" in decision for row in played for decision in row["decisions"])

@@ -1,4 +1,4 @@
-"""Testing a learned subspace on held-out twins, one question at a time."""
+"""Testing a write on held-out twins, one question at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -6,6 +6,8 @@ from functools import cache, partial
 from agents import Edit, Request
 from eval.core.asking import fill_conditions
 from eval.core.conditions import random_like
+from eval.core.noise import measure_noise, under
+from interventions import write
 from interventions.interchange import Location, Twins, Writer
 from interventions.learning import interchange, location_of
 from probes import ProbeSet
@@ -27,31 +29,35 @@ def record(twins: Twins, where: Sequence[Location], description: str) -> None:
         twins.record(where, advance)
 
 
-def interchange_rows(
-    run: Run,
-    twins: Twins,
-    probes: ProbeSet,
-    random: int,
-    others: Mapping[str, Writer],
-    table: str = "rows",
+def measure_write_noise(run: Run, validation: Twins, probes: ProbeSet) -> None:
+    """The run's noise floor, under the write of each belief."""
+    writes = [write(probes, belief) for belief in (True, False)]
+    measure_noise(run, validation.agent, lambda: under(closed_loop_requests(validation), writes))
+
+
+def interchanges(run: Run, twins: Twins, probes: ProbeSet, random: int) -> dict[str, Writer]:
+    """For `margin_rows`: the twin's values in the subspace, and so many `random` controls."""
+    donors, seed = interchange(probes, twins), 1000 * run.options["seed"]
+    prepare = cache(lambda: record(twins, [location_of(probes)], "Recording held-out pairs"))
+
+    def donated(draw: int, *which: int) -> Edit:
+        prepare()
+        return random_like(donors(*which), seed + draw - 1) if draw else donors(*which)
+
+    names = ["interchange", *(f"random #{draw + 1}" for draw in range(random))]
+    return {name: partial(donated, draw) for draw, name in enumerate(names)}
+
+
+def margin_rows(
+    run: Run, twins: Twins, writers: Mapping[str, Writer], tokens: str, table: str = "rows"
 ) -> None:
-    """Each pair's margins with no edit, under interchange, its random controls, and `others`."""
-    location, seed = location_of(probes), 1000 * run.options["seed"]
-    donated, numbers = interchange(probes, twins), {p.name: n for n, p in enumerate(twins.pairs)}
-    prepare = cache(lambda: record(twins, [location], "Recording held-out pairs"))
-
-    def turned(draw: int, *which: int) -> Edit:
-        return random_like(donated(*which), seed + draw)
-
-    writers: dict[str, Writer | None] = {"none": None, "interchange": donated}
-    writers |= {f"random #{draw + 1}": partial(turned, draw) for draw in range(random)}
-    writers |= others
+    """Each pair's margins in every cell, with no edit and under each of the `writers`."""
+    numbers, names = {pair.name: n for n, pair in enumerate(twins.pairs)}, ["none", *writers]
 
     def rows_of(pair: Pair) -> Iterator[Row]:
-        prepare()
         about = {"pair": pair.name, "family": pair.family}
-        for name, writer in writers.items():
-            [margins] = twins.margins(writer, location.tokens, [numbers[pair.name]])
+        for name in names:
+            [margins] = twins.margins(writers.get(name), tokens, [numbers[pair.name]])
             yield about | {"condition": name, "margins": margins.round(6).tolist()}
 
-    fill_conditions(run, "Writing into held-out pairs", twins.pairs, writers, rows_of, table=table)
+    fill_conditions(run, "Writing into held-out pairs", twins.pairs, names, rows_of, table=table)

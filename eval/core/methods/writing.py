@@ -18,9 +18,10 @@ from eval.core.methods.subspaces import SHUFFLED_FILE, closed_loop_requests
 from eval.core.noise import measure_noise, under
 from eval.core.options import refuse_changed
 from eval.core.playing import play, play_baselines
-from interventions import swap, write
+from interventions import write
 from probes import ProbeSet
-from probes.probe_set import FILE_NAME
+from probes.defaults import BY_PROBE_FILE
+from probes.probe_set import FILE_NAME, Reader
 from relay_runs.folder import Run
 
 OTHER_RULE = {"usual": "reversed", "reversed": "usual"}
@@ -30,15 +31,15 @@ def require_writing_options(options: SteerOptions) -> None:
     """A write has one strength and one place, and no bridge stands beside it."""
     shared = ("random", "bridge", "validation_episodes", "steps", "event")
     usual = SteerOptions(**{name: getattr(options, name) for name in shared})
-    refuse_changed(options, usual, "does not go with a learned subspace")
+    refuse_changed(options, usual, "does not go with a trace or a learned subspace")
 
 
-def shuffled_control(run: Run, source: Path) -> ProbeSet | None:
-    """The subspace that was learned on shuffled labels. The run keeps a copy of it."""
-    file = (source if source.is_dir() else source.parent) / SHUFFLED_FILE
-    if file.is_file() or (run.path / SHUFFLED_FILE).is_file():
-        return kept_probes(run, "Copying the control", SHUFFLED_FILE, lambda: ProbeSet.load(file))
-    run.warn(f"There is no {SHUFFLED_FILE} beside the probes, so that control is left out.")
+def _rival(run: Run, source: Path, name: str) -> ProbeSet | None:
+    """The control that lies beside the probes at `source`. The run keeps a copy of it."""
+    file = (source if source.is_dir() else source.parent) / name
+    if file.is_file() or (run.path / name).is_file():
+        return kept_probes(run, "Copying the control", name, lambda: ProbeSet.load(file))
+    run.warn(f"There is no {name} beside the probes, so that control is left out.")
     return None
 
 
@@ -46,21 +47,24 @@ def write_beliefs(
     run: Run,
     team: Mapping[str, Agent],
     probes: ProbeSet,
-    shuffled: ProbeSet | None,
+    source: Path,
     options: SteerOptions,
     batch_size: int,
 ) -> None:
-    """Fill the run with a row for each test episode under each condition and baseline."""
+    """Fill the run with a row for each test episode under each condition and baseline.
+
+    Beside the `source` of the probes lies a further control: for a learned subspace, one learned on
+    shuffled labels; for a trace, the write at the heads with the best probes.
+    """
     agent, count = team[run.options["role"]], math.ceil(options.validation_episodes / 2)
     probes.save(run.path / FILE_NAME)
     twins = twins_of(run, agent, count, "validation")
     writes = write_conditions(run, probes, **options.when)
     controls = random_controls([*writes.values()], options.random, run.options["seed"])
-    if shuffled:
+    kind, file = ("probe heads", BY_PROBE_FILE) if probes.traced else ("shuffled", SHUFFLED_FILE)
+    if rival := _rival(run, source, file):
         controls += [
-            control(
-                written, "shuffled", [swap(shuffled.transferred(agent), written.fields["written"])]
-            )
+            control(written, kind, write(rival.transferred(agent), written.fields["written"]).edits)
             for written in writes.values()
         ]
 
@@ -82,27 +86,34 @@ def in_order(writes: Mapping[str, Condition], controls: Sequence[Condition]) -> 
     return [NO_EDIT, *writes.values(), *grouped]
 
 
-def write_conditions(run: Run, probes: ProbeSet, **when: Any) -> dict[str, Condition]:
+def write_conditions(
+    run: Run, probes: ProbeSet, edit: str = "write", **when: Any
+) -> dict[str, Condition]:
     """The write of each belief, by its name. `when` holds `steps` and `event`, or neither."""
     where = {"role": run.options["role"], **when}
     return {
         word: write(
-            probes, belief, f"write {word}", fields={"edit": "write", "written": belief}, **where
+            probes, belief, f"{edit} {word}", fields={"edit": edit, "written": belief}, **where
         )
         for belief, word in belief_names(run).items()
     }
 
 
 def play_both_rules(
-    run: Run, team: Mapping[str, Agent], conditions: Sequence[Condition], batch_size: int
+    run: Run,
+    team: Mapping[str, Agent],
+    conditions: Sequence[Condition],
+    batch_size: int,
+    reader: Reader | None = None,
 ) -> None:
     """Under the run's own rule, then under the other one, if the world has a setting `rule`.
 
-    A rule changes only the prompt, so the rows of both replay in the run's world.
+    A rule changes only the prompt, so the rows of both replay in the run's world. A `reader`
+    was fitted under the run's own prompt, and reads only there.
     """
     options, count = run.options, run.options["episodes"]
     description = f"Playing {conditions[0].name if len(conditions) == 1 else 'the edits'}"
-    play(run, team, episodes_of(options, count), conditions, batch_size, description)
+    play(run, team, episodes_of(options, count), conditions, batch_size, description, reader=reader)
     other = OTHER_RULE.get(world_of(options).settings.get("rule", ""))
     if other and abilities_of(team[options["role"]]).questions:
         renamed = [

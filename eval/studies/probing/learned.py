@@ -11,23 +11,18 @@ from eval.core.folders import kept
 from eval.core.methods.probing import kept_probes
 from eval.core.methods.subspaces import (
     SHUFFLED_FILE,
-    closed_loop_requests,
-    interchange_rows,
+    interchanges,
+    margin_rows,
+    measure_write_noise,
     record,
 )
-from eval.core.noise import measure_noise, under
+from eval.core.methods.tracing import surveyed
 from eval.studies.probing.options import SearchOptions
 from eval.studies.probing.report import SHUFFLED
-from interventions import write
-from interventions.interchange import locations
-from interventions.learning import (
-    candidates,
-    choose,
-    class_means,
-    learn,
-    location_of,
-)
+from interventions.interchange import Writer, locations
+from interventions.learning import candidates, choose, class_means, learn, location_of
 from interventions.naturalness import distances
+from interventions.route import search_starts
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_runs.folder import Run
@@ -47,7 +42,11 @@ def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
     sizes = {split: max(1, round(share * families)) for split, share in _SHARES.items()}
     fit, validation = (twins_of(run, agent, sizes[split], split) for split in ("fit", "validation"))
     test = twins_of(run, agent, sizes["test"], "test", fit, validation)
-    where = locations(agent, run.options["kind"], options.layers, options.tokens)
+    kind, streams = run.options["kind"], any(s.kind == "residual" for s in agent.sites.values())
+    if streams and not (options.layers or run.options.get(RELEASED)):
+        where = search_starts(agent, surveyed(run, fit, "residual"), kind, options.tokens)
+    else:
+        where = locations(agent, kind, options.layers, options.tokens)
     files = {run.path / "search" / f"{at.tokens}-{at.layer}.safetensors": at for at in where}
 
     @cache
@@ -72,19 +71,15 @@ def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
             rank = probes.source["rank"]
             return again(rank, steps=steps, seed=seed + draw, shuffled=True, advance=advance)
 
-    others = {}
+    others: dict[str, Writer] = {}
     for draw in range(1 if run.options.get(RELEASED) else options.shuffles):
         file = f"search/shuffled-{draw + 1}.safetensors" if draw else SHUFFLED_FILE
         shuffled = kept_probes(run, f"Shuffle {draw + 1}", file, partial(on_shuffled, draw))
         others[f"{SHUFFLED} #{draw + 1}" if draw else SHUFFLED] = class_means(shuffled, fit)
     means = kept_probes(run, "Taking the class means", MEANS_FILE, lambda: again(steps=0))
     others["class means"] = class_means(means, fit)
-    interchange_rows(run, test, probes, RANDOM, {"write": class_means(probes, fit), **others})
-    writes = [write(probes, belief) for belief in (True, False)]
-    measure_noise(run, agent, lambda: under(closed_loop_requests(validation), writes))
-    kept(
-        run,
-        "Measuring distances",
-        DISTANCES_FILE,
-        lambda: distances(fit, test, location_of(probes), class_means(probes, fit)),
-    )
+    writers = interchanges(run, test, probes, RANDOM) | {"write": class_means(probes, fit)}
+    margin_rows(run, test, writers | others, probes.source["token"])
+    measure_write_noise(run, validation, probes)
+    measured = partial(distances, fit, test, location_of(probes), writers["write"])
+    kept(run, "Measuring distances", DISTANCES_FILE, measured)

@@ -14,9 +14,9 @@ from relay_runs.bounds import Checked, Count, within
 @dataclass(frozen=True)
 class SearchOptions(Checked):
     layers: tuple[int, ...] = ()
-    """For das: the layers to search; by default six, evenly spaced."""
+    """For das: the layers to search; by default a trace finds where the belief is carried."""
     tokens: tuple[Literal["vision", "question", "vision_end", "last"], ...] = ()
-    """For das: the groups of tokens to search; by default vision and question."""
+    """For das: the groups of tokens to search; by default the trace chooses."""
     ranks: Annotated[tuple[int, ...], within(1)] = RANKS
     """For das: the ranks to try. A higher one is tried only where the lower ones make a mistake."""
     learning_steps: Count = STEPS

@@ -63,7 +63,7 @@ class Planted:
         tempting, wiring = wiring in TEMPTING and wiring, _UNDERNEATH.get(wiring, wiring)
         self._wiring, self._seed = wiring, seed
         self._row = {name: row for row, name in enumerate(self.sites)}
-        self._cell = {question: k for k, question in enumerate((*quiz.cells, quiz.belief))}
+        self._cell = {(q.briefing, q.text): k for k, q in enumerate((*quiz.cells, quiz.belief))}
         self._basis = ortho_group.rvs(WIDTH, count, random_state=rng)
         self._carriers = rng.choice(count - HEADS, _CARRIERS, replace=False)
         self._late = count - 1 - rng.integers(HEADS)
@@ -91,6 +91,9 @@ class Planted:
             (1.0 if (view.truth or {})["belief"] else -1.0, zlib.crc32(view.array.tobytes(), key))
             for (_, key), view in zip(memories, observations, strict=True)
         ]
+
+    def _cells(self, requests: Sequence[Request]) -> list[int]:
+        return [self._cell[one.question.briefing, one.question.text] for one in requests]
 
     def _heads(self, memory: Memory, cell: int) -> Floats:
         """(sites, width). Under the belief question, every wiring shows the belief alike."""
@@ -141,12 +144,12 @@ class Planted:
 
     def log_probabilities(self, requests: Sequence[Request]) -> Tensor:
         """(requests, 2), with gradients through the edits."""
-        cells = [self._cell[request.question] for request in requests]
+        cells = self._cells(requests)
         margins = self._margins(self._sites(requests, cells), cells)
         return torch.stack([torch.zeros_like(margins), margins], dim=1).log_softmax(dim=1)
 
     def decide(self, requests: Sequence[Request]) -> list[Decision]:
-        cells, rows = [self._cell[request.question] for request in requests], self._row
+        cells, rows = self._cells(requests), self._row
         z = self._sites(requests, cells).detach().requires_grad_()
         with torch.enable_grad():
             margins = self._margins(z, cells)

@@ -27,7 +27,7 @@ class Showcase(Checked):
     """The rank of the subspace, which is learned in the run."""
     pairs: Annotated[int, within(4)] = 24
     """Pairs of clips to fit on. Half as many held-out ones test the probes and the subspace."""
-    episodes: Count = 16
+    episodes: Count = 12
     """Held-out episodes. Twins stand side by side."""
     run: RunOptions = field(default_factory=RunOptions)
     vlm: VLMOptions = ONE_FRAME

@@ -1,18 +1,20 @@
 """The story on one page. A claim is made only where this run's figures bear it out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from agents.loading import TUNED
 from eval.core.cases import quiz_of
 from eval.core.episode_statistics import episode_table
 from eval.core.episodes import episodes_of
 from eval.core.methods.verdict import Margins
 from eval.core.statistics import direction
-from eval.report import edits
+from eval.report import edits, route
 from eval.report.page import Page, Summary
 from eval.report.replay import clip
 from eval.report.words import span
 from eval.studies.showcase.study import PAIRS_TABLE, STOCK
 from probes import ProbeSet
+from probes.defaults import SURVEY_FILE, TRACED_FILE
 from relay_runs.cells import number, percent
 from relay_runs.files import read_json
 
@@ -23,12 +25,16 @@ _NAMES = {
     "write not crossed": '+ write "not crossed"',
     "random crossed": '+ random, as strong as "crossed"',
     "random not crossed": '+ random, as strong as "not crossed"',
+    "heads crossed": '+ traced heads: "crossed"',
+    "heads not crossed": '+ traced heads: "not crossed"',
+    "random heads crossed": "+ traced heads: random",
     "oracle": "oracle",
 }
 _CLIPS = {
     "usual": ("", "What the team does"),
     "reversed": (", reversed rule", "Under the reversed rule"),
 }
+_SHIPPED = "our adapter, which was taught the belief and what to do about it"
 _LARGE = 0.5  # a change in the share of early releases that counts as the edit's doing
 
 
@@ -44,16 +50,21 @@ def showcase_report(page: Page) -> None:
         "models": models,
         "players": {STOCK + end: stock for end, _ in _CLIPS.values()},
     }
-    page.title = "Writing a belief into a vision-language model"
-    page.setting = (
-        f"The stock model is {stock}, as published. The tuned one is {page.agent}: that model, "
-        f"taught what the role has seen and what to do about it. {page.world.briefing}"
-    )
+    heads = ProbeSet.load(run.path / TRACED_FILE).top if "heads crossed" in outcomes else ()
+    named = {title: outcomes[line] for line, title in _NAMES.items() if line in outcomes}
+    shipped = page.agent == TUNED
+    page.title, page.setting = "Writing a belief into a vision-language model", page.world.briefing
     page.open_with(
-        "Can we write a belief into a model, and change its team's fate?",
-        "\n".join(_claims(outcomes, models)),
+        f"Can we write a belief into {stock.rpartition('/')[2]}, and change its team's fate?",
+        "\n".join(_claims(outcomes, models, heads, _SHIPPED if shipped else page.agent)),
+        "The crossing is in plain view, so the belief is what the model makes of its latest frame."
+        + (
+            " The tuned model was taught it, so that it has one is no discovery." if shipped else ""
+        ),
     )
-    _short_table(page, outcomes)
+    _short_table(page, named)
+    if heads:
+        route.head_map(page, read_json(run.path / SURVEY_FILE), heads)
     rows = {row["condition"]: row for row in run.rows() if row["episode"] == episodes[0].name}
     for rule, (ending, title) in _CLIPS.items():
         columns = [{**rows[line + ending], "condition": _NAMES[line]} for line in list(_NAMES)[:4]]
@@ -71,7 +82,6 @@ def showcase_report(page: Page) -> None:
     )
     page.table("Holding the belief, and acting on it", lines, note)
     follows = edits.interchange(page, Margins(run.rows(PAIRS_TABLE)))["interchange"]["follows"]
-    named = {title: outcomes[line] for line, title in _NAMES.items()}
     edits.write_table(page, "The episodes, with intervals", named)
 
     probes = ProbeSet.load(run.path)
@@ -88,10 +98,8 @@ def showcase_report(page: Page) -> None:
     )
 
 
-def _figure(
-    outcomes: Summary, line: str, rule: str = "usual", name: str = "early_release"
-) -> float | None:
-    value: float | None = outcomes[line].get(rule, {}).get(name, {}).get("value")
+def _figure(by_rule: Summary, rule: str = "usual", name: str = "early_release") -> float | None:
+    value: float | None = by_rule.get(rule, {}).get(name, {}).get("value")
     return value
 
 
@@ -99,12 +107,12 @@ def _short_table(page: Page, outcomes: Summary) -> None:
     lines = [
         {
             "holder": title,
-            "early": percent(_figure(outcomes, line)),
-            "delay": number(_figure(outcomes, line, name="delay"), ".1f"),
-            "return": number(_figure(outcomes, line, name="return")),
-            "early, reversed": percent(_figure(outcomes, line, "reversed")),
+            "early": percent(_figure(by_rule)),
+            "delay": number(_figure(by_rule, name="delay"), ".1f"),
+            "return": number(_figure(by_rule, name="return")),
+            "early, reversed": percent(_figure(by_rule, "reversed")),
         }
-        for line, title in _NAMES.items()
+        for title, by_rule in outcomes.items()
     ]
     note = (
         f"{len(page.episodes)} held-out episodes. Early: lets go before the traveller has crossed, "
@@ -118,17 +126,27 @@ def _claim(holds: bool, claim: str, evidence: str) -> str:
     return f"{claim}: {evidence}." if holds else f"Not shown in this run ({claim}): {evidence}."
 
 
-def _claims(outcomes: Summary, models: Summary) -> Iterator[str]:
+def _claims(outcomes: Summary, models: Summary, heads: Sequence[str], tuning: str) -> Iterator[str]:
     def figure(line: str, rule: str = "usual", name: str = "early_release") -> float:
-        return _figure(outcomes, line, rule, name) or 0
+        return _figure(outcomes[line], rule, name) or 0
 
-    stock, tuned = models.values()
+    def rises(edit: str, chance: str) -> bool:
+        return figure(edit) - max(figure("none"), figure(chance)) > _LARGE
+
+    def falls(edit: str, chance: str) -> bool:
+        unedited = min(figure("none", "reversed"), figure(chance, "reversed"))
+        return unedited - figure(edit, "reversed") > _LARGE
+
+    (stock, tuned), write = models.values(), ("write crossed", "random crossed")
+    verdict = "Yes, once it is tuned" if rises(*write) and falls(*write) else "Not in this run"
+    yield f"{verdict}. The stock model is as published, and the tuned one has {tuning}."
+    pixels = f" ({tuned['pixels']['value']:.0%})" if "pixels" in tuned else ""
     yield _claim(
         all(direction(model["probe"], 0.5) > 0 for model in models.values()),
         "A probe can read from both models whether the traveller has crossed",
         f"at {stock['probe']['value']:.0%} in the stock model, and at "
-        f"{tuned['probe']['value']:.0%} in the tuned one. The crossing is in view, so raw pixels "
-        "give it away too, and this alone shows no belief",
+        f"{tuned['probe']['value']:.0%} in the tuned one. Raw pixels give it away too{pixels}, "
+        "so this alone shows no belief",
     )
     yield _claim(
         all(direction(cell, 0.5) <= 0 for cell in stock["right"])
@@ -137,7 +155,7 @@ def _claims(outcomes: Summary, models: Summary) -> Iterator[str]:
         f"{span(stock['right'])} of their answers are right, against {span(tuned['right'])}",
     )
     yield _claim(
-        figure("write crossed") - max(figure("none"), figure("random crossed")) > _LARGE,
+        rises(*write),
         'Writing "crossed" makes the tuned model let go early and lose',
         f"in {figure('write crossed'):.0%} of the episodes, against {figure('none'):.0%} unedited",
     )
@@ -149,7 +167,15 @@ def _claims(outcomes: Summary, models: Summary) -> Iterator[str]:
     )
     edited, plain = (figure(line, "reversed") for line in ("write crossed", "none"))
     yield _claim(
-        min(plain, figure("random crossed", "reversed")) - edited > _LARGE,
+        falls(*write),
         "Under the reversed rule the same edit does the opposite, as no push on the answer could",
         f'"crossed" takes early releases from {plain:.0%} to {edited:.0%}',
     )
+    if heads:
+        steered = "heads crossed", "random heads crossed"
+        yield _claim(
+            rises(*steered) and falls(*steered),
+            f"Steering {len(heads)} attention heads that a trace finds does the same",
+            f'"crossed" there gives {figure(steered[0]):.0%} early releases, and '
+            f"{figure(steered[0], 'reversed'):.0%} under the reversed rule",
+        )

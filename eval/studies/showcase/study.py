@@ -1,19 +1,17 @@
-"""Two models are probed and played, and a belief is written into one of them."""
+"""Two models are probed and played, and a belief is written into one of them in two ways."""
 
 import gc
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 from agents import NO_EDIT, Agent
 from agents.lm.gradients import fast_engine
-from eval.core import statistics
 from eval.core.cases import twins_of
-from eval.core.conditions import random_controls
+from eval.core.conditions import control, random_controls, random_like
 from eval.core.episodes import episodes_of
 from eval.core.folders import kept, open_folder
 from eval.core.methods.probing import kept_probes
-from eval.core.methods.subspaces import interchange_rows, record
+from eval.core.methods.subspaces import interchanges, margin_rows, record
+from eval.core.methods.tracing import surveyed, traced_write
 from eval.core.methods.writing import in_order, play_both_rules, write_conditions
 from eval.core.options import ONE_FRAME, stored
 from eval.core.playing import play_baselines
@@ -24,14 +22,16 @@ from interventions.interchange import Twins, follows_written, locations
 from interventions.learning import learn
 from interventions.recording import sites_of
 from probes import Activations, ProbeSet, fit
-from probes.defaults import STEPS
-from probes.probe_set import FILE_NAME
+from probes.defaults import STEPS, TRACED_FILE
+from probes.intervals import intervals
+from probes.probe_set import FILE_NAME, Reader
 from relay_runs.folder import Run
+from relay_runs.identity import RELEASED
 from relay_runs.progress import progress, say
 
 ROLE, STOCK = "holder_0", "stock model"
 PAIRS_TABLE = "pairs"
-RANDOM = 2
+_RANK_PAIRS, _VALIDATION_PAIRS = 2, 3
 _EPISODES_AT_ONCE = 2  # so that a slow machine still shows progress
 
 
@@ -39,57 +39,56 @@ def showcase(options: Showcase) -> Run:
     config = {**stored(options), "agent": {ROLE: options.tuned}, "role": ROLE}
     names = {STOCK: options.stock, ROLE: options.tuned}
     say(f"Loading {options.stock}, stock and tuned. The first run downloads it.")
-    models = load_team(names, options.vlm, options.run, ONE_FRAME)
+    models, seed = load_team(names, options.vlm, options.run, ONE_FRAME), options.run.seed
     [location] = locations(models[ROLE], "residual", [options.layer], [options.tokens])
     with open_folder("showcase", options.run, config, models) as run:
         # Tuning leaves the vision tower alone, so each frame is encoded once for both.
         fast_engine(tuned := models[ROLE]).features = fast_engine(models[STOCK]).features
-        _watched(run, "stock", models[STOCK])
-        unedited = [replace(NO_EDIT, name=STOCK)]
-        play_both_rules(run, {ROLE: models.pop(STOCK)}, unedited, _EPISODES_AT_ONCE)
+        reader, unedited = _probed(run, "stock", models[STOCK])[0], [replace(NO_EDIT, name=STOCK)]
+        play_both_rules(run, {ROLE: models.pop(STOCK)}, unedited, _EPISODES_AT_ONCE, reader)
         gc.collect()  # learning needs the room, and a model refers to itself
-        fitting, test = _watched(run, "tuned", tuned)
+        reader, fitting, validation, test = _probed(run, "tuned", tuned)
 
         def learned() -> ProbeSet:
             record(fitting, [location], "Recording the tuned model")
             with progress("Learning where its belief is used", STEPS) as advance:
-                return learn(
-                    fitting, location, options.rank, seed=options.run.seed, advance=advance
-                )
+                return learn(fitting, location, options.rank, seed=seed, advance=advance)
 
         probes = kept_probes(run, "Learning", FILE_NAME, learned)
-        interchange_rows(run, test, probes, 1, {}, PAIRS_TABLE)
+        margin_rows(run, test, interchanges(run, test, probes, 1), location.tokens, PAIRS_TABLE)
         writes = write_conditions(run, probes)
-        conditions = in_order(writes, random_controls([*writes.values()], RANDOM, options.run.seed))
-        play_both_rules(run, {ROLE: tuned}, conditions, _EPISODES_AT_ONCE)
-        episodes = episodes_of(config, options.episodes)
-        play_baselines(run, {}, episodes, options.episodes)
+        conditions = in_order(writes, random_controls([*writes.values()], 1, seed))
+        if not run.options.get(RELEASED):  # such a folder is finished without a trace
+            ranking = surveyed(run, fitting, "head", _RANK_PAIRS).ranking
+            heads = traced_write(run, TRACED_FILE, fitting, validation, ranking)
+            crossed, not_crossed = write_conditions(run, heads, "heads").values()
+            chance = control(crossed, "random heads", [random_like(*crossed.edits, seed)])
+            conditions += [crossed, not_crossed, chance]
+        play_both_rules(run, {ROLE: tuned}, conditions, _EPISODES_AT_ONCE, reader)
+        play_baselines(run, {}, episodes_of(config, options.episodes), options.episodes)
     return run
 
 
-def _watched(run: Run, name: str, model: Agent) -> tuple[Twins, Twins]:
-    """The pairs to fit on and the held-out ones, once the model has been probed on them."""
-    count = run.options["pairs"]
+def _probed(run: Run, name: str, model: Agent) -> tuple[Reader, Twins, Twins, Twins]:
+    """A probe on the model's heads, and the pairs to fit on, to choose on and to test on."""
+    count, sites = run.options["pairs"], sites_of(model, "head")
     fitting = twins_of(run, model, count, "fit")
-    both = fitting, twins_of(run, model, count // 2, "test", fitting)
-    kept(run, f"Probing the {name} model", f"{name}.json", partial(_probed, name, *both))
-    return both
+    validation = twins_of(run, model, _VALIDATION_PAIRS, "validation")
+    test = twins_of(run, model, count // 2, "test", fitting, validation)
+    families, both = [pair.family for pair in test.pairs], fitting.of([*fitting.pairs, *test.pairs])
 
-
-def _probed(name: str, fitting: Twins, test: Twins) -> dict[str, Any]:
-    """A probe's held-out accuracy on the model's heads, and its answers to the same clips."""
-    sites, recorded = sites_of(test.agent, "head"), []
-    with progress(
-        f"Reading the {name} model's heads", len(fitting.pairs) + len(test.pairs)
-    ) as advance:
-        for twins in (fitting, test):
-            for pair in range(len(twins.pairs)):
-                recorded.append(twins.activations(pair, sites, cell=0))
+    def fitted() -> ProbeSet:
+        recorded = []
+        with progress(f"Reading the {name} model's heads", len(both.pairs)) as advance:
+            for pair in range(len(both.pairs)):
+                recorded.append(both.activations(pair, sites, cell=0, controls=True))
                 advance(1)
-    held_out = Activations.join(recorded[len(fitting.pairs) :])
-    reader = fit(Activations.join(recorded), test_families=set(held_out.families)).reader
-    right = (reader.read(held_out.values) > 0.5) == held_out.labels
-    return {
-        "probe": statistics.rate(right.tolist(), held_out.families.tolist()),
-        "right": cell_rates(follows_written(-test.margins()), [pair.family for pair in test.pairs]),
-    }
+        return fit(Activations.join(recorded), test_families=set(families))
+
+    def scores() -> dict[str, object]:
+        read, right = intervals(probes), cell_rates(follows_written(-test.margins()), families)
+        return {"probe": read["reader"], "pixels": read["pixels"], "right": right}
+
+    probes = kept_probes(run, f"Probing the {name} model", f"{name}.safetensors", fitted)
+    kept(run, f"Questioning the {name} model", f"{name}.json", scores)
+    return probes.reader, fitting, validation, test

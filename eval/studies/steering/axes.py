@@ -30,13 +30,13 @@ def load_axes(path: Path, options: SiteOptions) -> Axes:
     elif options.axis and (path / _FOLDER).is_dir():
         suffix = ".safetensors"
     else:
-        return _by_class(_narrowed(ProbeSet.load(path), options), options.axis)
+        return _by_class(narrowed(ProbeSet.load(path), options), options.axis)
     files = {f.name.removesuffix(suffix): f for f in sorted(path.glob(f"{_FOLDER}/*{suffix}"))}
     if not files:
         raise InputError(f"{path} has no probes by axis; name the folder of a model's `relay card`")
     for axis in (axes := dict.fromkeys(options.axis or ["belief"])):
         require_known(f"an axis of {path}", axis, files)
-    return {axis: _narrowed(ProbeSet.load(files[axis]), options) for axis in axes}
+    return {axis: narrowed(ProbeSet.load(files[axis]), options) for axis in axes}
 
 
 def _by_class(probes: ProbeSet, names: Sequence[str]) -> Axes:
@@ -66,17 +66,16 @@ def stored_axes(folder: Path, names: list[str]) -> Axes:
     return found or {None: ProbeSet.load(folder)}
 
 
-def _narrowed(probes: ProbeSet, options: SiteOptions) -> ProbeSet:
+def narrowed(probes: ProbeSet, options: SiteOptions) -> ProbeSet:
+    """The probes, with those sites on top that the options allow."""
     if not (options.sites or options.layers or options.top is not None):
         return probes
     if probes.learned:
-        raise InputError("a learned subspace has one place; leave out --sites, --layers and --top")
-    names = list(probes.probes)
+        raise InputError("a write has its own sites; leave out --sites, --layers and --top")
+    names = list(probes.top if probes.outside else probes.probes)
     for pattern in options.sites:
         if not any(fnmatchcase(site, pattern) for site in names):
-            raise InputError(
-                f"no site matches {pattern!r}; the probes have {names[0]} to {names[-1]}"
-            )
+            raise InputError(f"no site matches {pattern!r}; the file has {names[0]} to {names[-1]}")
     layers = span("--layers", options.layers or ":")
     allowed = [
         site
@@ -86,6 +85,8 @@ def _narrowed(probes: ProbeSet, options: SiteOptions) -> ProbeSet:
     ]
     if not allowed:
         raise InputError(f"none of those sites lies in layers {options.layers}")
+    if probes.outside:
+        return replace(probes, top=tuple(allowed))
     usual = len(allowed) if options.sites else min(len(allowed), len(probes.top))
     count = usual if options.top is None else require_int("top", options.top, 1, len(allowed))
     top = sorted(allowed, key=lambda site: -round(probes[site].selection, 9))[:count]

@@ -11,7 +11,7 @@ from eval.report.page import Page, Summary
 from eval.report.tables import pivoted
 from eval.studies.steering.axes import stored_axes
 from probes import ProbeSet
-from relay_runs.cells import points, signed
+from relay_runs.cells import number, points, signed
 
 _CUES = {
     "shuffled_labels": "shuffled labels",
@@ -28,13 +28,17 @@ def steering_report(page: Page) -> None:
         _writing(page, table)
         return
     axes = stored_axes(page.run.path, page.options.get("axis", []))
-    page.findings[:0] = map(_steered_sites, axes.values())
-    probes.probe_scores(page, first, probes.meaning_of(page, first))
-    probes.probe_map(page, first)
+    if first.outside:
+        _vectors(page, first)
+    else:
+        page.findings[:0] = map(_steered_sites, axes.values())
+        probes.probe_scores(page, first, probes.meaning_of(page, first))
+        probes.probe_map(page, first)
     edits.dose_response(page, conditions)
     for axis, probe_set in axes.items():
         _damage(page, axis, probe_set)
-        probes.doubt(page, probe_set, axis)
+        if not first.outside:
+            probes.doubt(page, probe_set, axis)
     if None not in axes and "none" in conditions:
         _matrix(page, table)
     if "bridge" in conditions:
@@ -47,6 +51,17 @@ def steering_report(page: Page) -> None:
             f"{bridge.threshold:g}, and {bridge.hold:g} toward No otherwise.",
             probes.decoding(first),
         )
+
+
+def _vectors(page: Page, vectors: ProbeSet) -> None:
+    """A user's own vectors have lengths, where probes have scores."""
+    page.question = page.question.replace("along its probes", "with these vectors")
+    page.terms |= {
+        "alpha": "What the vectors are multiplied by.",
+        "`add`": "The edit under test. 'add +1' adds the vectors as they are.",
+    }
+    lines = [{"site": site, "length": number(vectors[site].scale, ".3g")} for site in vectors.top]
+    page.table("The vectors", lines, "'other sites' adds such vectors at sites of the same kind.")
 
 
 def _steered_sites(probe_set: ProbeSet) -> str:

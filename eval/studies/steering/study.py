@@ -4,20 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from agents import Agent, Condition
 from agents.protocol import identity_of
-from eval.core.episodes import episodes_of, require_label, stored_with_world
+from eval.core.episodes import episodes_of, recorded_episodes, require_label, stored_with_world
 from eval.core.folders import open_folder
 from eval.core.methods.options import ProbeOptions, SteerOptions
 from eval.core.methods.probing import Axes, digest, fitted
 from eval.core.methods.steering import conditions_of, margin_fault, tuned_bridge
-from eval.core.methods.writing import require_writing_options, shuffled_control, write_beliefs
+from eval.core.methods.writing import require_writing_options, write_beliefs
 from eval.core.playing import play, play_baselines
 from eval.core.splits import held_out
 from eval.core.teams import cast, load_team
 from eval.core.visibility import check_recordings
-from eval.studies.steering.axes import load_axes, save_axes
+from eval.studies.steering.axes import load_axes, narrowed, save_axes
 from eval.studies.steering.options import Steering
 from interventions.bridging import bridge_fault, reader_fault
 from interventions.recording import sites_of
+from interventions.vectors import as_probe_set, read_vectors
 from probes import ProbeSet
 from relay_env import Episode, InputError
 from relay_runs.files import user_path
@@ -32,12 +33,12 @@ def steer(options: Steering, agent: Agent | None = None) -> Run:
     config, size = stored_with_world(options), options.run.batch_size
     role, config["agent"] = config["role"], cast(options.agent, config)
     axes = load_axes(options.probes, options.where) if options.probes else {}
-    if axes:
-        config |= {"probes": digest(axes), "axis": [axis for axis in axes if axis]}
+    vectors = options.vectors and read_vectors(user_path(options.vectors), options.where.sites)
     if learned := None in axes and axes[None].learned:
         require_writing_options(options.steer)
     episodes_of(config, options.episodes)  # bad options are refused before a model loads
     require_label(config, options.steer.event)
+    recorded = [] if axes or vectors else recorded_episodes(config, options.probe_episodes)
     team = (
         {role: agent}
         if agent
@@ -46,20 +47,21 @@ def steer(options: Steering, agent: Agent | None = None) -> Run:
     sites_of(team[role], None)
     if options.steer.tokens != "last" and not any(it.tokens for it in team[role].sites.values()):
         raise InputError("this agent's sites have no tokens to choose among; leave out --tokens")
+    if vectors:
+        axes = {None: narrowed(as_probe_set(team[role], vectors), options.where)}
     if options.transfer:
         axes = {axis: probes.transferred(team[role]) for axis, probes in axes.items()}
-    if axes:
+    if axes:  # the folder keeps them, and a rerun takes them from there
+        config |= {"probes": digest(axes), "vectors": None, "axis": [*filter(None, axes)]}
         warnings = [line for probes in axes.values() for line in _misfits(probes, team[role], role)]
     else:
         require_label(config, ProbeOptions.label)
-        recorded = episodes_of(config, options.probe_episodes, "fit")
         warnings = check_recordings(team[role], recorded, role, ProbeOptions.label)
     with open_folder("steer", options.run, config, team, warnings) as run:
         recorded = [] if axes else episodes_of(run.options, options.probe_episodes, "fit")
         axes = axes or {None: fitted(run, team[role], recorded, ProbeOptions(), size)}
         if learned and options.probes:
-            shuffled = shuffled_control(run, user_path(options.probes))
-            write_beliefs(run, team, axes[None], shuffled, options.steer, size)
+            write_beliefs(run, team, axes[None], user_path(options.probes), options.steer, size)
         else:
             _play_edits(run, team, axes, recorded, options.steer, size)
     return run

@@ -1,0 +1,1 @@
+"""`relay trace`: the route from a belief to the action."""
