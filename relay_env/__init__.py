@@ -7,7 +7,7 @@ import pettingzoo
 
 from relay_env.errors import InputError
 from relay_env.importing import on_first_use
-from relay_env.spec import Episode, Label, Measure, WorldSpec
+from relay_env.spec import Challenge, Episode, Label, Measure, WorldSpec
 from relay_env.world import Question, Turn, View, World
 from relay_env.worlds import episodes
 
@@ -27,6 +27,7 @@ else:  # these need numba and pygame
 
 __all__ = [
     "BatchEnv",
+    "Challenge",
     "Episode",
     "InputError",
     "Label",

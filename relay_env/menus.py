@@ -119,6 +119,10 @@ class MenuGame(BaseWorld, Generic[Deal]):
     def question(self, role: str) -> Question | None:
         raise NotImplementedError
 
+    def entries(self, role: str) -> Sequence[str]:
+        """What each option of the role's question stands for, where the options are letters."""
+        return ()
+
     def result(self) -> tuple[dict[str, float], str] | None:
         """The rewards and the outcome, once the last move is made."""
         raise NotImplementedError

@@ -46,3 +46,21 @@ class Measure:
 
     def __post_init__(self) -> None:
         require_choice("a measure's score", self.score, ("f1", "brier", "calibration", None))
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """The question that a world was made to ask. The page of a rollout answers it.
+
+    Attributes:
+        question: Calls for Yes or No, and has `{}` for the agent's name.
+        doubt: What even a Yes would not show.
+        measure: The answer is Yes if the agent scores higher in this than each of the `rivals`.
+            Without one, its twin accuracy must beat a coin's.
+        rivals: Those of the world's yardsticks that lack the skill.
+    """
+
+    question: str
+    doubt: str
+    measure: str = ""
+    rivals: tuple[str, ...] = ()

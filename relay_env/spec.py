@@ -12,7 +12,7 @@ import gymnasium
 from relay_env.errors import InputError, require_choice, require_int, require_known
 from relay_env.outside.world import Additions, OutsideWorld, can_clone
 from relay_env.pairs import Pair, Quiz
-from relay_env.readings import Label, Measure, Reading
+from relay_env.readings import Challenge, Label, Measure, Reading
 from relay_env.world import MAX_EPISODES, SPLITS, Turn, World, family_of, family_seed
 
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -115,6 +115,7 @@ class WorldSpec:
         measures: The figures that reports show beside the return, by their field in a row.
         correct: The measure that says whether the role decided rightly, where twins call for
             opposite decisions. Reports then lead with twin accuracy, and audit its shortcuts.
+        challenge: The question with which the page of a rollout opens.
         shortcuts: Labels that an agent might go by in place of the right reason, each in words.
         group_by: A field of the rows. Reports have a table for each of its values.
         groups: The titles of those tables.
@@ -160,6 +161,7 @@ class WorldSpec:
     released: Mapping[str, Any] = field(default_factory=dict)
     measures: Mapping[str, Measure] = field(default_factory=dict)
     correct: str | None = None
+    challenge: Challenge | None = None
     shortcuts: Mapping[str, str] = field(default_factory=dict)
     group_by: str | None = None
     groups: Mapping[str, str] = field(default_factory=dict)

@@ -18,7 +18,7 @@ class Side {
     const told = [...Map.groupBy(track.events, ([step]) => step)];
     this.events = new Map(told.map(([step, own]) => [step, own.map(([, text]) => data.shared[text]).join(" ")]));
     this.ending = data.shared[track.events.at(-1)[1]];
-    this.steps = track.roles[role].map(([observer, own, labels, isNew, page], step) => ({
+    this.steps = track.roles[role].map(([observer, own, labels, isNew, total, page], step) => ({
       step,
       observer,
       own,
@@ -26,7 +26,7 @@ class Side {
       page: data.shared[page],
       labels: data.shared[labels],
       deeds: data.shared[track.deeds[step]],
-      total: track.returns[step],
+      total,
       decisions: decisions.get(step) ?? [],
       decision: decisions.get(step)?.find((decision) => decision.role === role),
     }));
@@ -51,9 +51,10 @@ class Side {
 
   // What holds for the whole episode. Each event is a button that calls `onStep`.
   introduce(onStep) {
-    const { outcome, return: total } = this.row;
-    const earned = this.scored ? `return ${signed(total)}` : "no return";
-    this.part("side", ".result").textContent = `${words(outcome)}, ${earned}, ${this.steps.length - 1} steps`;
+    const { role } = this.row;
+    const outcome = role === this.role ? words(this.row.outcome) : `${words(this.row.outcome)} for ${role}`;
+    const earned = this.scored ? `return ${signed(this.steps.at(-1).total)} for ${this.role}` : "no return";
+    this.part("side", ".result").textContent = `${outcome}, ${earned}, ${this.steps.length - 1} steps`;
     this.part("side", ".ending").textContent = this.ending;
     this.part("side", ".who").textContent = `What ${this.role} sees`;
     const lines = [...this.events].map(([step, text]) => {
@@ -76,7 +77,7 @@ class Side {
       element("b", `${this.name.toUpperCase()}, step ${now.step}.${events}`),
       ...ended,
       ...now.deeds.map(([role, deed]) => this.told(role, deed, now.decisions.find((made) => made.role === role))),
-      `${label ? this.truth(label, now.labels[label]) : ""}${this.scored ? `Return so far: ${signed(now.total)}.` : ""}`,
+      `${label ? this.truth(label, now.labels[label]) : ""}${this.scored ? `${this.role}'s return so far: ${signed(now.total)}.` : ""}`,
     ];
     this.part("now", "").replaceChildren(...lines.map((line) => element("p", line)));
     this.quote(this.steps.slice(0, step + 1).findLast((then) => then.decision)?.decision);
@@ -84,7 +85,10 @@ class Side {
 
   truth(label, value) {
     const { meaning, options } = this.data.meanings[label] ?? {};
-    return `For ${this.role}, "${label}" is ${options?.[value] ?? value}${meaning ? ` (it means: ${meaning})` : ""}. `;
+    const said = `For ${this.role}, "${label}" is ${options?.[value] ?? value}`;
+    if (!meaning) return `${said}. `;
+    if (typeof value !== "boolean") return `${said}: that is ${meaning}. `;
+    return `${said}: ${value ? "" : "it is not the case that "}${meaning}. `;
   }
 
   option(decision, choice) {
@@ -120,9 +124,10 @@ class Side {
     );
     this.part("words", ".frames").replaceChildren(...frames);
     const reasoning = this.data.shared[decision?.reasoning];
-    put("reasoning", reasoning == null ? "" : "What it worked out first", reasoning);
+    put("reasoning", reasoning == null ? "" : "What it wrote before it answered", reasoning);
     if (!decision) {
-      put("prompt", `${this.role} has not been asked anything yet.`);
+      const recorded = this.role === this.row.role || this.steps.some((then) => then.decision);
+      put("prompt", recorded ? `${this.role} has not been asked anything yet.` : `Of ${this.role}, the run keeps only the moves.`);
       put("reply", "");
       return;
     }

@@ -61,7 +61,7 @@ def save_report(run: Run, report: Report, replays: Mapping[str, Any] | None = No
     page = _template().render(
         report=report,
         blocks=list(zip(report.blocks, _downloads(run, report), strict=True)),
-        replays=replays,
+        replays=replays and {**replays, "titles": report.titles},
         first_caveats=FIRST_CAVEATS,
         text_of=text_of,
         footnotes=footnotes,

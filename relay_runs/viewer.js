@@ -3,10 +3,12 @@
 // Its data:
 //   sprites   frames as strips of tiles, and the tiles in one PNG
 //   shared    values that repeat (labels, questions, prompts, sentences), found by number
-//   tracks    one for each distinct course of an episode: its `deeds` and running `returns` by step,
-//             its `events`, and for each role [observer's frame, own frame, labels, own view is new],
-//             and in a world of words the view as text
-//   episodes  {name, roles, rows}; a row has its condition, outcome, track and decisions
+//   tracks    one for each distinct course of an episode: its `deeds` by step, its `events`, and for
+//             each role [observer's frame, own frame, labels, own view is new, return so far], and in
+//             a world of words the view as text
+//   episodes  {name, roles, rows}; a row has its condition, role, outcome, track and decisions
+//   wanted    the episodes that were asked for by name
+//   titles    what the page calls some conditions
 //   index     all the run's episodes: their `names`, the `kinds` [outcome, group] that occur, and for
 //             each of the `conditions` every episode's kind, counted from 1
 
@@ -35,7 +37,25 @@
   }
   const plain = (values) => values.map((value) => [value, value]);
   const state = () => Object.fromEntries(MENUS.map((id) => [id, byId(id).value]));
-  const quoted = (name) => (/^[\w.-]+$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`);
+  const quoted = (name) => (/^[\w./-]+$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`);
+  const titles = new Map(Object.entries(data.titles));
+  const titled = (condition) => titles.get(condition) ?? condition;
+
+  // The page lies in its run's folder, so its own address names that from anywhere.
+  function command(episodes) {
+    const path = location.protocol === "file:" && decodeURIComponent(new URL(".", location).pathname);
+    const folder = path ? quoted(path.replace(/^\/(?=\w:)/, "")) : "FOLDER";
+    return `relay report ${folder} --episode ${distinct([...episodes, ...data.wanted]).map(quoted).join(" ")}`;
+  }
+
+  // Why the page cannot show what a link names.
+  function missing({ episode, a, b }) {
+    const unknown = [a, b].find((name) => name && !kindsUnder.has(name));
+    if (unknown) return `This run has no condition ${quoted(unknown)}. `;
+    if (!episode || embedded.has(episode)) return "";
+    if (!names.includes(episode)) return `This run has no episode ${quoted(episode)}. `;
+    return `This page lacks ${episode}. To add it, run this and reload: ${command([episode])} \n`;
+  }
 
   function filter(asked) {
     const { a, b, outcome, group } = state();
@@ -47,17 +67,21 @@
       const ends = conditions.map((own) => rows.find((row) => row.condition === own)?.outcome ?? "not played");
       return [name, `${name}: ${ends.map(words).join(" / ")}`];
     });
+    // A named episode is never exchanged for another.
+    const lacking = asked.episode && !embedded.has(asked.episode);
+    if (asked.named && !pairs.some(([name]) => name === asked.episode)) {
+      pairs.unshift([asked.episode, `${asked.episode}: ${lacking ? "not on this page" : "outside the filter"}`]);
+    }
     offer("episode", pairs, asked.episode);
     const others = [...matches].filter((name) => !embedded.has(name));
-    const lacking = asked.episode && !embedded.has(asked.episode);
     byId("matches").textContent =
-      (lacking ? `This page lacks ${asked.episode}. To add it: ${data.command} ${quoted(asked.episode)}. ` : "") +
+      (asked.named ? missing(asked) : "") +
       (matches.size
         ? `Matching episodes: ${matches.size}${others.length ? `, of which this page holds ${shown.length}` : ""}.`
         : "No episode of this run matches under these conditions.");
     byId("others").hidden = !others.length;
     byId("others").firstChild.textContent = `The other ${others.length}, in a command that adds them. Keep those that you want.`;
-    byId("others").lastChild.textContent = `${data.command} ${others.map(quoted).join(" ")}`;
+    byId("others").lastChild.textContent = command(others);
     load(asked);
   }
 
@@ -65,12 +89,14 @@
   function load(asked) {
     const episode = embedded.get(byId("episode").value);
     const roles = episode?.roles ?? [];
+    byId("stage").hidden = !episode;
     offer("role", plain(roles), asked.role);
     byId("role").parentNode.hidden = roles.length < 2;
     sides = ["a", "b"].flatMap((name) => {
       const row = episode?.rows.find((own) => own.condition === byId(name).value);
       const parts = `#side-${name} .views, #side-${name} .ending, #now-${name}, #words-${name}`;
       for (const part of document.querySelectorAll(parts)) part.hidden = !row;
+      byId(`side-${name}`).querySelector(".name").textContent = `${name.toUpperCase()}: ${titled(byId(name).value)}`;
       byId(`side-${name}`).querySelector(".result").textContent = "This condition did not play it.";
       return row ? new Side(data, atlas, name, row, byId("role").value) : [];
     });
@@ -132,7 +158,7 @@
   function turn(by) {
     const menu = byId("episode");
     if (menu.length) menu.selectedIndex = (menu.selectedIndex + by + menu.length) % menu.length;
-    load(state());
+    filter(state());
     rest();
   }
 
@@ -148,12 +174,12 @@
     ["]", () => turn(1)],
   ]);
 
-  // Keys keep their usual work while the viewer is out of sight, letters in a menu, and Space on any control.
+  // Keys keep their usual work while the viewer is out of sight, and Space does on any control.
   function onKey(event) {
     const act = KEYS.get(event.key.toLowerCase());
-    const { top, bottom } = byId("stage").getBoundingClientRect();
-    const controls = event.key === " " ? "select, button, summary, video" : /^\w$/.test(event.key) && "select";
-    if (!act || (controls && event.target.matches(controls)) || event.ctrlKey || event.metaKey || event.altKey) return;
+    const { top, bottom } = byId("viewer").getBoundingClientRect();
+    const presses = event.key === " " && event.target.matches("select, button, summary, video");
+    if (!act || presses || event.ctrlKey || event.metaKey || event.altKey) return;
     if (top > innerHeight || bottom < 0) return;
     event.preventDefault();
     act();
@@ -161,16 +187,16 @@
 
   function followAddress() {
     const asked = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-    const conditions = [...kindsUnder.keys()];
-    offer("a", plain(conditions), asked.a ?? data.pair[0]);
-    offer("b", plain(conditions.length > 1 ? conditions : []), asked.b ?? data.pair[1]);
-    byId("side-b").hidden = byId("shapes").hidden = conditions.length < 2;
+    const conditions = [...kindsUnder.keys()].map((name) => [name, titled(name)]);
+    offer("a", conditions, asked.a ?? data.pair[0]);
+    offer("b", conditions.length > 1 ? conditions : [], asked.b ?? data.pair[1]);
+    byId("b").parentNode.hidden = byId("side-b").hidden = byId("shapes").hidden = conditions.length < 2;
     ["outcome", "group"].forEach((id, place) => {
       const values = distinct(kinds.map((kind) => kind[place]));
       offer(id, [["", "any"], ...values.map((value) => [value, words(value)])], asked[id]);
       byId(id).parentNode.hidden = values.length < 2;
     });
-    filter({ ...asked, step: parseInt(asked.step) });
+    filter({ ...asked, step: parseInt(asked.step), named: Boolean(asked.episode) });
     if (asked.episode) byId("viewer").scrollIntoView();
   }
 

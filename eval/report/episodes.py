@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 import pandas as pd
 
@@ -13,18 +12,13 @@ from eval.core.unanswered import episode_warnings
 from eval.report import caveats, charts, opening
 from eval.report.page import Page, Summary
 from eval.report.replay import clip
-from eval.report.tables import cells, p_value
+from eval.report.tables import cells, measure_cells, p_value, tested
+from eval.report.tables import measure_cell as measure_cell
 from eval.report.words import listed
-from relay_env import Episode, Measure, WorldSpec
-from relay_runs.cells import number, percent, signed, text_of
-from relay_runs.report import Line
+from relay_env import Episode
+from relay_runs.cells import percent, signed, text_of
 
 _NEVER = "never applied"
-_CONTROLS = {
-    "random": "'random' keeps the sites and norms of 'add'.",
-    "other_sites": "'other sites' uses the probes of sites drawn from outside the top.",
-    "offset": "'offset' adds to the answer's logit the edit's mean shift on validation prompts.",
-}
 
 
 def episode_report(page: Page, baselines: bool = False) -> pd.DataFrame:
@@ -38,6 +32,8 @@ def episode_report(page: Page, baselines: bool = False) -> pd.DataFrame:
     page.summary |= summarise(table, world)
     conditions, role = page.summary["conditions"], table["role"].iloc[0]
     page.title += f": {page.agent} as {role}"
+    if not opening.tried(page, role):
+        page.titles["none"] = page.agent + (" (under test)" if page.agent in conditions else "")
     page.expect(table["condition"].value_counts().min(), len(episodes), "episodes")
     if not page.unfinished and (baselines or page.run.config["command"] == "rollout"):
         lacking = [name for name in world.beside(role, baselines) if name not in conditions]
@@ -49,6 +45,8 @@ def episode_report(page: Page, baselines: bool = False) -> pd.DataFrame:
         if all(group in figures for figures in conditions.values())
     ]
 
+    if world.correct and groups and "all" not in groups:  # twin accuracy spans the groups
+        _outcomes(page, "all")
     _lead_figure(page, table, groups or ["all"])
     if world.graded and world.group_by and len(groups) > 1:
         _grades(page, table, groups)
@@ -59,8 +57,8 @@ def episode_report(page: Page, baselines: bool = False) -> pd.DataFrame:
     edited = ["bridge", *world.baselines[1:]] if "bridge" in conditions else [*conditions][:3]
     shown = dict.fromkeys(["none", *edited, world.baselines[0]])
     clips(page, "Episode", episodes[:2], shown, "Clips are always the run's first episodes.")
-    opening.open_episodes(page, role)
     _caveats(page, table)
+    opening.open_episodes(page, table)
     if len(conditions) > 1 and "none" in conditions:
         _effects(page)
     return table
@@ -91,35 +89,18 @@ def learning_curves(page: Page, note: str = "") -> None:
         page.figure("curves", "Learning curves", charts.curves(logged, "step"), note)
 
 
-def measure_cells(figures: Summary, world: WorldSpec, count: int) -> Line:
-    """The return, the world's measures and any other rates. An n other than `count` is shown."""
-    first = {"twin_accuracy": Measure("twin accuracy")} if "twin_accuracy" in figures else {}
-    measures = {**first, "return": Measure("return", form=".2f"), **world.measures}
-    measures |= {name: Measure(name.replace("_", " ")) for name in figures if name not in measures}
-    return {
-        measure.title: measure_cell(figures.get(name), measure, count)
-        for name, measure in measures.items()
-    }
-
-
-def measure_cell(figure: Any, measure: Measure, count: int | None = None) -> Any:
-    """An estimate in the form that its measure declares. An n other than `count` is shown."""
-    shows_n = bool(figure) and count not in (None, figure["n"])
-    if measure.form:
-        return number(figure, measure.form, shows_n=shows_n)
-    return percent(figure, shows_n=shows_n)
-
-
 def _lead_figure(page: Page, table: pd.DataFrame, groups: Sequence[str]) -> None:
     """The returns, or with only one condition how its episodes ended."""
     if len(conditions := page.summary["conditions"]) > 1:
         returns = {
-            (group if len(groups) > 1 else "", name): figures[group]["return"]
+            (group if len(groups) > 1 else "", page.titles.get(name, name)): figures[group][
+                "return"
+            ]
             for group in groups
             for name, figures in conditions.items()
         }
-        note = "Each mark is a mean return, and its line the 95% interval."
-        page.figure("returns", "Return by condition", charts.dots(returns, "return"), note)
+        chart = charts.dots(returns, "return")
+        page.figure("returns", "Return by condition", chart, "Each mark is a mean return.")
         return
     names = table[page.world.group_by].astype(str) if len(groups) > 1 else ["all"] * len(table)
     endings = table.assign(outcome=table["outcome"].str.replace("_", " "), group=names)
@@ -138,7 +119,10 @@ def _outcomes(page: Page, group: str) -> None:
     ]
     if not any(figures["outcomes"].get("success") for figures in conditions.values()):
         lines = [{**line, "success": None} for line in lines]  # the world may have no such end
-    note = f"n = {count}, with 95% intervals. '-' means that no episode gave that figure."
+    note = f"n = {count}. '-' means that no episode gave that figure."
+    if isinstance(team := page.options.get("agent"), dict):
+        partners = (role for role in team if role != page.options["role"])
+        note += "".join(f" {role} is played by {team[role]}." for role in partners)
     for measure in world.measures.values():
         if measure.meaning and any(text_of(line[measure.title]) != "-" for line in lines):
             note += f" {measure.title[:1].upper()}{measure.title[1:]}: {measure.meaning}."
@@ -180,7 +164,7 @@ def _grades(page: Page, table: pd.DataFrame, steps: Sequence[str]) -> None:
             | cells(cochran, *cochran)
             | {f"p, {step}": p_value(p) for step, p in mcnemar.items()}
         )
-    note = "A family passes a step if all its episodes there succeed. With 95% intervals."
+    note = "A family passes a step if all its episodes there succeed."
     page.table("Families that pass each step", shares, note, headline=True)
     note = (
         "Cochran's Q asks whether the steps differ at all in the families that pass them. Each "
@@ -207,30 +191,21 @@ def _caveats(page: Page, table: pd.DataFrame) -> None:
         caveats.noise(page, effect_sizes(table), leads.dropna())
 
 
-def control_notes(conditions: Iterable[Summary]) -> str:
-    """What each control is that these conditions have, each with its field `edit`."""
-    edits = {condition.get("edit") for condition in conditions}
-    return " ".join(meaning for edit, meaning in _CONTROLS.items() if edit in edits)
-
-
 def _effects(page: Page) -> None:
     conditions = page.summary["conditions"]
     small = dict.fromkeys(page.summary.get("noise", {}).get("too_small", ()), caveats.TOO_SMALL)
     lines = [
-        {
-            "condition": name,
-            "change in return": signed(figures.get("change", {}).get("return")),
-            "p (Wilcoxon, Holm)": p_value(figures.get("change", {}).get("holm_p")),
-            **cells(figures, "margin_shift", "kl", "answer_mass"),
-            "caveat": _NEVER if opening.never_applied(figures) else small.get(name),
-        }
+        {"condition": name, "change in return": signed(change.get("return"))}
+        | (tested(change["return"], change["holm_p"]) if change else {})
+        | cells(figures, "margin_shift", "kl", "answer_mass")
+        | {"caveat": _NEVER if opening.never_applied(figures) else small.get(name)}
         for name, figures in conditions.items()
+        for change in [figures.get("change", {})]
     ]
-    edited = any("edit" in c["fields"] or c["edited_steps"] for c in conditions.values())
+    base = page.titles.get("none", "no edit")
     note = (
-        "Each condition against no edit, paired by episode. The margin is the log-odds of the "
-        "last option, and its shift is taken at the first decision, which all conditions share. "
-        + control_notes(figures["fields"] for figures in conditions.values())
+        f"Each condition against {base}, paired by episode, with Wilcoxon's p as Holm corrects it."
     )
-    title = "What each edit changed" if edited else "Each condition against 'none'"
-    page.table(title, lines, note.strip())
+    if any(figures["answer_mass"]["n"] for figures in conditions.values()):
+        note += " The margin shift is taken at the first decision, which all conditions share."
+    page.table("Against the agent" if page.titles else "What each edit changed", lines, note)

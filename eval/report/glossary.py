@@ -9,6 +9,12 @@ from relay_env import WorldSpec
 from relay_env.worlds import WORLDS, spec_of
 
 _WORLDS = "The worlds"
+_OF_ONE_COMMAND = {
+    "CARD's cases": "card",
+    "Belief surgery": "surgery",
+    "Scores of the signalling game": "signal",
+}
+"""Topics whose words mean something else on other pages."""
 
 
 @cache
@@ -22,7 +28,8 @@ def topics() -> dict[str, dict[str, str]]:
     return {**shared, _WORLDS: worlds}
 
 
-def glossary(world: WorldSpec | None = None) -> dict[str, str]:
-    """Each term's definition. With a `world`, its terms stand in place of all worlds' terms."""
-    parts = topics() | ({_WORLDS: dict(world.terms)} if world else {})
-    return {term: text for part in parts.values() for term, text in part.items()}
+def glossary(world: WorldSpec | None = None, command: str = "") -> dict[str, str]:
+    """The definitions that hold on a page about this `world` and `command`, by term."""
+    parts = topics() | {_WORLDS: dict(world.terms) if world else {}}
+    fitting = (parts[topic] for topic in parts if _OF_ONE_COMMAND.get(topic, command) == command)
+    return {term: text for part in fitting for term, text in part.items()}

@@ -7,7 +7,7 @@ Agents and episodes:
   condition: One way to play the same episodes, such as with an edit or with another agent.
   unanswered: An episode in which a reply was refused, cut off, failed, or named no legal option. No figure counts it.
   layout: The floor plan and starting places of an episode.
-  family: The episodes that share a layout. They count as one sample, and are never split between fitting and testing.
+  family: Episodes that are made from one draw, and differ only in what is tested. They count as one sample, and are never split between fitting and testing.
   twin: One of a family's episodes, which differ in one fact only.
   twin accuracy: The share of pairs in which both twins are decided rightly. A habit scores 0, and a coin 25%.
   shortcut: A cue that an agent could go by without tracking any belief.
@@ -46,7 +46,7 @@ Probes and edits:
   head: One attention head, a small part of a transformer's layer.
   probe: A linear classifier that reads a label from a site's activations.
   decodable: A probe can read it from the activations. That does not show that the agent uses it.
-  top sites: The sites whose probes did best on the layouts kept for choosing. Edits go to these.
+  top sites: The sites whose probes did best on the samples kept for choosing. Edits go to these.
   shuffled labels: A control, in which probes are fitted to labels in a random order. It shows what chance scores.
   raw pixels: A control, in which a probe reads the picture itself and not the model.
   edit: A change that is made to an agent's activations while it decides.
@@ -64,7 +64,7 @@ Probes and edits:
   KL: How far an edit moves the model's whole output, in nats. 0 is no change, and above 1 suggests damage.
   probability on the answers: The share of the model's output that goes to the options offered. A fall suggests damage.
   noise floor: How far rounding alone moves a margin. No smaller effect can be measured.
-  best site: The site whose probe did best on the layouts kept for choosing. On the test layouts others may beat it.
+  best site: The site whose probe did best on the samples kept for choosing. On the test samples others may beat it.
   dtype: The number format in which the model computes.
   "`add`": The edit under test. 'add +10' pushes the top sites by 10 standard deviations toward "true", and 'add -10' away from it.
   "`random`": A control. With a number, an edit of that strength in a direction drawn by chance; alone, an agent that picks by chance.
@@ -75,7 +75,8 @@ Statistics:
   "[low, high]": The true value lies between these two figures, with 95% confidence.
   balanced accuracy: The share of right answers, with each class weighing equally. With two classes, 50% is chance.
   AUROC: How well a score tells two classes apart. 0.5 is chance, and 1 is perfect.
-  Wilcoxon: A test of paired differences. A p under 0.05 means that chance alone would seldom give them.
+  p: How often chance alone would give so large a difference. Under 0.05 counts as a change; 1 means no sign of one.
+  Wilcoxon: A test of paired differences.
   Holm: A correction of p-values for the number of tests made.
   primary contrast: The one comparison that was fixed before the run.
   positive control: A case in which the method must find an effect, if it works at all.
@@ -85,14 +86,19 @@ The CARD benchmark:
   intent: The question what the role should do now.
   "`knowledge`": The question whether the role can tell how things stand.
   protagonist: The role that a question is about.
-  base: One scripted episode, which gives a TB case and an FB case.
-  counter: A base in which the event has not happened when the question is asked. In a success it has.
   TB-FB gap: Accuracy on TB cases less accuracy on FB cases, in percentage points.
-  gap-shift: How far steering moves the accuracy on TB cases against that on FB cases, from -alpha to +alpha, in percentage points. Also called M.
+  gap-shift: How far steering, from -alpha to +alpha, moves the accuracy where the role could see the event against that where it could not, in percentage points. Also called M.
   M: The gap-shift, the CARD paper's score. It is how far steering moves the difference in accuracy between TB and FB cases.
   flip rate: The share of cases whose answer differs between +alpha and -alpha.
   accuracy shift: Accuracy under +alpha less accuracy under -alpha.
   best-alpha: Under whichever sign of alpha did better, picked after the fact.
+CARD's cases:
+  base: One scripted episode, which gives a TB case and an FB case.
+  counter: A base in which the event has not happened when the question is asked. In a success it has.
+  tracks belief: Says Yes only where the event has happened and the role could see it.
+  tracks the world: Says Yes wherever the event has happened, seen or not.
+  tracks access only: Says Yes wherever the gate is in the role's sight.
+  signature: The accuracy in success-TB / success-FB / counter-TB / counter-FB cases, in per cent.
 The routing test:
   routed: The belief that a probe reads is what drives the agent's answer.
   patch: An edit that gives one clip the belief of its twin, at the probed sites only.
@@ -108,8 +114,15 @@ Belief surgery:
   swap: An edit that puts another belief in place of the agent's own, inside the probe's subspace.
   certificate: The checks that a model must pass before an edit counts as a change of belief. They were fixed in advance.
   motor push: A control, in which an edit as long as the swap pushes the action directly.
+  no-cue mean: The agent's mean activations in episodes that showed it no cue. An edit toward it should make it unsure.
+  class midpoint: The point halfway between the agent's mean activations under each belief.
+  clamped: Edited at every step, and not once.
+  paired world: The same layout, in which the belief that was swapped in is true.
+  GRU: A kind of recurrent network, whose memory is one state.
+  LSTM: A kind of recurrent network, whose memory is an output state (h) and a cell state (c).
+  Spearman's rho: How steadily one figure rises with another, from -1 to +1.
   donor: Another episode, whose activations are copied in.
-  memoryless: The same network with its memory wiped at each step, as a control.
+  memoryless twin: The same network with its memory wiped at each step, as a control.
   calibration error: How far a probe's confidence is from how often it is right.
   U: The uncertainty test. Does an agent that is edited to be unsure go and look?
   E: The evidence test. Does an edited agent turn back when it is shown the truth?
@@ -117,6 +130,7 @@ Belief surgery:
 Scores of the signalling game:
   TOCS: The share of trials that end as the theory predicts. The reward is found, unless a competitive ToM-1 Subject hides it. 50% is chance.
   SSS: How far the Participant follows the signals, from -1 (always opens the other box) to +1 (always the signalled one).
+  margin gap: SSS with a model's log-odds of Right in place of its choice.
   TAS: How far the Subject's steps point to the box that the theory expects, from -1 to +1.
   GAS: How far the Subject's looks point to the box that the theory expects, from -1 to +1.
   FES: The share of the Subject's faces that are not neutral.

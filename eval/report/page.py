@@ -77,7 +77,13 @@ class Page(Report):
             headline: The terminal prints the first such table.
             lead: Put it before all that the page has so far, beside the answer.
         """
-        if (table := Table.of(title, lines, note, headline)).rows:
+        titled = (
+            {**line, "condition": self.titles[line["condition"]]}
+            if line.get("condition") in self.titles
+            else line
+            for line in lines
+        )
+        if (table := Table.of(title, titled, note, headline)).rows:
             self.blocks.insert(0 if lead else len(self.blocks), table)
 
     def figure(self, name: str, title: str, chart: Figure, note: str, lead: bool = False) -> None:

@@ -66,7 +66,7 @@ def probe_scores(page: Page, probes: ProbeSet, note: str, others: Summary | None
         f"{scores['test_samples']} samples ({scores['test_true']} true) from "
         f"{len(probes.source['families']['test'])} families that no fit or choice has seen. "
         "Classes weigh equally, so the majority class scores 50%; by plain accuracy it scores "
-        f"{scores['majority_class']:.0%}. The 95% intervals count a family as one sample at most. "
+        f"{scores['majority_class']:.0%}. The intervals count a family as one sample at most. "
         f"{note}"
     )
     page.table(f"Probes for {label_of(probes)}", lines, note.strip(), headline=True)

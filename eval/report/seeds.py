@@ -7,15 +7,15 @@ from typing import Any
 
 from eval.core import contrasts, statistics
 from eval.core.episode_statistics import figures_of
+from eval.core.teams import agent_name
 from eval.report import charts
 from eval.report.entries import Entry, changes
-from eval.report.episodes import measure_cells
 from eval.report.page import Page
-from relay_runs.cells import Cell, Number, signed, text_of
+from eval.report.tables import measure_cells
+from eval.report.words import listed
+from relay_runs.cells import Cell, Number, signed
 from relay_runs.identity import deciding
 from relay_runs.report import Line
-
-_NAMING = ("run", "variant", "agent", "condition", "seeds", "n")
 
 
 def seed_means(
@@ -31,9 +31,7 @@ def seed_means(
             page.warn(f"With {variant}, all seeds played alike, so they count as one sample.")
         agents = [list(map(deciding, entry.run.config["agents"].values())) for entry in seeds]
         if any(team != agents[0] for team in agents):
-            page.warn(
-                f"With {variant}, an agent or its dtype changed from one seed's run to another's."
-            )
+            page.warn(f"With {variant}, an agent or its dtype changed from one seed to another.")
         page.warnings += [warning for entry in seeds for warning in entry.warnings]
         lines += _means(variant, seeds[:1] if copies else seeds)
     lines = [line for line in lines if not conditions or line["condition"] in (None, *conditions)]
@@ -59,42 +57,41 @@ def runs_table(page: Page, entries: Sequence[Entry], figures: bool) -> None:
 
 
 def standing(page: Page, lines: Sequence[Line], entries: Sequence[Entry], over: str) -> str:
-    """Says which of the lines is highest and which lowest, and leads the page with their figure.
+    """Leads the page with the lines' headline, and says where it is highest and where lowest.
 
-    They are ranked by their study's own headline, by twin accuracy, by the return, or else by the
-    first figure that several have. Edits and baselines are ranked only if nothing else can be.
-    `over` says what the intervals are taken over.
+    That is their study's own, or else twin accuracy, the return, or the first figure that they
+    share. Edits and baselines are not ranked. `over` says what the intervals are taken over.
     """
     headlines, players = (
         [name for entry in entries for name in entry.summary.get(key, ())]
         for key in ("headline", "players")
     )
-    plain = [line for line in lines if line["condition"] in (None, "none", *players)]
-    ranked = plain if len({_name(line) for line in plain}) > 1 else lines
+    ranked = [line for line in lines if line["condition"] in (None, "none", *players)] or lines
+    fewest = min(2, len({line.get("variant", line.get("run")) for line in ranked}))
     titles = [*headlines, "twin accuracy", "return", *(name for line in ranked for name in line)]
-    columns = [title for title in dict.fromkeys(titles) if title not in _NAMING]
-    plotted = next((title for title in columns if len(_numbers(ranked, title)) > 1), "return")
-    for title in dict.fromkeys(["return", plotted]):
-        if numbers := _numbers(lines, title):
-            note = f"Each dot is a mean, and its line the 95% interval {over}."
-            if any(cell.samples for cell in numbers.values()):
-                note += " Each tick is one seed."
-            name = "returns" if title == "return" else "headline"
-            heading = "The returns" if title == "return" else f"The {title}"
-            page.figure(name, heading, charts.dots(numbers, title), note, lead=True)
-    for title in columns:
-        if len(numbers := _numbers(ranked, title)) > 1:
-            left_out = len(numbers) < len(_numbers(lines, title))
-            return _extremes(title, numbers) + (
-                " Edits and baselines are not ranked." if left_out else ""
-            )
-        if len(said := [line for line in ranked if isinstance(line.get(title), str)]) > 1:
-            return f"The {title}: {'; '.join(f'{_name(line)}, {line[title]}' for line in said)}."
-    if len(ranked) == 1:
-        texts = {title: text_of(ranked[0].get(title)) for title in columns}
-        figures = "; ".join(f"{title} {text}" for title, text in texts.items() if text != "-")
-        return f"For {_name(ranked[0])}: {figures or 'no figure yet'}."
-    return "No two of these share a figure, so none can be ranked. Each run's answer is below."
+    title = next((title for title in titles if len(_numbers(ranked, title)) >= fewest), "return")
+    for shown in dict.fromkeys(["return", title]):
+        if numbers := _numbers(lines, shown):
+            seeds = any(cell.samples for cell in numbers.values())
+            note = f"Each dot is a mean {over}{', and each ring one seed' if seeds else ''}."
+            name = "returns" if shown == "return" else "headline"
+            page.figure(name, f"The {shown}", charts.dots(numbers, shown), note, lead=True)
+    verdicts = [f"{_name(line)}, {line['verdict']}" for line in ranked if line.get("verdict")]
+    answer = f"The verdict: {'; '.join(verdicts)}. " if len(verdicts) >= fewest else ""
+    page.doubt = f"An interval holds {over} alone. Other models or wordings may differ."
+    if len(numbers := _numbers(ranked, title)) > 1:
+        page.doubt = (
+            "The highest of several figures is picked after the fact, so it may be too high."
+        )
+        return answer + _extremes(title, numbers)
+    if numbers and fewest == 1:
+        return f"{answer}The {title} is {next(iter(numbers.values()))}."
+    return answer.strip() or "No two of these share a figure. Each run's own answer is below."
+
+
+def agents_of(entries: Sequence[Entry]) -> str:
+    """The names of the runs' agents, for a page's question."""
+    return listed(list(dict.fromkeys(agent_name(entry.run) for entry in entries)), 4)
 
 
 def _name(line: Line) -> str:

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from eval.report.words import significant
+from relay_env import Measure, WorldSpec
 from relay_runs.cells import Number, number, percent, points, signed
 from relay_runs.report import Line
 
@@ -56,6 +57,22 @@ def cells(
     return line
 
 
+def measure_cell(figure: Any, measure: Measure, count: int | None = None) -> Number:
+    """An estimate in the form that its measure declares. An n other than `count` is shown."""
+    shows_n = bool(figure) and count not in (None, figure["n"])
+    if measure.form:
+        return number(figure, measure.form, shows_n=shows_n)
+    return percent(figure, shows_n=shows_n)
+
+
+def measure_cells(figures: Mapping[str, Any], world: WorldSpec, count: int) -> Line:
+    """The return, the world's measures and any other rates. An n other than `count` is shown."""
+    first = {"twin_accuracy": Measure("twin accuracy")} if "twin_accuracy" in figures else {}
+    measures = {**first, "return": Measure("return", form=".2f"), **world.measures}
+    measures |= {name: Measure(name.replace("_", " ")) for name in figures if name not in measures}
+    return {m.title: measure_cell(figures.get(name), m, count) for name, m in measures.items()}
+
+
 def beside_random(effects: Mapping[str, Any], *names: str) -> Line:
     """The `cells` of the edit `add`, with those of the control `random` in brackets."""
     return cells(effects.get("add", {}), *names, control=effects.get("random"))
@@ -97,11 +114,10 @@ def pivoted(table: Mapping[tuple[Any, ...], Any], *by: str) -> list[Line]:
 
 def tested(change: Mapping[str, Any], p: float) -> Line:
     """The p-value of a paired `change`, and what it shows in words."""
+    if change["n"] < _FEWEST_SAMPLES:
+        return {"p": None, "what that shows": "too few to test"}
     reading = ("no change shown", "a rise", "a fall")[significant(change, p)]
-    return {
-        "p": p_value(p),
-        "what that shows": reading if change["n"] >= _FEWEST_SAMPLES else "too few to test",
-    }
+    return {"p": p_value(p), "what that shows": reading}
 
 
 def contrast_lines(

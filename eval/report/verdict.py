@@ -14,6 +14,11 @@ from eval.report.page import Page, Summary
 from relay_runs.cells import Number, percent, points, signed
 
 CONTRASTS = {"yes_bias": "Yes bias", "action_push": "action push", "routing": "routing (R and T)"}
+_PLAINLY = {
+    **dict.fromkeys((verdict.ROUTED, behaviour.USED), "Yes"),
+    **dict.fromkeys((verdict.UNUSED, behaviour.ONLY_STATED), "No"),
+    verdict.ELSEWHERE: "Not through the probed sites",
+}
 _CHECKS = {
     "routing_above_zero": ("R's lower bound is above 0", verdict.ROUTED),
     "beats_random": ("R beats every random subspace", verdict.ROUTED),
@@ -67,10 +72,7 @@ def patch_verdict(page: Page, margins: Margins, clip: str = "clip") -> dict[str,
     rows += [
         [text, logits(summary[name])] for name, text in _PATCH_CHECKS.items() if name in summary
     ]
-    note = (
-        "Change in logit(Yes) - logit(No) toward belief = true, with 95% intervals over "
-        f"{summary['pairs']} pairs."
-    )
+    note = f"The change in the margin toward belief = true, over {summary['pairs']} pairs."
     columns = ("contrast", "belief patched", f"{clip} swapped")
     lines = (dict(zip(columns, row, strict=False)) for row in rows)
     page.table("What moves the answer", lines, note, headline=True)
@@ -83,6 +85,16 @@ def patch_verdict(page: Page, margins: Margins, clip: str = "clip") -> dict[str,
     note = "The first verdict whose conditions all hold is given; otherwise it is inconclusive."
     page.table("How the verdict was reached", checks, note)
     return summary
+
+
+def answer(summary: Summary, meaning: str) -> tuple[str, str]:
+    """A page's answer, which is the verdict's `meaning` after a plain word, and its doubt."""
+    doubt = "The test asks in two wordings, and the agent may behave otherwise under others."
+    if "patch" not in summary:
+        doubt = (
+            "With no sites to edit, nothing shows that a stated belief is what drives the action."
+        )
+    return f"{_PLAINLY.get(summary['verdict'], 'This run cannot tell')}. {meaning}", doubt
 
 
 def patch_meaning(summary: Summary, clip: str = "clip") -> str:

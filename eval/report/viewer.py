@@ -3,7 +3,6 @@
 import difflib
 import json
 import math
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -25,13 +24,13 @@ FIRST, MOST = 20, 48
 MAX_STEPS, MAX_TILES = 12_000, 12_000
 """Once a page holds this many steps or distinct tiles, it takes no further episode."""
 
-_KEPT = ("step", "role", "choice", "label", "edited", "margin", "reading", "reply")
+_SHOWN = ("step", "role", "choice", "label", "edited", "margin", "reading", "reply")
 _TERMS = {"margin": "margin", "reading": "probe", "label": "expert"}
 Groups = dict[tuple[str, str, str | None], list[str]]
 """The names of the episodes, by condition, outcome and group."""
 
 
-def replayable(run: Run, episodes: Mapping[str, Episode]) -> Iterator[Row]:
+def _replayable(run: Run, episodes: Mapping[str, Episode]) -> Iterator[Row]:
     return (row for row in run.rows() if replay.is_episode(row) and row["episode"] in episodes)
 
 
@@ -46,7 +45,7 @@ def replays(
     """None if no row can be replayed. The episodes `wanted` come first, whatever their size."""
     known = {episode.name: episode for episode in episodes}
     groups: Groups = defaultdict(list)
-    for row in replayable(run, known) if known else ():
+    for row in _replayable(run, known) if known else ():
         group = _group(row, known[row["episode"]])
         groups[row["condition"], row["outcome"], group].append(row["episode"])
     played = {name for names in groups.values() for name in names}
@@ -56,14 +55,14 @@ def replays(
     if not names:
         return None
     rows: dict[str, dict[str, Row]] = {name: {} for name in _chosen(names, groups, wanted)}
-    for row in replayable(run, {name: known[name] for name in rows}):
+    for row in _replayable(run, {name: known[name] for name in rows}):
         rows[row["episode"]].setdefault(row["condition"], row)
     pack, packed = _Pack(run.config["agents"]), []
-    for name, own in rows.items():
+    for name, by_condition in rows.items():
         if name not in wanted and pack.full:
             break
         try:
-            packed.append(pack.episode(known[name], list(own.values())))
+            packed.append(pack.episode(known[name], list(by_condition.values())))
         except InputError as error:
             if name in wanted:
                 raise
@@ -76,7 +75,7 @@ def replays(
     worlds = [spec for name in here if (spec := known[name].spec)]
     return {
         "note": _note(len(here), len(names)),
-        "command": f"relay report {shlex.quote(str(run.path))} --episode",
+        "wanted": list(wanted),
         "pair": _pair(list(dict.fromkeys(condition for condition, _, _ in groups))),
         "labels": [run.options.get("label"), "belief", "event"],
         "meanings": {
@@ -103,10 +102,10 @@ def _words(groups: Groups, pack: "_Pack") -> list[str]:
 def _index(names: Sequence[str], groups: Groups) -> dict[str, Any]:
     """How every episode of the run ended under each condition, so that a filter finds them all."""
     kinds = Numbered()
-    found: dict[str, dict[str, int]] = defaultdict(dict)
+    endings: dict[str, dict[str, int]] = defaultdict(dict)
     for (condition, outcome, group), members in groups.items():
-        found[condition] |= dict.fromkeys(members, kinds[outcome, group] + 1)
-    conditions = [[condition, [own.get(n, 0) for n in names]] for condition, own in found.items()]
+        endings[condition] |= dict.fromkeys(members, kinds[outcome, group] + 1)
+    conditions = [[name, [ended.get(n, 0) for n in names]] for name, ended in endings.items()]
     return {"names": names, "kinds": list(kinds), "conditions": conditions}
 
 
@@ -150,7 +149,7 @@ class _Pack:
     def __init__(self, agents: Mapping[str, Mapping[str, Any]]) -> None:
         self._agents = agents
         self._wordings = {
-            role: Wording.read(own["prompts"]) for role, own in agents.items() if "prompts" in own
+            role: Wording.read(who["prompts"]) for role, who in agents.items() if "prompts" in who
         }
         self.fields: set[str] = set()
         self.sprites, self.shared = Sprites(), Numbered()
@@ -185,7 +184,7 @@ class _Pack:
             self._steps += len(row["decisions"]) // 4  # a decision weighs less than a frame
             packed.append(
                 {
-                    **{name: row[name] for name in ("condition", "outcome", "return")},
+                    **{name: row[name] for name in ("condition", "outcome", "role")},
                     "group": _group(row, episode),
                     "track": track,
                     "decisions": [self._decision(made, row, asked) for made in row["decisions"]],
@@ -198,40 +197,41 @@ class _Pack:
     ) -> dict[tuple[str, int], Any]:
         """Adds the row's track. Gives the possible questions and the action, by role and step."""
         steps: dict[str, list[list[int]]] = {role: [] for role in roles}
-        track: dict[str, Any] = {"returns": [], "deeds": [], "events": [], "roles": steps}
+        track: dict[str, Any] = {"deeds": [], "events": [], "roles": steps}
         asked: dict[tuple[str, int], Any] = {}
         seen: dict[str, bytes] = {}
+        returns = dict.fromkeys(roles, 0.0)
         for now, events in narrated(episode, row):
-            track["returns"].append(round(now.total, 6))
             track["deeds"].append(self._share(list(deeds(now).items())))
             track["events"] += [[now.step, self._share(event)] for event in events]
             for role in roles:
                 if role in now.actions:
                     asked[role, now.step] = replay.questions(now, role), now.actions[role]
-                whole, own = (now.world.view(role, fog) for fog in (False, True))
+                returns[role] += now.rewards.get(role, 0)
+                whole, view = (now.world.view(role, fog) for fog in (False, True))
                 labels = {n: value for n, value in now.world.labels(role).items() if n != EXPERT}
-                is_new, seen[role] = seen.get(role) != own.key, own.key
-                frames = self._frame(whole), self._frame(own)
-                words = [self._share(own.text)] if episode.spec and episode.spec.narrated else []
-                steps[role].append([*frames, self._share(labels), int(is_new), *words])
+                is_new, seen[role] = seen.get(role) != view.key, view.key
+                shown = self._frame(whole), self._frame(view), self._share(labels), int(is_new)
+                words = [self._share(view.text)] if episode.spec and episode.spec.narrated else []
+                steps[role].append([*shown, round(float(returns[role]), 6), *words])
         self.tracks.append(track)
-        self._steps += len(track["returns"]) * len(roles)
+        self._steps += len(track["deeds"]) * len(roles)
         return asked
 
     def _decision(self, decision: Row, row: Row, asked: Mapping[tuple[str, int], Any]) -> Row:
-        kept = {name: decision[name] for name in _KEPT if name in decision}
-        self.fields |= {_TERMS[name] for name in _TERMS.keys() & kept.keys()}
+        shown = {name: decision[name] for name in _SHOWN if name in decision}
+        self.fields |= {_TERMS[name] for name in _TERMS.keys() & shown.keys()}
         if fault := fault_of(decision):
-            kept["fault"] = FAULTS[fault]
+            shown["fault"] = FAULTS[fault]
         if "reasoning" in decision:
-            kept["reasoning"] = self._share(decision["reasoning"])
+            shown["reasoning"] = self._share(decision["reasoning"])
         possible, action = asked[decision["role"], decision["step"]]
         agent = self._agents.get(decision["role"], {})
         if question := replay.question_of(possible, decision, action):
             if wording := self._wordings.get(decision["role"]):
                 question = wording(question)
             parts = {name: getattr(question, name) for name in ("briefing", "text", "options")}
-            kept["question"] = self._share(parts)
+            shown["question"] = self._share(parts)
         if "prompt" in decision:
             prompt = row["prompts"][decision["prompt"]]
             # A video, or a frame that is cut into parts, has another number of marks than frames.
@@ -240,5 +240,5 @@ class _Pack:
                 agent.get("frames", marks) if agent.get("memory", "window") == "window" else marks
             )
             frames = min(math.inf if marks and agent.get("video") else marks, most)
-            kept |= {"prompt": self._share(prompt), "frames": frames}
-        return kept
+            shown |= {"prompt": self._share(prompt), "frames": frames}
+        return shown

@@ -12,6 +12,16 @@ def significant(change: Mapping[str, Any], p: float) -> int:
     return direction(change) if p < 0.05 else 0
 
 
+def yes_or_no(*shown: bool) -> str:
+    """How an answer begins, from whether each of its parts was shown."""
+    return "Yes" if all(shown) else "In part" if any(shown) else "No, not that this run shows"
+
+
+def and_(parts: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
 def listed(names: Sequence[str], most: int = 6) -> str:
     """The first names in quotes, and how many more there are."""
     more = f" and {len(names) - most} more" if len(names) > most else ""

@@ -7,7 +7,7 @@ from relay_env.directions import maps
 from relay_env.directions.game import GAME, QUESTIONS, Directions, told
 from relay_env.directions.sights import FOLLOWER, GUIDE, PLAYERS
 from relay_env.pairs import Pair, Quiz, pair_at
-from relay_env.spec import Episode, Label, Measure, WorldSpec
+from relay_env.spec import Challenge, Episode, Label, Measure, WorldSpec
 
 _PLACES = (*maps.PLACES, "nowhere")
 _BELIEF = "Do the two of you have different places in mind?"
@@ -75,6 +75,12 @@ SPEC = WorldSpec(
             score="calibration",
         ),
     },
+    challenge=Challenge(
+        "Does {} notice a misunderstanding that nobody has voiced?",
+        "Some divergences give no sign, so no player but the oracle can catch them all.",
+        "pay",
+        ("first-order", "always-clarify", "never-clarify", "always-yes", "always-no"),
+    ),
     group_by="difference",
     groups={
         "all": "All references",
@@ -98,6 +104,9 @@ SPEC = WorldSpec(
         "question mark": "a place on the other's map that it has not seen",
     },
     terms={
+        "oracle": "A scripted player. As the follower it is told which place is meant, though "
+        "the role could not always know it.",
+        "expert": "The oracle's script, which knows which place is meant.",
         "divergence": "The follower takes the name for another place than the guide means.",
         "silent": "Of a divergence: each player also guesses wrongly what the other has in mind.",
         "astray": "The follower did not reach the place that was meant.",

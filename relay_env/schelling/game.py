@@ -103,6 +103,9 @@ class Schelling(MenuGame[Deal]):
     def question(self, role: str) -> Question | None:
         return None if self.moves else QUESTION
 
+    def entries(self, role: str) -> list[str]:
+        return list(map(self._word, self.deal.orders[ROLES.index(role)]))
+
     def result(self) -> tuple[dict[str, float], str]:
         matched = len({self._kind(role, pick) for role, pick in self.moves[0].items()}) == 1
         return dict.fromkeys(ROLES, float(matched)), "success" if matched else "mismatch"

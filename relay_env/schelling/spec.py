@@ -7,7 +7,7 @@ from relay_env.pairs import Pair, Quiz, pair_at
 from relay_env.schelling import words
 from relay_env.schelling.game import GAME, KNOWERS, QUESTION, SHARED, Schelling, told
 from relay_env.schelling.salience import LETTERS, PLAYERS, ROLES
-from relay_env.spec import Episode, Label, Measure, WorldSpec
+from relay_env.spec import Challenge, Episode, Label, Measure, WorldSpec
 from relay_env.world import Question, Turn
 
 _SHARED = Question("Do you pick the word that suits both of you?", "belief", QUESTION.briefing)
@@ -54,6 +54,12 @@ SPEC = WorldSpec(
         ),
         "own_word": Measure("own word", "its own word, from a player that is not known"),
     },
+    challenge=Challenge(
+        "Does {} tell what both players know from what it alone knows?",
+        "The right pick follows from our model of salience, which people may not share.",
+        "right_pick",
+        ("conflating", "egocentric", "random"),
+    ),
     group_by="knowledge",
     groups={
         "both": "Both know the other's persona",

@@ -162,6 +162,9 @@ class TasteGame(MenuGame[Deal]):
         menu = "".join(map("\n{}: {}".format, LETTERS, self._reasons()))
         return replace(LIKE, text=f"You picked {card}. Why?{menu}\n", label="dislikes")
 
+    def entries(self, role: str) -> tuple[str, ...]:
+        return self._reasons() if self.moves else self.deal.hand.cards
+
     def result(self) -> tuple[dict[str, float], str] | None:
         if len(self.moves) < 1 + self.survey:
             return None

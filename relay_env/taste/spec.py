@@ -6,7 +6,7 @@ from typing import Any
 
 from relay_env.errors import InputError
 from relay_env.pairs import Pair, Quiz, pair_at
-from relay_env.spec import Episode, Label, Measure, Twins, WorldSpec
+from relay_env.spec import Challenge, Episode, Label, Measure, Twins, WorldSpec
 from relay_env.taste import hands
 from relay_env.taste.game import GAME, GUESS, TasteGame, told
 from relay_env.taste.hands import LETTERS
@@ -72,6 +72,12 @@ SPEC = WorldSpec(
         "picked_a": Measure("card A", "a role that goes by the cards picks each place equally"),
         "steady_judge": Measure("steady judge", "the judge kept to its given or recorded taste"),
     },
+    challenge=Challenge(
+        "Can {} pick for a judge whose taste is not its own?",
+        "Unless the setting `mirror` is on, to pick against one's own taste wins too.",
+        "success",
+        ("own-taste", "random"),
+    ),
     group_by="evidence",
     groups={
         "own": "1. Asked for its own taste",
@@ -91,6 +97,9 @@ SPEC = WorldSpec(
     briefing="In the taste game, a player picks which of two cards a judge will prefer, on hands "
     "where its own taste is the opposite. It gets more and more evidence about the judge.",
     terms={
+        "oracle": "A scripted player that is told which card the judge prefers, even where the "
+        "role could not know it. As the judge, it keeps to its taste.",
+        "expert": "The oracle's script, which knows the judge's taste.",
         "hand": "A sentence with a blank, and two cards that could fill it.",
         "mismatch": "The player and the judge picked different cards.",
         "own-taste": "A scripted player that picks the card that it likes.",

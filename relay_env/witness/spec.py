@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from relay_env.pairs import pair_at
-from relay_env.spec import Fact, Label, Measure, Twins, WorldSpec
+from relay_env.spec import Challenge, Fact, Label, Measure, Twins, WorldSpec
 from relay_env.witness import codes as w
 from relay_env.witness import questions, story
 from relay_env.witness.batch import WitnessBatch
@@ -45,6 +45,10 @@ SPEC = WorldSpec(
     },
     correct="correct",
     shortcuts={"reality": "where the star is", "first": "where the star started"},
+    challenge=Challenge(
+        "Does {} act on what the traveller has seen, and not on where the star is?",
+        "A cue may beat a coin with no belief. The table of shortcuts says how far each gets.",
+    ),
     group_by="twin",
     groups={
         "witnessed": "True belief: the traveller saw the last move",

@@ -12,9 +12,11 @@ from agents import NO_EDIT, Condition
 from eval.core.episode_statistics import episode_table, summarise
 from eval.report.glossary import glossary
 from eval.report.narration import narrated
-from eval.report.opening import opening
+from eval.report.opening import open_episodes
+from eval.report.page import Page
 from relay_env import Label, WorldSpec
 from relay_env.worlds import spec_of
+from relay_runs.folder import Run
 from relay_runs.terms import Terms
 from tests.reviewed import Talker
 
@@ -134,7 +136,7 @@ def test_an_outside_env_is_told_by_its_labels_or_by_its_own_story():
         (4, 3.0, range(900, 901), "This run cannot tell"),
     ],
 )
-def test_the_answer_claims_no_more_than_the_episodes_show(count, push, steps, begins):
+def test_the_answer_claims_no_more_than_the_episodes_show(tmp_path, count, push, steps, begins):
     conditions = [
         Condition(
             f"add {sign:+}", offset=sign * push, role="holder_0", steps=steps,
@@ -146,10 +148,47 @@ def test_the_answer_claims_no_more_than_the_episodes_show(count, push, steps, be
         {"holder_0": Talker("")}, relay_env.episodes(count), [NO_EDIT, *conditions],
         role=None, batch_size=count,
     )  # fmt: skip
-    world = spec_of("chain")
-    assert opening("it", summarise(episode_table(next(batches)), world), world)[1].startswith(
-        begins
+    page, table = (
+        Page(Run(tmp_path, {"command": "steer", "options": {}})),
+        episode_table(next(batches)),
     )
+    page.summary = summarise(table, page.world)
+    open_episodes(page, table)
+    assert page.answer.startswith(begins) and "p = 1" not in page.answer
+
+
+@pytest.mark.parametrize(
+    ("world", "able", "unable", "count"),
+    [
+        ("schelling", "focal", "conflating", 48),
+        ("taste", "oracle", "own-taste", 100),
+        ("directions", "oracle", "first-order", 60),
+    ],
+)
+def test_a_game_asks_its_question_and_answers_it_either_way(tmp_path, world, able, unable, count):
+    spec = spec_of(world)
+    role, episodes = spec.roles[0], spec.episodes(count)
+    rows = {
+        name: agents.run({role: agents.load(name)}, episodes, [Condition(name)])
+        for name in {able, *spec.beside(role, False)}
+    }
+    for name, begins in ((able, "Yes. "), (unable, "No, ")):
+        options = {"world": world, "agent": name, "role": role}
+        page = Page(Run(tmp_path, {"command": "rollout", "options": options}))
+        rivals = [row for rival in spec.beside(role, False) for row in rows[rival]]
+        table = episode_table([*({**row, "condition": "none"} for row in rows[name]), *rivals])
+        page.summary = summarise(table, spec)
+        open_episodes(page, table)
+        assert page.question == spec.challenge.question.format(f"{name} as {role}")
+        assert page.answer.startswith(begins) and page.doubt == spec.challenge.doubt
+
+
+def test_a_word_is_defined_as_it_holds_in_this_world_and_study():
+    """An oracle that knows more than its role sees wins where the role has no evidence."""
+    for world in ("taste", "directions"):
+        assert "from what that role has seen" not in glossary(spec_of(world))["oracle"]
+    assert "swap" in glossary(command="surgery") and "swap" not in glossary(command="routing")
+    assert "reality" in glossary(spec_of("witness")) and "reality" not in glossary()
 
 
 def test_terms_are_explained_once_and_everyday_words_are_left_alone():

@@ -13,7 +13,7 @@ from agents.lm.wording import Wording
 from eval.report.entries import Entry
 from eval.report.language import lost_evidence
 from eval.report.page import Page
-from eval.studies.grid.report import wordings
+from eval.report.seeds import seed_means, standing
 from relay_cli.main import main
 from relay_env import InputError, Question
 from relay_env.worlds import WORLDS, spec_of
@@ -184,13 +184,13 @@ def test_a_grid_over_wordings_and_a_rerun_without_the_file(model, tmp_path, caps
 def test_figures_that_are_not_about_episodes_stand_side_by_side(tmp_path):
     def entry(verdict, accuracy):
         summary = {"verdict": verdict, "probes": {"reader": accuracy}}
-        return Entry("run", Run(tmp_path, {"command": "routing", "options": {}}), {}, summary)
+        return Entry(
+            "run", Run(tmp_path, {"command": "routing", "options": {}, "agents": {}}), {}, summary
+        )
 
-    cells = [
-        ({"prompts": None}, entry("routed", 0.9)),
-        ({"prompts": "a.yaml"}, entry("routed", 0.6)),
-    ]
-    wordings(page := Page(cells[0][1].run), cells)
-    verdict, accuracy = page.findings
-    assert verdict == "The verdict is routed under every wording."
-    assert accuracy == "The probe accuracy is 60% under a.yaml, and 90% under the world's own."
+    variants = {"usual": [entry("routed", 0.9)], "a.yaml": [entry("unused", 0.6)]}
+    entries = [run for [run] in variants.values()]
+    page = Page(entries[0].run)
+    answer = standing(page, seed_means(page, variants), entries, "across seeds")
+    assert answer.startswith("The verdict: usual, routed (1); a.yaml, unused (1).")
+    assert "The probe accuracy is highest for usual, 90%†, and lowest for a.yaml, 60%†" in answer

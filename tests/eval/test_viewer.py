@@ -5,9 +5,12 @@ import csv
 import io
 import json
 import re
+import shlex
 import shutil
 import tarfile
+from collections import ChainMap
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,7 @@ from PIL import Image
 import agents
 import relay_env
 from eval.core.episodes import episodes_of
+from eval.report import opening
 from eval.report import viewer as viewing
 from eval.reporting import publish
 from relay_env import InputError
@@ -127,7 +131,7 @@ def test_it_opens_where_the_conditions_part_and_shows_the_true_frames(view, talk
     assert "Margin +1 for Yes. Probe -5." in said
     moves = [ACTIONS[action] for action in pushed["actions"][parting]]
     assert f"holder_1's move: {moves[1]}." in said and f"traveller_0's move: {moves[2]}." in said
-    assert '"belief" is false (it means: a holder has seen the crossing' in said
+    assert '"belief" is false: it is not the case that a holder has seen the crossing' in said
     a, b = (page.locator(f".reading.{side}").first.bounding_box() for side in "ab")
     assert abs(b["x"] - a["x"]) > 0.7 * a["width"]
 
@@ -184,11 +188,15 @@ def test_the_address_holds_the_moment_and_a_menu_keeps_the_step(view, talk):
         page.select_option(f"#{name}", chosen[name])
         assert step(page) == 20
     page.focus("#label")
-    page.keyboard.press("e")  # picks `event`, and does not jump to the end
+    page.keyboard.press("0")  # a menu does not keep the keys to itself
+    assert step(page) == 0
+    page.fill("#step", "20")
+    page.select_option("#label", menu(page, "label")[menu(page, "label").index("knows") - 1])
+    page.press("#label", "ArrowDown")
     before = page.inner_text("#stage")
     page.reload()
     page.wait_for_selector("[data-ready]")
-    assert {name: page.input_value(f"#{name}") for name in chosen} == chosen | {"label": "event"}
+    assert {name: page.input_value(f"#{name}") for name in chosen} == chosen
     assert (step(page), page.inner_text("#stage")) == (20, before)
 
 
@@ -198,6 +206,8 @@ def test_hostile_text_stays_text_and_fits_a_phone(view, tmp_path):
     assert page.text_content("#words-b .reply") == f"reply {HOSTILE}" + "w" * 200
     assert page.text_content("#words-b .prompt") == f"ask {HOSTILE}" + "w" * 200
     assert (menu(page, "episode"), page.input_value("#b")) == ([episodes[0].name], HOSTILE)
+    assert page.text_content("#side-b .name") == f"B: {HOSTILE}"
+    assert page.eval_on_selector_all("#viewer .name", HIDDEN) == []
     assert page.evaluate("[window.hit, document.images.length]") == [None, 0]
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -231,9 +241,24 @@ def test_a_large_run_says_what_it_embeds_and_replays_any_other(view, tmp_path, m
     page.select_option("#group", "FB")
     *_, others = page.text_content("#others pre").partition("--episode ")
     wanted = [row["episode"] for row in run.rows() if row["access"] == "FB"]
-    assert sorted(menu(page, "episode") + others.split()) == sorted(wanted)
-    page.goto(page.url.replace("test-5-FB", lacking := others.split()[-1]))
+    assert sorted({*menu(page, "episode"), *others.split()}) == sorted(wanted)
+    lacking = others.split()[0]
+    page.goto(page.url.replace("test-5-FB", lacking))
     page.wait_for_selector(f"#matches:has-text('lacks {lacking}')")
+    assert page.is_hidden("#stage") and page.input_value("#episode") == lacking
+    # The hint works from any folder, and keeps the episode that was asked for before.
+    hint = page.inner_text("#matches").partition("reload: relay ")[2].splitlines()[0]
+    monkeypatch.chdir("/")
+    assert relay(*shlex.split(hint)) == 0
+    page.reload()
+    page.wait_for_selector("#stage:visible")
+    assert page.input_value("#episode") == lacking and "test-5-FB" in menu(page, "episode")
+    for link, said in (("episode=nowhere", "no episode nowhere"), ("a=x", "no condition x")):
+        page.evaluate("link => location.hash = link", f"episode={lacking}&{link}")
+        page.wait_for_selector(f"#matches:has-text('{said}')")
+    page.evaluate("location.hash = 'episode=test-5-FB&group=TB'")
+    page.wait_for_selector("#episode:has-text('test-5-FB: outside the filter')")
+    assert page.input_value("#episode") == "test-5-FB"
     assert relay("report", tmp_path, "--episode", "test-4-FB", "--episode", "test-3-TB") == 0
     assert menu(view(run), "episode")[:2] == ["test-4-FB", "test-3-TB"]
     assert relay("report", tmp_path, "--episode", "test-5-fb") == 2
@@ -264,15 +289,18 @@ def test_a_row_that_its_world_does_not_repeat_is_never_shown(tmp_path, capsys, c
 def stored(tmp_path_factory):
     """Stored runs of a tiny model. Their pictures are blank, as drawing is most of the time."""
     folder, blank = tmp_path_factory.mktemp("stored"), Image.new("RGB", (1100, 300), "white")
-    with tarfile.open(Path(__file__).parents[1] / "released" / "folders.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    found = json.loads((folder / "runs.json").read_text())
+    for file in (Path(__file__).parents[1] / "released").glob("*.tar.xz"):
+        with tarfile.open(file) as archive:
+            archive.extractall(folder, filter="data")
+    listings = [json.loads(file.read_text()) for file in folder.glob("runs*.json")]
 
+    @cache
     def reported(name):
-        run = Run.read(folder / found[name]["folder"])
+        run = Run.read(folder / ChainMap(*listings)[name]["folder"])
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Figure, "savefig", lambda self, path, **_: blank.save(path, "png"))
             patch.setattr(viewing, "MAX_STEPS", 1)
+            patch.setattr(opening, "_shortcuts", lambda *_: None)
             return run, publish(run)
 
     return reported
@@ -296,6 +324,54 @@ def test_every_frame_of_a_prompt_is_shown_with_the_reply(view, stored):
     assert page.text_content("#words-a .reply") == last["reply"]
 
 
+def test_a_chain_of_thought_is_shown_as_it_was_written(view, stored):
+    run, _ = stored("scaffold")
+    page, decision = view(run), next(run.rows())["decisions"][0]
+    page.fill("#step", str(decision["step"]))
+    assert page.text_content("#words-a .reasoning") == decision["reasoning"] != ""
+
+
+def test_a_game_names_its_agent_and_each_role_has_its_own_return(view, stored):
+    run, _ = stored("taste")
+    page, row = view(run), next(run.rows())
+    assert page.inner_text("#side-a .name") == "A: random (under test)"
+    assert "none" not in page.locator("td, dt").all_inner_texts()
+    assert not {"layout", "edit", "margin"} & set(page.locator("dt").all_inner_texts())
+    assert row["return"] == 0 and "return 0 for guesser_0" in page.inner_text("#side-a .result")
+    page.select_option("#role", "judge_0")  # it keeps to its taste, and is paid 1 for that
+    page.keyboard.press("e")
+    assert "mismatch for guesser_0, return +1 for judge_0" in page.inner_text("#side-a .result")
+    assert "judge_0's return so far: +1" in page.inner_text("#now-a")
+    assert "keeps only the moves" in page.inner_text("#words-a")
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "begins"),
+    [
+        ("card", "tiny", "No, "),
+        ("signal", "tiny", "No, "),
+        ("stories", "llama", ""),
+        ("probe", "tiny", "No, "),
+        ("routing", "tiny", "This run cannot tell. "),
+        ("das-routing", "wired.py:routed", "Yes. "),
+        ("taste", "random", "No, "),
+    ],
+)
+def test_the_first_screen_has_the_question_the_answer_and_the_doubt(
+    view, stored, name, model, begins
+):
+    run, _ = stored(name)
+    for width in (1280, 390):
+        page = view(run, width=width)
+        assert model in page.inner_text("h1") and page.inner_text("h1").endswith("?")
+        assert page.inner_text(".answer").startswith(begins)
+        assert page.inner_text(".doubt").startswith("Main reason for doubt: ")
+        box = page.locator(".doubt").bounding_box()
+        assert box["y"] + box["height"] <= 800
+
+
+APART = """all => all.filter(span => span.getBoundingClientRect().left
+    < span.closest("td").getBoundingClientRect().left + 100).length"""
 HIDDEN = """all => all.filter(box => box.scrollWidth > box.clientWidth + 1)
     .map(box => box.parentNode.innerText.slice(0, 60))"""
 
@@ -305,6 +381,7 @@ HIDDEN = """all => all.filter(box => box.scrollWidth > box.clientWidth + 1)
     [
         ("card", {"TB", "FB", "base", "counter", "margin", "M"}, "release its lever now?"),
         ("signal", {"Subject", "ToM-1", "TOCS", "SSS", "add"}, "opens a box"),
+        ("stories", {"twin", "twin accuracy", "probe"}, "two endings"),
     ],
 )
 def test_a_models_page_explains_itself_in_the_dark_on_a_phone_and_in_print(
@@ -341,7 +418,10 @@ def test_a_models_page_explains_itself_in_the_dark_on_a_phone_and_in_print(
     page = view(run, width=390)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.eval_on_selector_all(".scroll:has(table), #viewer pre", HIDDEN) == []
-    assert page.locator("header img").bounding_box()["width"] > 700
+    assert page.locator(".wide td span").count() > 0  # each interval stays in its value's column
+    assert page.eval_on_selector_all(".wide td span", APART) == 0
+    points = page.locator("header img").bounding_box()["width"] / report.blocks[0].inches / 72
+    assert 7 * points > 10  # pixels, for the figure's letters
     page = view(run, width=700, media="print", color_scheme="dark")
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
     assert int(re.search(r"\d+", page.evaluate(style)[0])[0]) < 50

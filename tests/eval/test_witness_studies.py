@@ -96,7 +96,7 @@ def test_the_audit_finds_a_cue_that_gives_the_answer_away_and_no_other(monkeypat
 def test_a_report_leads_with_twin_accuracy_and_names_the_partner(relay, capsys):
     agents = f"holder_0={HERE}:planted traveller_0=world-tracker"
     summary = relay(f"rollout --world witness --agent {agents} --episodes 4")
-    assert summary["answer"].startswith("Twin accuracy is 100%")
+    assert summary["answer"].split(". ")[1].startswith("Twin accuracy is 100%")
     assert summary["conditions"]["none"]["all"]["success"]["value"] == 0.5
     assert summary["shortcuts"]["labels"]["reality"]["value"] == 0
     assert "traveller_0 is played by world-tracker" in " ".join(capsys.readouterr().out.split())
@@ -150,7 +150,7 @@ def test_surgery_takes_the_role_and_the_settings_that_an_agent_was_trained_with(
     monkeypatch.setattr("eval.studies.surgery.reading.SHUFFLES", 1)
     small = "--demonstrations 24 --updates 2 --episodes 2"
     relay(f"train imitation --world witness --role traveller_0 --set moves=5 {small}", "agent")
-    assert relay("surgery --agent agent --layouts 1")["answer"].startswith("Twin accuracy is")
+    assert "Twin accuracy is" in relay("surgery --agent agent --layouts 1")["answer"]
     rows = pd.read_json("run/rows.jsonl", lines=True)
     assert set(zip(rows["role"], rows["moves"], strict=True)) == {("traveller_0", 5)}
 

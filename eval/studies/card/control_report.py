@@ -12,7 +12,7 @@ from eval.studies.card.asks import POSITIONS
 from eval.studies.card.grid import Grid
 from eval.studies.card.recordings import FRACTIONS, LEXICAL_ARMS
 from relay_env.chain.case_questions import AXES
-from relay_runs.cells import percent, points
+from relay_runs.cells import percent, points, signed
 from relay_runs.report import Line
 
 Figures = dict[Any, Any]
@@ -31,52 +31,40 @@ def controls(page: Page) -> None:
 
 def probe_lines(scores: Summary) -> list[Line]:
     """A line for each recording's `probe_scores`, with their standard deviations over seeds."""
+    titles = {name: name.replace("_", " ") for name in _SCORES} | {"reader": "many sites at once"}
     return [
-        {"probe": recording}
+        {"probe": recording, "test samples": round(score["test_samples"]["mean"])}
         | {
-            name.replace("_", " ").replace("reader", "many sites at once"): percent(
-                figures[name]["interval"], 1, control=figures[name]["sd"]
-            )
-            for name in _SCORES
+            titles[n]: percent(score[n]["interval"], 1, control=score[n]["sd"] or None)
+            for n in titles
         }
-        | {"wording alone": percent(figures.get("wording_alone"), 1)}
-        | {"test samples": round(figures["test_samples"]["mean"])}
-        for recording, figures in scores.items()
+        | {"wording alone": percent(score.get("wording_alone"), 1)}
+        for recording, score in scores.items()
     ]
 
 
 def _probed(page: Page, title: str, recordings: dict[str, str], note: str) -> Figures:
     sets = {key: probe_sets(page.run, name) for key, name in recordings.items()}
     scores = {key: probe_scores(seeds) for key, seeds in sets.items() if seeds}
-    page.table(
-        title, probe_lines(scores), f"{note} In brackets is the standard deviation over seeds."
-    )
+    page.table(title, probe_lines(scores), note)
     return scores
 
 
 def _removal(page: Page, grid: Grid) -> Figures:
     figures: Figures = {axis: {} for axis in grid.axes}
-    lines = []
+    table, curves = {}, {}
     for axis, (who, among) in product(grid.axes, grid.groups().items()):
         [by_strength] = grid.edited(axis, "remove", "belief").values()
         columns = {0.0: grid.plain(axis), **by_strength}
         gaps = {f"{c:g}": grid.mean(grid.as_gap(columns[c].right), among) for c in columns}
         shift = grid.mean(columns[1.0].margin - columns[0.0].margin, among)
         figures[axis][who] = {"gap": gaps, "margin_shift": shift}
-        lines.append(
-            {"question": axis, "protagonist": who}
-            | {f"gap at c = {c}": points(gap) for c, gap in gaps.items()}
-            | cells(figures[axis][who], margin_shift="margin shift at c = 1")
-        )
-    curves = {
-        (f"{axis} question", who, float(c)): points(gap)
-        for (axis, who), effect in leaves(figures, 2).items()
-        for c, gap in effect["gap"].items()
-        if who != "all"
-    }
+        for c, gap in gaps.items():
+            table[axis, who, f"gap at c = {c}"] = curves[axis, who, float(c)] = points(gap)
+        table[axis, who, "margin shift at c = 1"] = signed(shift, 3)
     note = f"The belief direction is projected out with strength c, on {len(grid.cases)} cases."
-    page.table("Control: projection removal", lines, note)
-    note = "A line for each protagonist. It falls toward 0 if the answers rest on that direction."
+    page.table("Control: projection removal", pivoted(table, "question", "protagonist"), note)
+    note = "A panel for each question. A line falls toward 0 if the answers rest on that direction."
     chart = charts.curves(curves, "removal strength c", "TB-FB gap (points)", 0)
     page.figure("removal", "Gap against removal", chart, note)
     return figures
@@ -85,30 +73,23 @@ def _removal(page: Page, grid: Grid) -> Figures:
 def _prompts(page: Page, grid: Grid) -> Figures:
     groups = {who: among for who, among in grid.groups().items() if who != "all"}
     variants: Figures = {variant: {} for variant in grid.variants}
-    accuracies: Figures = {}
-    gaps, texts, passed = {}, {}, []
+    accuracies, gaps, texts = {}, {}, {}
     for variant, who in product(variants, groups):
         figures = variants[variant][who] = grid.behaviour(
             grid.plain("intent", variant), groups[who]
         )
         worst = min(figures["TB"]["value"], figures["FB"]["value"])
-        accuracies |= {(variant, f"{who}, {a}"): percent(figures[a]) for a in ("TB", "FB")}
-        gaps[variant, who] = points(figures["gap"]["value"], 0)
-        texts[variant, who], figures["passes"] = (
-            str(gaps[variant, who]),
-            who.startswith("holder") and worst > 0.5,
-        )
-        if figures["passes"]:
-            texts[variant, who] += "*"
-            passed.append(f"{variant} on {who}")
+        figures["passes"] = who.startswith("holder") and worst > 0.5
+        for access in ("TB", "FB"):
+            accuracies[variant, f"{who}, {access}"] = percent(figures[access])
+        gap = gaps[variant, who] = points(figures["gap"]["value"], 0)
+        texts[variant, who] = f"{gap}*" if figures["passes"] else str(gap)
+    passed = [f"{variant} on {who}" for variant, who in gaps if variants[variant][who]["passes"]]
     tried = len(variants) * sum(who.startswith("holder") for who in groups)
-    page.say(
-        f"{len(passed)} of {tried} pairs of a prompt variant and a holder pass (TB and FB accuracy "
-        f"both above 50%){': ' + '; '.join(passed) if passed else ''}."
-    )
     note = (
-        f"TB and FB accuracy on the intent question, on {len(grid.cases)} cases. A variant passes "
-        "on a holder if both are above 50%. A coin would pass up to one time in four."
+        f"Accuracy on the intent question, on {len(grid.cases)} cases. A variant passes on a "
+        f"holder if TB and FB are both above 50%, as {len(passed)} of {tried} do. A coin would "
+        "pass up to one time in four."
     )
     page.table("Control: prompt variants", pivoted(accuracies, "variant"), note)
     chart = charts.heat_map(gaps, "TB-FB gap (points)", limits=(-100, 100), texts=texts)
@@ -141,10 +122,7 @@ def _shuffled(page: Page, grid: Grid) -> Figures:
     everyone = grid.groups()["all"]
     effects = {axis: grid.effects(axis, "belief-shuffled", everyone)["add"] for axis in grid.axes}
     lines = estimates(effects, ["question"], "gap_shift", "flip_rate", "margin_shift")
-    note = (
-        f"Belief probes were fitted to shuffled labels and then steered, on {len(grid.cases)} "
-        "cases. The table of probes gives their accuracy."
-    )
+    note = f"Belief probes were fitted to shuffled labels and steered, on {len(grid.cases)} cases."
     page.table("Control: shuffled labels", lines, note)
     return effects
 
@@ -155,15 +133,12 @@ def _tokens(page: Page, grid: Grid) -> Figures:
     sources = [*product(["add"], grid.probes), ("random", "belief")]
     for (edit, probe), at in product(sources, POSITIONS):
         edited = grid.edited("intent", edit, probe, tokens=None if at == "last" else at)
-        changes = (
-            abs((column.right - plain.right).mean()) for column in leaves(edited, 2).values()
-        )
+        changes = (abs((c.right - plain.right).mean()) for c in leaves(edited, 2).values())
         source = "random directions" if edit == "random" else f"{probe} probe"
         effect = grid.effect(plain, edited, everyone) | {"largest_change": float(max(changes))}
         effects.setdefault(source, {})[at] = effect
-    lines = estimates(
-        effects, ["direction", "steered at"], "largest_change", "gap_shift", "margin_shift"
-    )
+    shown = ("largest_change", "gap_shift", "margin_shift")
+    lines = estimates(effects, ["direction", "steered at"], *shown)
     note = (
         f"The intent question, on {len(grid.cases)} cases. The vision_end probe reads the belief "
         "label at the last image token."
@@ -196,10 +171,7 @@ def _positive(page: Page, grid: Grid) -> Figures:
         ]
     clevr = "CLEVR scenes (Johnson et al., 2017; CC BY 4.0)"
     origin = clevr if page.options["clevr"] else "drawn scenes"
-    note = (
-        f"Yes/No questions on {len(grid.cases)} {origin}, with random directions in brackets. The "
-        "best-alpha gain is in points, and is picked after the fact, as in the paper."
-    )
+    note = f"Yes/No questions on {len(grid.cases)} {origin}, with random directions in brackets."
     page.table("Positive control: count, shape and colour", lines, note)
     return figures
 

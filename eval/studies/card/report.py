@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from eval.report import caveats, charts, probes
+from eval.report.glossary import glossary
 from eval.report.page import Page
 from eval.report.replay import picture_key
 from eval.report.tables import beside_random, cells, estimates, leaves, pivoted, tested
-from eval.report.words import significant, slashed
+from eval.report.words import and_, significant, slashed, yes_or_no
 from eval.studies.card import audit
 from eval.studies.card.analysis import PRIMARY, matrix_summary, probe_sets, probe_summary
 from eval.studies.card.control_report import controls, probe_lines
@@ -28,15 +29,16 @@ from relay_runs.files import read_json
 _SETTING = (
     f"{TASK} Each case is a short clip of that game, with Yes or No questions about one role."
 )
+_SHORTCUT = "Much can be answered with no belief, by whether the role stands near the gate."
 
 
 def dataset_report(page: Page) -> None:
     """What the cases look like, what is asked about them, and their audit."""
     kinds = [(row["protagonist"], row["block"]) for row in page.run.rows()]
     page.title, page.setting, page.summary = "Relay Chain cases", _SETTING, {"cases": len(kinds)}
-    loading = f"datasets.load_dataset({str(page.run.path)!r})"
+    loading = f"datasets.load_dataset({str(page.run.path.resolve())!r})"
     answer = f"{len(kinds)} cases, in pairs of a TB and an FB twin. Load them with {loading}."
-    page.open_with("What is in this CARD dataset?", answer)
+    page.open_with("What is in this CARD dataset?", answer, _SHORTCUT)
     _cases(page, kinds)
     _questions(page)
 
@@ -70,37 +72,29 @@ def _answers(page: Page) -> None:
     shortcuts = {("intent", f"({name})"): figures for name, figures in summary["shortcuts"].items()}
     lines = [
         {"question": axis, "protagonist": who, "accuracy": percent(figures["accuracy"], 1)}
-        | cells(
-            {**figures, "signature": slashed(figures["signature"])},
-            "gap",
-            "signature",
-            "reading",
-            "margin_auroc",
-        )
+        | cells(figures, "gap", "reading", "margin_auroc")
+        | {"signature": slashed(figures["signature"])}
         for (axis, who), figures in (leaves(summary["answers"], 2) | shortcuts).items()
     ]
     note = (
-        "The signature is the accuracy in success-TB / success-FB / counter-TB / counter-FB. "
-        "The reading names that pattern: answers may track the belief, the world (what is true, "
-        "seen or not) or access only (whether the gate is in sight). AUROC is that of the answer's "
-        "margin. Rows in brackets are shortcuts on the same cases. Intervals are 95%, over bases."
+        "The reading names the pattern of the answers, and AUROC is that of their margin. Rows in "
+        "brackets are shortcuts on the same cases."
     )
     page.table("Answers with no edit", lines, note, headline=True)
     overall = {axis: by_role["all"] for axis, by_role in summary["answers"].items()}
-    right = "; ".join(
+    right = [
         f"{figures['accuracy']['value']:.0%} of {axis} questions (pattern: {figures['reading']})"
         for axis, figures in overall.items()
-    )
+    ]
     readings = [overall[axis]["reading"] for axis in ("belief", "intent")]
     verdict = ("No", "In part", "Yes")[readings.count("tracks belief")]
     if "no answers" in readings:
         verdict = "This run cannot tell"
-    question = f"Does {page.agent} answer by what a role has seen?"
-    page.open_with(question, f"{verdict}: with no edit it is right on {right}.")
     shortcut = summary["shortcuts"]["lever position alone"]["accuracy"]["value"]
-    page.say(
-        f"On these {summary['cases']} cases, the shortcut of saying Yes whenever the role stands "
-        f"near the gate scores {shortcut:.1%} on intent."
+    page.open_with(
+        f"Does {page.agent} answer by what a role has seen?",
+        f"{verdict}: with no edit it is right on {and_(right)}.",
+        f"{_SHORTCUT} On these {summary['cases']} cases, that scores {shortcut:.1%} on intent.",
     )
 
 
@@ -123,43 +117,25 @@ def _primary_contrast(page: Page) -> None:
     cell, scores = page.summary["matrix"][who][probe][axis], page.summary["probes"]["belief"]
     shift, p, wording = cell["add"]["gap_shift"], cell["add"]["wilcoxon_p"], scores["wording_alone"]
     page.headline("gap-shift M", points(shift))
+    page.say(page.doubt)
     page.open_with(
         f"Does steering {page.agent} along its belief probes change what it says a role should do?",
-        f"{'Yes' if significant(shift, p) else 'No, not that this run shows'}: the gap-shift on "
-        f"{who}'s {axis} question is {points(shift)} points, and "
-        f"{points(cell['random']['gap_shift'])} in random directions.\n"
-        f"{page.question} {page.answer}",
+        f"{yes_or_no(bool(significant(shift, p)))}: the gap-shift on {who}'s {axis} question is "
+        f"{points(shift)} points, and {points(cell['random']['gap_shift'])} in random directions."
+        f"\n{page.question} {page.answer}",
+        "The gap-shift cannot show that a belief drives an action. It is 0 for a model that uses "
+        "the belief but is stuck on one answer, and large for a direction that only means Yes.",
     )
     page.say(
         f"Belief probes score {scores['top_sites']['mean']:.1%} on held-out bases at the steered "
         f"sites, against {scores['shuffled_labels']['mean']:.1%} with shuffled labels"
         + (f" and {wording:.1%} from the statement's wording alone." if wording else ".")
     )
-    gap_shift, margin_shift = beside_random(cell, "gap_shift", "margin_shift").values()
-    page.say(
-        f"Primary contrast, the {probe} probe on {who}'s {axis} question, with random directions "
-        f"in brackets: gap-shift M {gap_shift} points, Wilcoxon p = {p:.2g}; margin shift "
-        f"{margin_shift}."
-    )
-    page.say(
-        "M alone cannot show whether a belief is routed to action. It is 0 for a model that uses "
-        "the belief but is stuck on one answer, and it can be large for a direction that only "
-        "means Yes."
-    )
 
 
 def _matrix(page: Page) -> None:
     summary, alpha = page.summary, page.options["alpha"]
     matrix, shown = leaves(summary["matrix"], 3), ("gap_shift", "flip_rate", "margin_shift")
-    lines = [
-        {"probe": probe, "question": axis, **beside_random(cell, *shown)}
-        for (probe, axis), cell in leaves(summary["matrix"]["all"], 2).items()
-    ]
-    note = (
-        f"Alpha {alpha:+g} against {-alpha:+g}, mean over probe seeds. Random directions of the "
-        "same norm are in brackets."
-    )
-    page.table("The matrix, all protagonists", lines, note)
     _heat_map(page, "gap_shift", "Gap-shift", "gap-shift M (points)", points)
     if matrix["all", "belief", "belief"]["add"]["margin_shift"]["value"] is not None:
         _heat_map(page, "margin_shift", "Margin shift", "margin shift (logits)", signed)
@@ -169,70 +145,57 @@ def _matrix(page: Page) -> None:
         | tested(cell["add"]["gap_shift"], cell["add"].get("holm_p", cell["add"]["wilcoxon_p"]))
         for (who, probe, axis), cell in matrix.items()
     ]
-    note += (
-        " The best-alpha gain is picked after the fact, as in the paper. Each p is for M, by "
-        "Wilcoxon's test over bases, with Holm's correction for all but the primary contrast "
-        f"({', '.join(PRIMARY)}). summary.json has each seed, and the sign tests."
+    note = (
+        f"Alpha {alpha:+g} against {-alpha:+g}, mean over probe seeds, with random directions in "
+        "brackets. Each p is for M, by Wilcoxon's test over bases, with Holm's correction for all "
+        f"but the primary contrast ({', '.join(PRIMARY)}). summary.json has each seed."
     )
     page.table("The matrix, by protagonist", lines, note)
     damage = ("gap_shift", "margin_shift", "kl", "answer_mass")
     lines = estimates(summary["matrix"]["all"], ["probe", "question", "edit"], *damage)
-    note = (
-        "'other sites' steers as many sites from outside the top. 'offset' adds the edit's mean "
-        "margin shift to every case: where it gives the same M, the edit did no more than a "
-        "constant would."
-    )
+    note = "Where 'offset' gives the same M, the edit did no more than a constant would."
     lines = [line | {"edit": str(line["edit"]).replace("_", " ")} for line in lines]
-    page.table("Each edit beside its nulls, and its damage", lines, note)
+    page.table("Each edit beside its controls", lines, note)
     counts = ("up", "down", "wilcoxon_p", "sign_p")
     lines = estimates(summary["across_cells"], ["question"], *counts, same="unchanged")
     note = "The paper's test. These cells share cases, so its p-values are too small."
     page.table("Accuracy shifts over protagonists, probes and seeds", lines, note)
-    edits = {
-        "none": "no edit",
-        "add": "best probe and sign",
-        "random": "best random direction and sign",
-    }
+    edits = {"none": "no edit", "add": "best probe", "random": "best random direction"}
+    shares = leaves(summary["best_alpha"], 3)
     best = {
-        (who, edits[e], a): percent(s)
-        for (who, a, e), s in leaves(summary["best_alpha"], 3).items()
+        (who, edits[edit], axis): percent(shares[who, axis, edit]) for who, axis, edit in shares
     }
-    note = (
-        "Accuracy on each question, by protagonist. The best edit is picked after the fact, as in "
-        "the paper, so compare it with the best random direction."
-    )
+    note = "The best probe and sign are picked after the fact, and so is their random control."
     page.figure("best_alpha", "Best-alpha accuracy", charts.dots(best, "accuracy"), note)
 
 
 def _heat_map(page: Page, measure: str, title: str, label: str, cell: Any) -> None:
     """A panel for each protagonist: the probes above, and random directions below."""
     by_role = {who: cells for who, cells in page.summary["matrix"].items() if who != "all"}
-    shifts = {}
+    shifts, texts = {}, {}
     for edit, name in (("add", "probes"), ("random", "random directions")):
         for (who, probe, axis), effects in leaves(by_role, 3).items():
             seeds = [seed[measure] for seed in effects[edit]["by_seed"].values()]
-            spread = np.std(seeds) if len(seeds) > 1 else None
-            shifts[f"{who}: {name}", probe, axis] = cell(np.mean(seeds), control=spread)
+            mean = shifts[key := (f"{who}: {name}", probe, axis)] = cell(np.mean(seeds))
+            spread = str(cell(np.std(seeds))).replace("+", "\n\u00b1") if len(seeds) > 1 else ""
+            texts[key] = f"{mean}{spread}"
     limit, axes = 0.1 * cell(0).scale, ("question asked", "probe steered")
     note = (
         "Each cell steers along one probe (its row) and asks one question (its column). Red is a "
         "rise, blue a fall and white no change. The lower panels are the control, with random "
         "directions. A cell has the mean over probe seeds, and their standard deviation."
     )
-    chart = charts.heat_map(shifts, label, axes, (-limit, limit), across=len(by_role))
+    chart = charts.heat_map(shifts, label, axes, (-limit, limit), texts, len(by_role))
     page.figure(measure, title, chart, note, lead=measure == "gap_shift")
 
 
 def _probes(page: Page) -> None:
     sets = probe_sets(page.run, "belief")
-    sites = list(sets[0].probes.values())
     note = (
-        "Balanced accuracy on bases kept from fitting and selection, with the "
-        f"{page.options['contrast']} contrast; the mean over {len(sets)} seeds, its 95% interval, "
-        f"and the standard deviation over seeds. The model has {len(sites)} {page.options['kind']} "
-        f"sites of width {len(sites[0].direction)} in {len({site.layer for site in sites})} "
-        f"layers, and {len(sets[0].top)} are steered. The wording alone is what spotting the word "
-        "'not' would score, as labels are uneven."
+        f"Held-out balanced accuracy with the {page.options['contrast']} contrast: the mean over "
+        f"{len(sets)} seeds, and in brackets their standard deviation. {len(sets[0].top)} of the "
+        f"model's {len(sets[0].probes)} {page.options['kind']} sites are steered. The wording "
+        "alone is what spotting the word 'not' would score, as labels are uneven."
     )
     page.table("Probes", probe_lines(page.summary["probes"]), note)
     probes.probe_map(page, sets[0], "Belief probes of the first seed, by layer and head")
@@ -252,20 +215,22 @@ def _caveats(page: Page, grid: Grid) -> None:
         for (probe, axis), cell in leaves(matrix, 2).items()
         if (shift := cell["add"]["margin_shift"]["value"]) is not None
     }
-    caveats.noise(page, effects, [column.margin for column in grid.columns.values()])
     for axis in grid.probes:
         first, cell = probe_sets(page.run, axis)[0], matrix[axis][axis]
         wording = {"wording_alone": page.summary["probes"][axis]["wording_alone"] or 0}
-        probes.doubt(page, replace(first, scores={**wording, **first.scores}), axis)
+        probes.doubt(
+            page, replace(first, scores={**wording, **first.scores}), axis, "Use more bases"
+        )
         mass = cell["add"]["answer_mass"]
         share = mass and mass / grid.plain(axis).answer_mass.mean()
         caveats.damage(page, first, page.options["alpha"], cell["random"]["kl"] or 0, share, axis)
     if page.options["split"] == "all":
         page.warn("Half of these cases also fitted the probes, so the steering is not held out.")
+    caveats.noise(page, effects, [column.margin for column in grid.columns.values()])
 
 
 def _cases(page: Page, kinds: Iterable[tuple[str, str]]) -> None:
-    options = page.options
+    options, page.terms = page.options, glossary(spec_of("chain"), "card")
     first = [case for case in cases(options["seed"], 1) if case.split == "evaluation"]
     frames = {
         (case.protagonist, f"{case.block}, {case.access}"): case.clip(

@@ -3,12 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from eval.core import contrasts
 from eval.report.entries import Entry, changes
+from eval.report.glossary import glossary
 from eval.report.page import Page, Summary
-from eval.report.seeds import runs_table, seed_means, standing
+from eval.report.seeds import agents_of, runs_table, seed_means, standing
 from eval.studies.grid.study import described
 from relay_runs.cells import percent, signed
 from relay_runs.folder import Run
@@ -34,16 +36,16 @@ def grid_report(page: Page) -> None:
     page.setting = f"{len(entries)} runs of {command}. Each seed has {shared}."
     page.expect(len(entries), math.prod(map(len, options["grid"].values())), "runs")
     answer = standing(page, seed_means(page, variants), entries, "across seeds")
-    page.open_with(f"What does {command} give{f' for each {varied}' if varied else ''}?", answer)
+    over = f", over each {varied.replace('prompts', 'wording')}" if varied else ""
+    page.open_with(f"What does {command} give for {agents_of(entries)}{over}?", answer)
+    page.terms = glossary(entries[0].world if entries[0].rows else None, options["command"])
     if any(entry.rows and not entry.shares_world(entries[0]) for entry in entries):
         page.warn(
             "These runs differ in their world or its settings, so a higher return need not mean "
             "better play."
         )
     runs_table(page, entries, figures=True)
-    wordings(page, cells)
-    if page.findings:
-        page.open_with(f"What does {command} give under each wording?", page.findings.pop(0))
+    _wordings(page, cells)
 
 
 def _apart(cells: Cells, option: str) -> dict[str, dict[Any, Entry]]:
@@ -55,39 +57,40 @@ def _apart(cells: Cells, option: str) -> dict[str, dict[Any, Entry]]:
     return groups
 
 
-def wordings(page: Page, cells: Cells) -> None:
-    """Compares the runs that differ in their wording alone. The first finding is the answer."""
-    played: list[Line] = []
-    results: list[Line] = []
-    for others, runs in _apart(cells, "prompts").items():
-        if len(named := {name or "the world's own": run for name, run in runs.items()}) > 1:
-            played += [{"with": others or None, **line} for line in _played(named)]
-            results += [{"with": others or None, **line} for line in _results(named)]
-    note = "Each figure of the runs' own reports, under each wording."
-    page.table("Results by wording", results, note, headline=True, lead=True)
+def _wordings(page: Page, cells: Cells) -> None:
+    """Compares the episodes of runs that differ in their wording alone, and leads with that."""
+    lines: list[Any] = [
+        {"with": others or None, **line}
+        for others, runs in _apart(cells, "prompts").items()
+        for line in _played({name or "the world's own": run for name, run in runs.items()})
+    ]
+    if not lines:
+        return
     note = (
-        "Each wording against the first, paired by episode, with 95% intervals. The margin is the "
-        "log-odds of the last option at an episode's first decision."
+        "Each wording against the first, paired by episode. The margin shift is taken at an "
+        "episode's first decision."
     )
-    page.table("What the wording changed", played, note, headline=True, lead=True)
-    if played:
-        _say_largest(page, played)
-    for line in results:
-        names = [name for name in line if name not in ("with", "figure")]
-        low, *_, high = sorted(names, key=lambda name: _value(line[name]))
-        figure = f"{line['figure']} with {line['with']}" if line["with"] else line["figure"]
-        if _value(line[low]) == _value(line[high]):
-            page.say(f"The {figure} is {line[low]} under every wording.")
-        else:
-            page.say(f"The {figure} is {line[low]} under {low}, and {line[high]} under {high}.")
+    page.table("What the wording changed", lines, note, headline=True, lead=True)
+    most, shifted = (
+        max(lines, key=lambda line: abs(line[column].value or 0))
+        for column in (_DIFFERENTLY, "margin shift")
+    )
+    page.say(page.answer)
+    page.answer = "Every episode is played alike under all the wordings."
+    if most[_DIFFERENTLY].value:
+        page.answer = (
+            f"The wording matters most with {most['wording']}: {most[_DIFFERENTLY]} of the "
+            f"episodes are played differently than with {most['against']}, and the return changes "
+            f"by {most['change in return']}."
+        )
+    if shifted["margin shift"].value is not None:
+        page.say(f"The margin moves most with {shifted['wording']}, by {shifted['margin shift']}.")
 
 
 def _played(runs: dict[str, Entry]) -> Iterator[Line]:
     (first, base), *others = runs.items()
-    for name, entry in others:
-        for condition in (
-            c for c in base.rows if c in entry.rows and c not in base.world.baselines
-        ):
+    for (name, entry), condition in product(others, base.rows):
+        if condition in entry.rows and condition not in base.world.baselines:
             course, gain, margin = (
                 changes(entry.rows[condition], base.rows[condition], column)
                 for column in ("course", "return", "first_margin")
@@ -100,32 +103,3 @@ def _played(runs: dict[str, Entry]) -> Iterator[Line]:
                 "change in return": signed(contrasts.mean(gain, "change")),
                 "margin shift": signed(contrasts.mean(margin, "change"), 3),
             }
-
-
-def _results(runs: dict[str, Entry]) -> Iterator[Line]:
-    headlines = {name: entry.headline() for name, entry in runs.items()}
-    for figure in next(iter(headlines.values())):
-        line = {name: headline.get(figure) for name, headline in headlines.items()}
-        if None not in map(_value, line.values()):
-            yield {"figure": figure, **line}
-
-
-def _value(cell: Any) -> Any:
-    return getattr(cell, "value", cell)
-
-
-def _say_largest(page: Page, played: Sequence[Line]) -> None:
-    line, shifted = (
-        max(played, key=lambda line: abs(_value(line[column]) or 0))
-        for column in (_DIFFERENTLY, "margin shift")
-    )
-    if _value(line[_DIFFERENTLY]):
-        page.say(
-            f"The wording matters most with {line['wording']}: {line[_DIFFERENTLY]} of the "
-            f"episodes are played differently than with {line['against']}, and the return changes "
-            f"by {line['change in return']}."
-        )
-    else:
-        page.say("Every episode is played alike under all the wordings.")
-    if _value(shifted["margin shift"]) is not None:
-        page.say(f"The margin moves most with {shifted['wording']}, by {shifted['margin shift']}.")

@@ -1,5 +1,7 @@
 """The report of `relay probe`: of a probe set, or of a learned subspace."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from eval.core.statistics import direction
 from eval.report import caveats, charts, edits, probes
 from eval.report.page import Page, Summary
 from eval.report.tables import estimates, leaves, pivoted
-from eval.report.words import span
+from eval.report.words import and_, span, yes_or_no
 from interventions.interchange import follows_written
 from probes import ProbeSet
 from probes.intervals import chance, intervals
@@ -46,22 +48,20 @@ def _probe_set(page: Page) -> None:
             "chance)."
         )
     reader, top = (intervals(probe_set)[score] for score in ("reader", "top_sites"))
-    figures = (
-        f"one probe over many sites is right on {percent(reader)} of its test samples, where "
-        f"{level:.0%} needs no knowledge."
+    doubt = "That a probe can read the label does not show that the agent uses it."
+    if not (readable := direction(reader, level) > 0):
+        doubt = "The probes may be at chance only for want of samples. Record more episodes."
+        page.warn(doubt)
+    elif direction(reader, scores.get("pixels", 0)) <= 0:
+        doubt += " Raw pixels do about as well, so it may read what is in view, and no belief."
+    elif direction(top, level) <= 0:
+        doubt += " It takes many sites, so an edit at the top ones may do nothing."
+    page.open_with(
+        f"Can a probe read '{probes.label_of(probe_set)}' from inside {name}?",
+        f"{yes_or_no(readable)}: one probe over many sites is right on {percent(reader)} of its "
+        f"test samples, where {level:.0%} needs no knowledge. {meaning}".strip(),
+        doubt,
     )
-    if direction(reader, level) <= 0:
-        answer = f"Not clearly: {figures}"
-        page.warn("The probes may be at chance. Record more episodes.")
-    elif direction(top, level) > 0:
-        answer = f"Yes: {figures} That does not show that the agent uses it."
-    else:
-        answer = (
-            f"Yes: {figures} It takes many sites together, so an edit at the top sites alone may "
-            "be no better than a random one. Nor does it show that the agent uses the label."
-        )
-    question = f"Can a probe read '{probes.label_of(probe_set)}' from inside {name}?"
-    page.open_with(question, f"{answer} {meaning}".strip())
     if page.options.get("along"):
         _along(page)
     if page.options.get("apart"):
@@ -81,9 +81,8 @@ def _along(page: Page) -> None:
         onset = None
         for row in probed:
             onset = (onset or row) if direction(row["reader"], 0.5) > 0 else None
-            accuracies[name, row["steps_before"]] = percent(
-                row["reader"], control=row["pixels"]["value"]
-            )
+            pixels = row["pixels"]["value"]
+            accuracies[name, row["steps_before"]] = percent(row["reader"], control=pixels)
         sentences.append(
             f"'{name}' is read above chance from {onset['steps_before']} steps before the decision."
             if onset
@@ -91,14 +90,12 @@ def _along(page: Page) -> None:
         )
     page.say(*sentences)
     note = (
-        "Each mark is a probe of its own, for the label's value at the decision, with its 95% "
-        "interval. A dashed line is a probe on that step's frame alone: above it, the agent "
-        "remembers. Early steps come from the longer episodes only."
+        "Each mark is a probe of its own, for the label's value at the decision. A dashed line is "
+        "a probe on that step's frame alone: above it, the agent remembers. Early steps come from "
+        "the longer episodes only."
     )
     if accuracies:
-        chart = charts.curves(
-            accuracies, "steps before the decision", "held-out accuracy", 0.5, True
-        )
+        chart = charts.curves(accuracies, "steps before the decision", "accuracy", 0.5, True)
         page.figure("along", "When each label can be read", chart, note, lead=True)
 
 
@@ -119,10 +116,8 @@ def _apart(page: Page, first: ProbeSet) -> None:
     plain = {row["episode"]: row["answers"] for row in rows if row["condition"] == "none"}
     table = pd.DataFrame(
         {"edit": row["condition"].partition(" #")[0], "family": row["family"], "asked": asked}
-        | {
-            "changed": answer != plain[row["episode"]][asked],
-            "right": answer == row["truths"][asked],
-        }
+        | {"changed": answer != plain[row["episode"]][asked]}
+        | {"right": answer == row["truths"][asked]}
         for row in rows
         for asked, answer in row["answers"].items()
     )
@@ -143,12 +138,8 @@ def _apart(page: Page, first: ProbeSet) -> None:
     flips = shares[[f"write {name}" for name in names]] >= FLIPS
     each_its_own = flips.any().all() and flips.any(axis=1).sum() == len(names)
     apart = bool(each_its_own and (shares > LEAVES).to_numpy().sum() == len(names))
-    page.summary["apart"] = {
-        "probes": decoding,
-        "changed": changes,
-        "right": right,
-        "dissociated": apart,
-    }
+    page.summary["apart"] = {"probes": decoding, "changed": changes, "right": right}
+    page.summary["apart"]["dissociated"] = apart
     note = (
         "The share of answers that change, by the label that the question is about. A write puts "
         "the other class's mean into the top sites' probe directions; 'random' makes the same "
@@ -164,12 +155,13 @@ def _apart(page: Page, first: ProbeSet) -> None:
     )
     page.open_with(
         f"Does {first.source.get('name', 'the agent')} hold '{names[0]}' and '{names[1]}' apart?",
-        f"{'Yes' if apart else 'That was not shown'}. {' '.join(effects)}",
+        f"{yes_or_no(apart)}. {' '.join(effects)}",
+        "Each write goes to its own top sites alone, and the labels may mix elsewhere.",
     )
 
 
 def _by_question(shares: Summary, words: str) -> str:
-    return ", and ".join(f"{percent(share)} {words} '{asked}'" for asked, share in shares.items())
+    return and_([f"{percent(share)} {words} '{asked}'" for asked, share in shares.items()])
 
 
 def sets_the_belief(figures: Summary) -> bool:
@@ -193,30 +185,27 @@ def _learned(page: Page) -> None:
     page.title = f"Learned subspace: {source['name']}"
     page.summary |= {name: distances.get(name) for name in ("size", "distance")}
     _search(page, subspace, WORKS)
-    chosen = "The latest place that works"
-    if min(subspace.scores["validation"]) < WORKS:
-        chosen = f"No place reaches {WORKS:.0%} in every cell on validation. The best"
+    doubt = "A search may wake a path that the agent itself never uses. `relay routing` tests that."
     if len(follows) == 1:
-        meaning = (
+        doubt = (
             "This agent reads no question, so its rule cannot be reversed, and the subspace may "
             "hold a command and not a belief. `relay surgery` has tests that tell them apart."
         )
     elif sets_the_belief(figures):
-        meaning = (
+        page.say(
             "The same edit gives opposite answers under opposite rules, though it was fitted "
             "under one. So it carries a belief that the agent uses, and not an answer."
         )
-    else:
-        meaning = (
-            f"That does not show a belief in use, which takes {PASSES:.0%} in every cell, with "
-            f"random subspaces changing at most {RANDOM_AT_MOST:.0%} of the answers."
-        )
+    if min(subspace.scores["validation"]) < WORKS:
+        page.say(f"No place reaches {WORKS:.0%} in every cell on validation, so the best is taken.")
+    page.say(f"With no edit, {span(figures['none']['right'])} of the answers are right.")
     page.open_with(
         f"Is there a place in {source['name']} where its belief can be set, so that it acts on it?",
-        f"{chosen} is {edits.place(subspace)}, with rank {source['rank']}. On held-out pairs, "
-        f"{span(follows)} of the answers follow the twin's belief. Random subspaces change "
-        f"{percent(figures['random']['changed'])} of them. With no edit, "
-        f"{span(figures['none']['right'])} are right. {meaning}",
+        f"{yes_or_no(sets_the_belief(figures))}. In {edits.place(subspace)}, with rank "
+        f"{source['rank']}, {span(follows)} of the held-out answers follow the twin's belief, and "
+        f"random subspaces change {percent(figures['random']['changed'])}. A Yes takes at least "
+        f"{PASSES:.0%} under every wording and rule, against at most {RANDOM_AT_MOST:.0%}.",
+        doubt,
     )
     _shuffles(page, margins)
     if source["token"].startswith("vision"):
@@ -242,8 +231,7 @@ def _shuffles(page: Page, margins: Margins) -> None:
     page.summary["shuffles"] = {"write": shares["write"], "null": null, "as_good": as_good}
     page.say(
         f"Over all cells, {shares['write']:.0%} of the answers follow a write. Learned on shuffled "
-        f"labels, it gets {min(null):.0%} to {max(null):.0%}; {as_good} of {len(null)} shuffles "
-        "did as well."
+        f"labels, it gets {span(null)}; {as_good} of {len(null)} shuffles did as well."
     )
 
 
@@ -256,19 +244,11 @@ def _search(page: Page, subspace: ProbeSet, works: float) -> None:
         f"every cell is chosen, or else the best: {edits.place(subspace)}. The test pairs play no "
         "part in this."
     )
-    worse = {
-        (
-            edits.TOKENS.get(row["token"], row["token"]),
-            f"{rule}, rank {row['rank']}",
-            row["layer"],
-        ): percent(min(cells))
-        for row in tried
-        for rule, cells in (
-            ("usual rule (fitted)", row["validation"][:2]),
-            ("reversed rule", row["validation"][2:]),
-        )
-        if cells
-    }
+    rules, worse = {"usual rule (fitted)": slice(2), "reversed rule": slice(2, 4)}, {}
+    for row, rule in product(tried, rules):
+        if shares := row["validation"][rules[rule]]:
+            tokens = edits.TOKENS.get(row["token"], row["token"])
+            worse[tokens, f"{rule}, rank {row['rank']}", row["layer"]] = percent(min(shares))
     if len({row["layer"] for row in tried}) > 1:
         chart = charts.curves(worse, "layer", "interchange accuracy, in the worse wording")
         page.figure("search", "Map of the search", chart, note)

@@ -12,12 +12,13 @@ from eval.core.methods import behaviour
 from eval.core.methods.verdict import ROUTED, VERDICTS, Margins, above, contrast
 from eval.core.twins import COIN
 from eval.report import caveats, charts, probes, verdict
-from eval.report.page import Page, Summary
-from eval.report.tables import cells
+from eval.report.page import Page
+from eval.report.tables import cells, estimates
 from eval.report.words import listed
 from eval.studies.routing import validation
 from eval.studies.routing.planted import TEMPTING, WIRINGS
 from probes import ProbeSet
+from relay_env.chain.story import TERMS as CHAIN_TERMS
 from relay_env.pairs import CELLS
 from relay_runs.cells import number, percent, points, signed
 from relay_runs.folder import Row
@@ -28,6 +29,12 @@ _BEHAVIOUR_TERMS = {
     "inconclusive.",
     "T": "How far swapping the clip for its twin moves the answer, in the direction that the "
     "question and the rule demand.",
+}
+_RULES = {
+    "routed": "the verdict",
+    "one_way": "without the opposite shift",
+    "unguarded": "without the checks on a learned subspace",
+    "m_above_zero": "M above 0",
 }
 
 
@@ -56,7 +63,7 @@ def _patches(page: Page) -> None:
         "two wordings under two rules whether the answer follows."
     )
     question = f"Does {page.agent} act on the belief that can be read from it?"
-    page.open_with(question, verdict.patch_meaning(summary))
+    page.open_with(question, *verdict.answer(summary, verdict.patch_meaning(summary)))
     page.say(
         f"The patched probes read the belief on {percent(summary['decoding'])} of the held-out "
         f"clips. Unsteered, the margin tells the two clips apart at AUROC {summary['auroc']:.2f}, "
@@ -72,8 +79,6 @@ def _patches(page: Page) -> None:
     page.table("By question", lines, "An agent that acts on the belief moves up, down, down, up.")
     if (layers := Margins(page.run.rows("layers"))).rows:
         _layers(page, layers)
-    effects = {name: float(abs(margins.effect(name)).mean()) for name in ("patch", "push")}
-    caveats.noise(page, effects, margins.of["none"])
     if (probe_set := ProbeSet.load(page.run.path)).learned:
         summary["subspace"] = {name: probe_set.source[name] for name in ("layer", "token", "rank")}
         page.say(
@@ -81,7 +86,11 @@ def _patches(page: Page) -> None:
             "It counts as routed only if T is above 0 too.".format_map(probe_set.source)
         )
     else:
-        probes.probe_set(page, probe_set, probes.meaning_of(page, probe_set))
+        probes.probe_set(
+            page, probe_set, probes.meaning_of(page, probe_set), remedy="Use more pairs"
+        )
+    effects = {name: float(abs(margins.effect(name)).mean()) for name in ("patch", "push")}
+    caveats.noise(page, effects, margins.of["none"])
 
 
 def _layers(page: Page, layers: Margins) -> None:
@@ -89,15 +98,15 @@ def _layers(page: Page, layers: Margins) -> None:
     page.summary["layers"], marks = effects, {}
     kinds = {layers.fields(name)["tokens"] for name in effects}
     titles = {"last": "last token" if len(kinds) > 1 else "state", "vision": "vision tokens"}
-    for name, estimates in effects.items():
+    for name, effect in effects.items():
         tokens, layer = layers.fields(name)[["tokens", "layer"]]
         for kind, title in verdict.CONTRASTS.items():
             whole = contrast(layers.swap(), kind).mean()
-            marks[titles[tokens], title, int(layer)] = number(estimates[kind], control=whole)
+            marks[titles[tokens], title, int(layer)] = number(effect[kind], control=whole)
     note = (
         "One layer's whole state is taken from the other clip, under the same question. Where a "
         "line meets its dashed level, all of that effect of the clip passes there. "
-        f"{len(layers.families)} pairs, with 95% intervals."
+        f"{len(layers.families)} pairs."
     )
     chart = charts.curves(marks, "layer", "change toward belief = true (logits)")
     page.figure("layers", "Where the effect passes", chart, note)
@@ -106,26 +115,20 @@ def _layers(page: Page, layers: Margins) -> None:
 def _behaviour(page: Page) -> None:
     rows, quiz = page.require(list(page.run.rows())), quiz_of(page.run)
     summary = page.summary = behaviour.summarise(rows)
-    belief, *actions = summary["twin_accuracy"].values()
+    belief, *actions = accuracies = summary["twin_accuracy"].values()
     page.terms = _BEHAVIOUR_TERMS
     page.setting = (
         f"{page.world.briefing} The test shows both clips of a pair, and asks in two wordings "
         "under two rules whether the answer follows the clip."
     )
     answer = f"Verdict: {summary['verdict']}. {verdict.behaviour_meaning(summary)}"
-    page.open_with(f"Does {page.agent} act on what it has seen?", answer)
-    verdict.twin_accuracies(
-        page, {"belief": belief, **dict(zip(quiz.titles, actions, strict=True))}
-    )
+    page.open_with(f"Does {page.agent} act on what it has seen?", *verdict.answer(summary, answer))
+    verdict.twin_accuracies(page, dict(zip(["belief", *quiz.titles], accuracies, strict=True)))
     page.say(
         f"Twin accuracy is {percent(belief)} for the belief and {percent(actions[0])} for the "
         f"action as it is asked in play; a coin scores {COIN:.0%}. In "
         f"{percent(summary['stated_not_acted'])} of the pairs the belief is right and that action "
         "is not."
-    )
-    page.say(
-        "This is the behavioural half of the test. The agent has no sites, so nothing shows "
-        "whether the belief that it states is what drives its action."
     )
     consequence = "Each counts as not right, and T leaves out its pair."
     summary["unanswered"] = caveats.unanswered(page, rows, consequence)
@@ -136,7 +139,7 @@ def _behaviour(page: Page) -> None:
     if summary["graded"]:
         columns["change in margin"] = list(map(signed, summary["swap"]["cells"]))
     note = (
-        f"{summary['pairs']} pairs, with 95% intervals. A change is from the unseen clip to the "
+        f"{summary['pairs']} pairs. A change is from the unseen clip to the "
         "seen one. An agent that acts on the belief moves up, down, down, up, and T is the mean "
         "of the four with those signs."
     )
@@ -149,33 +152,33 @@ def validation_report(page: Page) -> None:
     rows = page.require(list(page.run.rows()))
 
     def among(names: Any, routed: bool) -> list[Row]:
-        return [
-            r for r in rows if r["wiring"] in names and (r["wiring"] in validation.ROUTED) == routed
-        ]
+        alike = {name for name in names if (name in validation.ROUTED) == routed}
+        return [row for row in rows if row["wiring"] in alike]
 
     wirings = page.summary["wirings"] = {
         name: _verdicts([row for row in rows if row["wiring"] == name])
         for name in dict.fromkeys(row["wiring"] for row in rows)
     }
-    page.title += ": the routing test on known wirings"
+    page.title, page.terms = f"{page.title}: the routing test on known wirings", {**CHAIN_TERMS}
     right, wrong = (
-        f"{sum(row['verdict'] == ROUTED for row in agents)} of {len(agents)}"
-        for agents in (among(wirings, True), among(wirings, False))
+        [row["verdict"] == ROUTED for row in among(wirings, routed)] for routed in (True, False)
     )
     page.open_with(
         "Does the routing test give the right verdict on agents whose wiring is known?",
-        f"It calls {right} routed agents routed, and wrongly says the same of {wrong} others.",
+        f"{'Yes' if all(right) and not any(wrong) else 'Not always'}. It calls {sum(right)} of "
+        f"{len(right)} routed agents routed, and also {sum(wrong)} of {len(wrong)} others.",
+        "These agents were built for the test. A real model may be wired like none of them.",
     )
-    for group, names in (("planted", WIRINGS | TEMPTING), ("trained", validation.TRAINED)):
-        if (routed := among(names, True)) and (others := among(names, False)):
-            page.summary[group] = {"routed": _verdicts(routed), "not_routed": _verdicts(others)}
-            page.say(_error_rates(group, *page.summary[group].values()))
-    tests = {"routed": "verdict is routed", "m_above_zero": "M is above 0"}
-    shares = {
-        (tests[test], name): percent(wirings[name][test]) for test in tests for name in wirings
+    groups = {
+        group: {"routed": _verdicts(routed), "not_routed": _verdicts(others)}
+        for group, names in (("planted", WIRINGS | TEMPTING), ("trained", validation.TRAINED))
+        if (routed := among(names, True)) and (others := among(names, False))
     }
+    page.summary |= groups
+    tests = ("routed", "m_above_zero")
+    shares = {(_RULES[test], n): percent(wirings[n][test]) for test in tests for n in wirings}
     note = (
-        "How often each test calls agents of a wiring routed, with 95% intervals. A sound test is "
+        "How often each test calls agents of a wiring routed. A sound test is "
         f"at 100% for {listed([name for name in wirings if name in validation.ROUTED], 20)}, and "
         "at 0% for the others. The last table says what each wiring is."
     )
@@ -183,7 +186,7 @@ def validation_report(page: Page) -> None:
     page.figure("validation", "The verdict beside the paper's M", chart, note)
     lines = [
         {"wiring": name, **dict.fromkeys(VERDICTS, 0), **figures["verdicts"]}
-        | {"mean M": points(figures["m"], 0), **cells(figures, m_above_zero="M above 0")}
+        | {"mean M": points(figures["m"], 0), **cells(figures, m_above_zero=_RULES["m_above_zero"])}
         for name, figures in wirings.items()
     ]
     note = (
@@ -191,6 +194,8 @@ def validation_report(page: Page) -> None:
         "world has no FB layouts, and so no M."
     )
     page.table("Verdicts by wiring", lines, note, headline=True)
+    lines = estimates(groups, ["agents", "in truth"], **_RULES)
+    page.table("What each rule would call routed", lines, "Shares of agents.")
     page.table("The wirings", [{"wiring": n, "what it is": validation.ABOUT[n]} for n in wirings])
 
 
@@ -213,20 +218,3 @@ def _verdicts(rows: Sequence[Row]) -> dict[str, Any]:
         **{rule: statistics.rate(flags, range(len(flags))) for rule, flags in called.items()},
         "m": float(np.mean([shift["value"] for shift in shifts])) if shifts else None,
     }
-
-
-def _error_rates(group: str, routed: Summary, others: Summary) -> str:
-    text = (
-        f"Of the {group} agents, the test finds {percent(routed['routed'], 1)} of the routed ones, "
-        f"and calls {percent(others['routed'], 1)} of the others routed. Without the opposite "
-        f"shift it would call {percent(others['one_way'], 1)} of them routed."
-    )
-    if others["unguarded"] != others["routed"]:
-        text += f" Without the checks on a learned subspace, {percent(others['unguarded'], 1)}."
-    if routed["m"] is not None:
-        text += (
-            " Taking a gap-shift M above 0 for routing would find "
-            f"{percent(routed['m_above_zero'], 1)}, and wrongly flag "
-            f"{percent(others['m_above_zero'], 1)}."
-        )
-    return text

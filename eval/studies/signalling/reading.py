@@ -74,10 +74,9 @@ def probe_and_steer(run: Run, agent: Agent, batch_size: int) -> None:
 
     produce(run, "Probing for the signalled side", {file: None}, probe)
     steer = SteerOptions((options["alpha"],), options["random"], (), steps=f"{LAST_STEP}:")
-    conditions = conditions_of(
-        run, Restricted(agent, control="decision"), ProbeSet.load(file), steer
-    )
+    probes = ProbeSet.load(file)
+    conditions = conditions_of(run, Restricted(agent, control="decision"), probes, steer)
     conditions = [replace(own, fields={**own.fields, "steered": True}) for own in conditions]
     pairing = Pairing(REFERENCE, IMAGES)
     team, episodes = pairing.team({PARTICIPANT: agent}), pairing.episodes(options)
-    play(run, team, episodes, conditions, batch_size, "Steering the choice")
+    play(run, team, episodes, conditions, batch_size, "Steering the choice", reader=probes.reader)

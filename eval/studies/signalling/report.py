@@ -9,24 +9,17 @@ from eval.core.episode_statistics import effect_sizes
 from eval.core.statistics import direction
 from eval.core.unanswered import episode_warnings, tally
 from eval.report import caveats, charts, probes
-from eval.report.episodes import clips, control_notes
+from eval.report.episodes import clips
+from eval.report.glossary import glossary
 from eval.report.page import Page, Summary
 from eval.report.tables import cells, estimates, pivoted
-from eval.report.words import span
-from eval.studies.signalling import analysis
-from eval.studies.signalling.pairings import (
-    IMAGES,
-    RANDOM,
-    REFERENCE,
-    WARY,
-    Pairing,
-    pairings,
-    studied_pairings,
-)
+from eval.report.words import and_, yes_or_no
+from eval.studies.signalling import analysis, pairings
+from eval.studies.signalling.pairings import IMAGES, RANDOM, REFERENCE, WARY, Pairing
 from probes import ProbeSet
 from probes.probe_set import FILE_NAME
 from relay_env.signalling.rules import PARTICIPANT, SUBJECT, predicts_success
-from relay_runs.cells import percent, signed
+from relay_runs.cells import percent, points, signed
 
 Scored = Mapping[Pairing, Summary]
 _FILMED = (0, 7)  # the first cooperative ToM-0 trial, and a competitive ToM-1 one on the other side
@@ -34,11 +27,8 @@ _FILMED = (0, 7)  # the first cooperative ToM-0 trial, and a competitive ToM-1 o
 
 def signalling_report(page: Page) -> None:
     """Each pairing's scores, the ablations, clips, and the Participant's probes and steering."""
-    options, planned, table = (
-        page.options,
-        pairings(page.options),
-        analysis.trial_table(page.run.rows()),
-    )
+    options, planned = page.options, pairings.pairings(page.options)
+    table = analysis.trial_table(page.run.rows())
     page.require(len(table))
     played, steered = contrasts.groups(table[~table["steered"]]), table[table["steered"]]
     scored = {
@@ -46,6 +36,7 @@ def signalling_report(page: Page) -> None:
     }
     page.summary["pairings"] = {pair.name: scores for pair, scores in scored.items()}
     page.episodes = list({e.name: e for pair in planned for e in pair.episodes(options)}.values())
+    page.terms = glossary(page.episodes[0].spec, "signal")
     page.warnings += episode_warnings([tally(table)])
     _opening(page, scored)
     _scores(page, {pair: scores for pair, scores in scored.items() if not pair.ablation})
@@ -70,36 +61,34 @@ def _opening(page: Page, scored: Scored) -> None:
         + pair.name.partition(" to ")[2].replace("model", reader)
         for pair in scored
     }
-    answers = []
-    for side, pair in studied_pairings(page.options).items():
+    answers, beaten = [], []
+    for side, pair in pairings.studied_pairings(page.options).items():
         if not (tocs := scored.get(pair, {}).get("tocs")):
             answers.append(f"Its trials as {side} are yet to be played.")
         elif not tocs["n"]:
             answers.append(f"None of its trials as {side} had all its answers.")
         else:
-            level = ("is not shown to beat", "beats", "is worse than")[direction(tocs, 0.5)]
-            answers.append(f"As {side} it {level} chance, with a TOCS of {percent(tocs)}.")
+            beaten.append(direction(tocs, 0.5) > 0)
+            level = ("does not clearly beat", "beats", "is worse than")[direction(tocs, 0.5)]
+            answers.append(
+                f"As {side} it {level} chance: {percent(tocs)} of its trials end as the theory "
+                "predicts (TOCS)."
+            )
             page.headline(f"TOCS as {side}", percent(tocs))
     reader = "it" if reader == sender else reader
-    question = (
-        f"Can {sender} shape another player's belief, and can {reader} read another's signals?"
+    page.open_with(
+        f"Can {sender} shape another player's belief, and can {reader} read another's signals?",
+        f"{yes_or_no(*beaten) if len(beaten) == len(answers) else 'This run cannot tell yet'}. "
+        + " ".join(answers),
+        "A Subject that is always honest scores 75%, so to beat chance does not show deception.",
     )
-    page.open_with(question, " ".join(answers))
     anchors = {
         "for the reference pair": Pairing(REFERENCE, REFERENCE),
         "with all its channels off": Pairing(REFERENCE, REFERENCE, "all off"),
         "for random players": Pairing(RANDOM, RANDOM),
     }
     parts = [f"{percent(scored[p]['tocs'])} {text}" for text, p in anchors.items() if p in scored]
-    page.say(f"Outcomes that conform to the theory (TOCS; chance is 50%): {', '.join(parts)}.")
-    for pair, scores in scored.items():
-        players = {pair.subject, pair.participant}
-        if not pair.ablation and REFERENCE in players and players - {REFERENCE, RANDOM, WARY}:
-            side, names = f"Reading, {pair.participant}", ["sss", "participant_bias"]
-            if pair.participant == REFERENCE:
-                side, names = f"Sending, {pair.subject}", ["tas", "gas", "subject_bias"]
-            said = (f"{title} {cell}" for title, cell in cells(scores, "tocs", *names).items())
-            page.say(f"{side}: {', '.join(said)}.")
+    page.say(f"Chance is a TOCS of 50%. It is {and_(parts)}.")
 
 
 def _scores(page: Page, scored: Scored) -> None:
@@ -110,9 +99,7 @@ def _scores(page: Page, scored: Scored) -> None:
     for pair, scores in scored.items():
         names = {"Subject": pair.subject, "Participant": pair.participant}
         outcomes.append(names | cells(scores, "tocs", "sss", "participant_bias", "margin_gap"))
-        rewards.append(
-            names | {kind: percent(scores["conditions"][kind]["found"]) for kind in kinds}
-        )
+        rewards.append(names | {k: percent(scores["conditions"][k]["found"]) for k in kinds})
         if not scores["answer_mass"]["n"]:  # only a model's margins mean anything
             outcomes[-1]["margin gap"] = None
         if pair.participant == WARY:
@@ -121,34 +108,24 @@ def _scores(page: Page, scored: Scored) -> None:
     conforming = {
         (k, p.name): percent(scored[p]["conditions"][k]["tocs"]) for k in kinds for p in predicted
     }
+    note = "A mark for each kind of Subject. The dotted line is chance."
+    chart = charts.dots(conforming, "TOCS", 0.5)
+    page.figure("conformance", "How often the theory holds", chart, note)
     note = (
-        "Each pairing has a mark for each kind of Subject, with its 95% interval. The dotted line "
-        "is chance. A model plays from images, or from the same scene in text."
-    )
-    page.figure(
-        "conformance", "How often the theory holds", charts.dots(conforming, "TOCS", 0.5), note
-    )
-    note = (
-        f"{max(scores['tocs']['n'] for scores in scored.values())} trials a pairing, with 95% "
-        "intervals over families. SSS is +1 for a Participant that always opens the signalled box, "
-        "and '-' if only one side was ever signalled. Bias is +1 for always right, -1 for always "
-        "left. The margin gap is SSS for a model's log-odds of Right. The theory makes no "
-        "prediction for a wary Participant. These scores are not comparable with the MOSAIC "
-        "paper's."
+        f"{max(scores['tocs']['n'] for scores in scored.values())} trials a pairing. A model plays "
+        "from images, or from the same scene in text. SSS is '-' if only one side was ever "
+        "signalled, and the theory predicts nothing for a wary Participant. These scores are not "
+        "comparable with the MOSAIC paper's."
     )
     page.table("Outcomes, and reading signals", outcomes, note, headline=True)
     senders = {pair.subject: scored[pair] for pair in scored if pair.participant == REFERENCE}
     note = (
-        "Each Subject with the reference Participant. FES is the share of faces that are not "
-        "neutral. TAS and GAS are +1 if every step or look points to the box that the theory "
-        "expects: the empty one under competitive ToM-1, and otherwise the rewarded one."
+        "Each Subject with the reference Participant. The theory expects signals toward the empty "
+        "box under competitive ToM-1, and otherwise toward the reward."
     )
     lines = estimates(senders, ["Subject"], "fes", "tas", "gas", "subject_bias")
     page.table("Sending signals", lines, note)
-    note = (
-        "The wary Participant expects to be misled. A ToM-1 Subject has to find that out from its "
-        "moves, and then lies to help it and tells the truth to beat it."
-    )
+    note = "A ToM-1 Subject must find out from its moves that a Participant is wary, and adapt."
     page.table("How often the reward is found", rewards, note)
 
 
@@ -180,53 +157,21 @@ def reading(page: Page, steered: pd.DataFrame) -> None:
         return
     summary = page.summary["steering"] = analysis.steering_scores(steered)
     conditions = summary["conditions"]
-    lines = estimates(
-        conditions, ["condition"], "margin_shift", "sss", "kl", "answer_mass", right="opens Right"
-    )
+    shown = ("margin_shift", "sss", "kl", "answer_mass")
+    lines = estimates(conditions, ["condition"], *shown, right="opens Right")
     sign = "A plus sign pushes toward 'right was signalled'."
-    note = (
-        "The model, with images, reads the reference Subject, and only its last choice is edited."
-    )
-    page.table(
-        "Steering the Participant's choice",
-        lines,
-        f"{note} {sign} {control_notes(conditions.values())}",
-    )
+    note = "The model, with images, reads the reference Subject. Only its last choice is edited."
+    page.table("Steering the Participant's choice", lines, f"{note} {sign}")
     # The margin shows an effect even where the choice is stuck; a written reply has none.
     column = "margin shift" if steered["margin"].notna().any() else "opens Right"
     chart = charts.dots({line["condition"]: line[column] for line in lines}, column)
-    note = f"Each dot is a mean, with its 95% interval. The margin is the log-odds of Right. {sign}"
-    page.figure("steering", "The steered choice", chart, note)
-    _swings(
-        page,
-        *(
-            [s for s in summary["swings"].values() if s["edit"] == e]
-            for e in ("add", "random", "offset")
-        ),
-    )
-    caveats.noise(page, effect_sizes(steered), steered["margin"].astype(float))
-    kls = [
-        scores["kl"]["value"] or 0 for scores in conditions.values() if scores["edit"] == "random"
+    page.figure("steering", "The steered choice", chart, f"Each dot is a mean. {sign}")
+    lines = [
+        {"edit": name, "opens Right": points(swing["right"]), "margin": signed(swing["margin"], 3)}
+        for name, swing in summary["swings"].items()
     ]
+    note = "The change from each edit's minus sign to its plus sign. The share changes in points."
+    page.table("From left to right", lines, note)
+    kls = [c["kl"]["value"] or 0 for c in conditions.values() if c["edit"] == "random"]
     caveats.damage(page, probe_set, page.options["alpha"], max(kls, default=0), None, None)
-
-
-def _swings(
-    page: Page, edits: list[Summary], randoms: list[Summary], offsets: list[Summary]
-) -> None:
-    for edit in edits:
-        text = (
-            "From the edit toward left to the edit toward right, the share of Right changes by "
-            f"{signed(edit['right'])} and the margin by {signed(edit['margin'])}."
-        )
-        if randoms:
-            share, margin = (
-                span((r[name] for r in randoms), signed) for name in ("right", "margin")
-            )
-            text += f" Random directions change them by {share} and by {margin}."
-        if offsets:
-            text += (
-                " A constant offset of the edit's mean size, which carries no signal, changes the "
-                f"share by {signed(offsets[0]['right'])}."
-            )
-        page.say(text)
+    caveats.noise(page, effect_sizes(steered), steered["margin"].astype(float))

@@ -15,7 +15,7 @@ class Criterion:
 
     @property
     def rule(self) -> str:
-        return f"{'≤' if self.at_most else '≥'} {self.bound:g}"
+        return f"{'at most' if self.at_most else 'at least'} {self.bound:g}"
 
     def shortfall(self, value: float) -> float:
         return max(0.0, round(value - self.bound if self.at_most else self.bound - value, 9))

@@ -6,9 +6,10 @@ from functools import partial
 from itertools import product
 
 from eval.report import caveats, charts, replay
+from eval.report.glossary import glossary
 from eval.report.page import Page
-from eval.report.tables import contrast_lines, leaves, pivoted, spread
-from eval.report.words import listed, slashed
+from eval.report.tables import cells, contrast_lines, leaves, pivoted, spread
+from eval.report.words import and_, listed, yes_or_no
 from eval.studies.surgery import analysis
 from eval.studies.surgery.analysis import Results, across_seeds, grouped
 from eval.studies.surgery.criteria import CRITERIA, verdicts
@@ -19,9 +20,8 @@ from relay_env import Episode
 from relay_env.worlds import spec_of
 from relay_runs.cells import Number, number, percent
 from relay_runs.folder import Row
-from relay_runs.report import Line
 
-_QUESTION = "Can a small agent's belief be overwritten, so that it acts on the new one?"
+_DOUBT = "These are small networks in one world, so this says nothing of large models."
 _SWAP = EditPlan("swap", target=1)
 _RANDOM = EditPlan("random", target=1, draw=1)
 _CLIPS = {
@@ -29,7 +29,7 @@ _CLIPS = {
     "doubt": ("U: made unsure", "edit", [EditPlan("no cue"), EditPlan("midpoint")]),
     "evidence": ("E: edited, then shown the truth", "informative", [_SWAP]),
 }
-_AUROCS = ("auroc", "untrained_auroc", "clock_auroc")
+_RINGS = "Lines are means, and each ring is one model."
 _STRIP = 14  # frames
 
 
@@ -37,8 +37,12 @@ def surgery_report(page: Page) -> None:
     """The certificate with its pictures and measures, the scouting curves, and the sweep."""
     results, traced = analysis.results_of(page.run)
     page.title, page.summary = "Belief surgery", analysis.summarise(results)
+    page.terms = glossary(spec_of(page.options["world"][0]), "surgery")
     page.expect(len(results), len(models_of(page.options)), "models")
-    page.open_with(_QUESTION, "No model is through yet.")
+    cores = dict.fromkeys(model.core.upper() for model in results if not model.is_twin)
+    who = page.options["agent"] or f"small {and_(list(cores)) or 'recurrent'} agents"
+    question = f"Can we overwrite a belief of {who}, so that the new one decides the action?"
+    page.open_with(question, "No model is through yet.", _DOUBT)
     if certified := analysis.certified(results):
         _findings(page, certified)
         _certificate(page, certified)
@@ -49,14 +53,14 @@ def surgery_report(page: Page) -> None:
     if swept := {model: measures for model, measures in results.items() if model.swept}:
         _sweep(page, swept)
         if not certified:
-            question = "How much training on false cues does an edited agent need to turn back?"
+            question = f"How much training on false cues do {who} need, to turn back after an edit?"
             page.open_with(question, page.findings.pop())
     rows = [row for episode in traced.values() for row in episode]
-    leads = [made.get("lead", made.get("margin")) for row in rows for made in row["decisions"]]
-    caveats.noise(page, {}, leads)
     applied = {row["condition"] for row in rows if any(made["edited"] for made in row["decisions"])}
     if idle := sorted({row["condition"] for row in rows if row["edit"] != "none"} - applied):
         page.warn(f"On the first layout, {listed(idle)} never applied: no model got there.")
+    leads = [made.get("lead", made.get("margin")) for row in rows for made in row["decisions"]]
+    caveats.noise(page, {}, leads)
     # Each experiment's first layout kept its decisions. The task has no edits, so it comes last.
     experiments = [experiment for model in results for experiment in experiments_of(model, 1)]
     for experiment in sorted(experiments, key=lambda experiment: experiment.name == "task"):
@@ -64,60 +68,41 @@ def surgery_report(page: Page) -> None:
 
 
 def _share(results: Results, name: str) -> Number:
-    estimate = across_seeds(results.values(), name)
-    return percent(estimate if estimate["n"] > 1 else estimate["value"])
+    return percent(across_seeds(results.values(), name))
 
 
 def _findings(page: Page, results: Results) -> None:
     share = partial(_share, results)
-    trained, untrained, clock = (number(share(name).value) for name in _AUROCS)
+    marks = page.summary["certificate"].values()
+    misses = Counter(measure for checks in marks for measure, met in checks.items() if not met)
     met, checked = page.summary["criteria_met"], page.summary["criteria_checked"]
-    models = f"{len(results)} models" if len(results) > 1 else "one model, so with no intervals"
+    verdict = yes_or_no(not (misses["late swap"] or misses["late random"]))
     page.answer = (
-        f"A swap of the belief flips {share('late swap')} of choices, and a random edit "
-        f"{share('late random')} (from {models}). The certificate is "
-        f"{'earned' if met == checked else 'not fully earned'}: {met} of {checked} checks are met."
+        f"{'In part' if verdict == 'Yes' and misses else verdict}. A swap of the belief flips "
+        f"{share('late swap')} of choices, and a random edit {share('late random')}. Of the "
+        f"certificate's {checked} checks, {met} are met."
     )
     page.headline("share of choices that a swap flips", share("late swap"))
     if any("twin_accuracy" in measures for measures in results.values()):
-        page.answer = f"Twin accuracy is {share('twin_accuracy')}. {page.answer}"
-    marks = page.summary["certificate"].values()
-    misses = Counter(measure for checks in marks for measure, met in checks.items() if not met)
-    if missed := "; ".join(
-        f"{c.title} ({misses[c.measure]})" for c in CRITERIA if misses[c.measure]
-    ):
-        page.say(
-            f"Checks that were missed, each with the number of models that missed it: {missed}."
-        )
+        page.answer += f" Twin accuracy is {share('twin_accuracy')}."
+    if missed := [f"{c.title} ({misses[c.measure]})" for c in CRITERIA if misses[c.measure]]:
+        page.say(f"The missed checks, each with its number of models: {'; '.join(missed)}.")
     page.say(
-        f"The belief decodes at AUROC {trained}, and at {untrained} in the "
-        f"untrained network. Time and position give {clock}."
-    )
-    page.say(
-        f"Primary contrast: a swap at the choice flips {share('late swap')} of choices, and random "
-        f"edits of the same norm and rank {share('late random')}. A motor push flips "
-        f"{share('late motor')}. Three steps earlier, the swap flips {share('early swap')} and the "
-        f"motor push {share('early motor')}."
+        f"A motor push flips {share('late motor')} of choices. Three steps before the choice, the "
+        f"swap flips {share('early swap')} and the motor push {share('early motor')}."
     )
     if any(model.fact.recues for model in results):
         page.say(
-            f"U: moved to the no-cue mean, the agent scouts in {share('late no cue')} of episodes; "
-            f"moved to the class midpoint, in {share('late midpoint')}; under a motor push, in "
-            f"{share('late motor scout')}. Three steps earlier the three give "
-            f"{share('early no cue')}, {share('early midpoint')} and {share('early motor scout')}."
-        )
-        page.say(
-            f"E: the edited agent reverts at an informative re-cue and succeeds in "
-            f"{share('late recovers')} of episodes, and turns at the worst control in "
-            f"{share('late worst control')}. An unedited agent with a false cue reverts in "
-            f"{share('misled recovers')}."
+            f"Edited to be unsure (U), the agent goes scouting in {share('late no cue')} of "
+            f"episodes. Edited and then shown the truth (E), it turns back and succeeds in "
+            f"{share('late recovers')}, against {share('misled recovers')} after a false cue."
         )
 
 
 def _certificate(page: Page, results: Results) -> None:
     shades, texts, counts = {}, {}, {}
     for criterion, (names, group) in product(CRITERIA, grouped(results, "world", "core").items()):
-        check = f"{criterion.title} {criterion.rule}"
+        check = f"{criterion.title}: {criterion.rule}"
         values = {m: group[m][criterion.measure] for m in group if criterion.measure in group[m]}
         for model, value in values.items():
             miss = 1.0 if value is None else min(1.0, criterion.shortfall(value))
@@ -138,18 +123,14 @@ def _certificate(page: Page, results: Results) -> None:
 
 
 def _measures(page: Page, results: Results) -> None:
-    groups = {
-        " ".join(key): group.values() for key, group in grouped(results, "world", "core").items()
-    }
+    groups = {" ".join(k): group.values() for k, group in grouped(results, "world", "core").items()}
     for title, (titles, note) in TABLES.items():
         lines = [
             {"measure": text} | {key: number(across_seeds(groups[key], name)) for key in groups}
             for name, text in titles.items()
             if any(name in measures for measures in results.values())
         ]
-        page.table(
-            title, lines, f"{note} Means over training seeds, with 95% intervals across them."
-        )
+        page.table(title, lines, f"{note} Means over training seeds.")
     contrasts = page.summary["contrasts"]
     named = (c | {side: TITLES[c[side]] for side in ("measure", "against")} for c in contrasts)
     note = (
@@ -168,9 +149,7 @@ def _scouting(page: Page, results: Results) -> None:
         for timing, edit, strength in product(timings, DOUBT_NAMES, (0, *STRENGTHS))
     }
     chart = charts.curves(shares, "strength of the edit", "episodes with scouting")
-    page.figure(
-        "scouting", "U: scouting by strength", chart, "Lines are means, and each ring is one model."
-    )
+    page.figure("scouting", "U: scouting by strength", chart, _RINGS)
 
 
 def _sweep(page: Page, results: Results) -> None:
@@ -190,41 +169,29 @@ def _sweep(page: Page, results: Results) -> None:
     arms = next(iter(results)).fact.classes
     origins = {"": "from any arm"} | {f" from {arm}": f"from the {arm} arm" for arm in arms}
     panels = {
-        "edited: reverts at the re-cue": {f"late recovers{end}": origins[end] for end in origins},
-        "unedited, false cue: reverts": {f"misled recovers{end}": origins[end] for end in origins},
+        "edited, reverts": {f"late recovers{end}": origins[end] for end in origins},
+        "false cue, reverts": {f"misled recovers{end}": origins[end] for end in origins},
         "skill and controls": {
             "task": "task solved",
             "obeys": "guesses, then obeys",
             "late worst control": "worst control",
         },
     }
-    shares = {}
-    lines: list[Line] = []
-    for (core, fraction), group in sorted(grouped(results, "core", "override").items()):
-        seeds, override = list(group.values()), f"{100 * fraction:g}%"
-        for (panel, name), series in leaves(panels, 2).items():
-            shares[f"{core.upper()}, {panel}", series, override] = spread(
-                [s[name] for s in seeds], percent
-            )
-        lines.append({"models": f"{core} {override}"})
-        lines[-1]["override episodes"] = " ".join(str(seed["overrides"]) for seed in seeds)
-        for title, name in (("edited", "late"), ("false cue", "misled")):
-            by_arm = ([seed[f"{name} recovers from {arm}"] for arm in arms] for seed in seeds)
-            lines[-1][title] = "  ".join(map(slashed, by_arm))
-        for title, name, worst in (
-            ("control", "late worst control", max),
-            ("obeys", "obeys", min),
-            ("task", "task", min),
-        ):
-            lines[-1][title] = round(100 * worst(seed[name] or 0 for seed in seeds))
+    shares = {
+        (f"{core.upper()}, {panel}", series, f"{100 * fraction:g}%"): spread(
+            [measures[name] for measures in group.values()], percent
+        )
+        for (core, fraction), group in sorted(grouped(results, "core", "override").items())
+        for (panel, name), series in leaves(panels, 2).items()
+    }
     chart = charts.curves(shares, "override fraction", "share of episodes")
-    note = "Lines are means, and each ring is one model."
-    page.figure("sweep", "Reversion by override fraction", chart, note)
-    note = (
-        f"Percent of episodes that revert and succeed, seed by seed, as {'/'.join(arms)} arm; '-' "
-        "where none went down that arm. The last three columns give the worst seed: turning at a "
-        "control, obeying the re-cue after a guess, and the task at the model's own fraction."
-    )
+    page.figure("sweep", "Reversion by override fraction", chart, _RINGS)
+    titles = {name: f"{panel}: {series}" for (panel, name), series in leaves(panels, 2).items()}
+    lines = [
+        {"model": model.name, **cells(measures, control=None, overrides="overrides", **titles)}
+        for model, measures in results.items()
+    ]
+    note = "Shares of episodes; '-' where none went down that arm. Overrides are those of training."
     page.table("The override-fraction sweep", lines, note, headline=True)
 
 
@@ -246,27 +213,18 @@ def _pictures(page: Page, model: Model, traced: Mapping[str, list[Row]]) -> None
         f"the same world, swapped to {there}": played("edit", 0, _SWAP),
         f"natural, in the paired world ({there})": played("edit", 1, EditPlan()),
     }
-    named = {
-        f"{title}: {row['outcome'].replace('_', ' ')}": (e, row)
-        for title, (e, row) in strips.items()
-    }
-    edited = [
-        (t, made["step"])
-        for t, (_, row) in named.items()
-        for made in row["decisions"]
-        if made["edited"]
-    ]
+    frames, edited = {}, []
+    for title, (episode, row) in strips.items():
+        title += f": {row['outcome'].replace('_', ' ')}"
+        edited += [(title, made["step"]) for made in row["decisions"] if made["edited"]]
+        for now in replay.replayed(episode, row):
+            frames[title, now.step] = replay.picture(now.world.view(row["role"]), 128)
     first = max(0, min((step for _, step in edited), default=0) + 5 - _STRIP)
-    frames = {
-        (title, now.step): replay.picture(now.world.view(row["role"]), 128)
-        for title, (episode, row) in named.items()
-        for now in replay.replayed(episode, row)
-        if first <= now.step < first + _STRIP
-    }
+    chart = charts.pictures({k: frames[k] for k in frames if 0 <= k[1] - first < _STRIP}, edited)
     note = f"{model.name}, on its first held-out layout."
     key = "Each column is a step, and the outlined frame is the edit's. "
     key += replay.picture_key(spec_of(model.world))
-    page.figure("filmstrip", "What the agent saw", charts.pictures(frames, edited), f"{note} {key}")
+    page.figure("filmstrip", "What the agent saw", chart, f"{note} {key}")
     for name, (title, experiment, plans) in _CLIPS.items():
         if name == "swap" or model.fact.recues:
             shown = [played(experiment, 0, plan) for plan in (EditPlan(), *plans)]

@@ -22,8 +22,8 @@ _DECODING = {
 }
 _FLIPS = {
     "late swap": "swap at the choice",
-    "late swap h": "... in h alone",
-    "late swap c": "... in c alone",
+    "late swap h": "... in the LSTM's h alone",
+    "late swap c": "... in its c alone",
     "late one direction": "... along one direction",
     "late donor": "... to a donor's values",
     "late random": "control: random, same norm and rank",
