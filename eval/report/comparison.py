@@ -13,13 +13,11 @@ from eval.core.episode_statistics import figures_of
 from eval.core.teams import agent_name
 from eval.core.tools import Reporting
 from eval.report.entries import Entry, changes
-from eval.report.episodes import measure_cells
-from eval.report.glossary import glossary
 from eval.report.kept import trusting
 from eval.report.page import Page
 from eval.report.publishing import publish, send
-from eval.report.seeds import runs_table, seed_means, standing
-from eval.report.tables import cells
+from eval.report.seeds import agents_of, runs_table, seed_means, standing, terms_of
+from eval.report.tables import cells, measure_cells
 from eval.report.words import listed
 from relay_env import InputError
 from relay_runs import tracking
@@ -90,8 +88,8 @@ def _compare(runs: Sequence[Run], conditions: Sequence[str], out: Path | None) -
 
 def _comparison_report(page: Page, entries: Sequence[Entry], conditions: Sequence[str]) -> None:
     lines, page.summary["compared"] = zip(*_lines(entries, conditions, page.run.path), strict=True)
-    page.title, page.terms = "relay report: runs compared", glossary()
     playing = [entry for entry in entries if entry.rows]
+    page.title, page.terms = "relay report: runs compared", terms_of(entries)
     if apart := {entry.name for entry in playing if not entry.shares_world(playing[0])}:
         page.warn(
             "These runs differ in their world, so their returns do not compare. The answer "
@@ -102,23 +100,21 @@ def _comparison_report(page: Page, entries: Sequence[Entry], conditions: Sequenc
         ranked = [line for line in means if variants[str(line["variant"])][0].name not in apart]
     else:
         page.warnings += [text for entry in entries for text in entry.warnings]
-        ranked, over = [line for line in lines if line["run"] not in apart], "over layout families"
+        ranked, over = [line for line in lines if line["run"] not in apart], "over episodes"
         ranked += [
             {"run": entry.name, "condition": None, **entry.headline()}
             for entry in playing
             if "none" not in entry.rows
         ]
     note = (
-        "With 95% intervals over layout families. 'Against the first' is the change in return from "
-        "the table's first row of episodes, paired over the episodes that both played in the same "
-        "world."
+        "'Against the first' is the change in return from the table's first row of episodes, "
+        "paired over the episodes that both played in the same world."
     )
     page.table("Comparison", lines, note, headline=True)
     runs_table(page, entries, figures=False)
     _differences(page, entries)
-    page.open_with(
-        f"How do these {len(entries)} runs compare?", standing(page, ranked, entries, over)
-    )
+    question = f"How do these {len(entries)} runs of {agents_of(entries)} compare?"
+    page.open_with(question, standing(page, ranked, entries, over))
 
 
 def _variants(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
@@ -143,17 +139,14 @@ def _lines(
     for entry in entries:
         names = {"run": entry.name, "agent": agent_name(entry.run), "condition": None}
         shown = [name for name in entry.rows if not conditions or name in conditions]
+        linked: Line = {**names, "run": entry.link(folder)}
         if not shown:
-            yield {**names, "run": entry.link(folder), **entry.headline()}, names
+            yield linked | entry.headline(), names
         for condition in shown:
             figures = figures_of(rows := entry.rows[condition], entry.world)
             count = figures["all"]["return"]["n"]
-            line: Line = {
-                "run": entry.link(folder),
-                "agent": entry.player(condition),
-                "condition": condition,
-            }
-            line |= {"n": count, **measure_cells(figures["all"], entry.world, count)}
+            line = linked | {"agent": entry.player(condition), "condition": condition, "n": count}
+            line |= measure_cells(figures["all"], entry.world, count)
             line |= {f"return, {g}": number(figures[g]["return"]) for g in figures if g != "all"}
             line |= cells(entry.summary.get("pairings", {}).get(condition, {}), "sss")
             if first and entry.shares_world(first[0]):
@@ -177,9 +170,7 @@ def _differences(page: Page, entries: Sequence[Entry]) -> None:
         for entry, given in zip(entries, options, strict=True)
         if differing
     ]
-    page.table(
-        "Options that differ", lines, "'-' is the default, or an option that the command lacks."
-    )
+    page.table("Options that differ", lines, "'-' is the default, or no option of that command.")
 
 
 def _options(run: Run) -> dict[str, str]:

@@ -10,6 +10,7 @@ from eval.core.episode_statistics import figures_of
 from eval.core.teams import agent_name
 from eval.report import charts
 from eval.report.entries import Entry, changes
+from eval.report.glossary import glossary
 from eval.report.page import Page
 from eval.report.tables import measure_cells
 from eval.report.words import listed
@@ -78,7 +79,7 @@ def standing(page: Page, lines: Sequence[Line], entries: Sequence[Entry], over: 
             page.figure(name, f"The {shown}", charts.dots(numbers, shown), note, lead=True)
     verdicts = [f"{_name(line)}, {line['verdict']}" for line in ranked if line.get("verdict")]
     answer = f"The verdict: {'; '.join(verdicts)}. " if len(verdicts) >= fewest else ""
-    page.doubt = f"An interval holds {over} alone. Other models or wordings may differ."
+    page.doubt = f"The interval shows the spread {over}, and not that over models or wordings."
     if len(numbers := _numbers(ranked, title)) > 1:
         page.doubt = (
             "The highest of several figures is picked after the fact, so it may be too high."
@@ -92,6 +93,14 @@ def standing(page: Page, lines: Sequence[Line], entries: Sequence[Entry], over: 
 def agents_of(entries: Sequence[Entry]) -> str:
     """The names of the runs' agents, for a page's question."""
     return listed(list(dict.fromkeys(agent_name(entry.run) for entry in entries)), 4)
+
+
+def terms_of(entries: Sequence[Entry]) -> dict[str, str]:
+    """The glossary of all these runs. Where they define a term differently, the first stands."""
+    terms: dict[str, str] = {}
+    for entry in reversed(entries):
+        terms |= glossary(entry.world if entry.rows else None, entry.run.config["command"])
+    return terms
 
 
 def _name(line: Line) -> str:

@@ -2,15 +2,21 @@ import csv
 import json
 import re
 import shutil
+from itertools import product
 from urllib.parse import unquote
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgba_array
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 from eval.core.options import RunOptions
-from eval.report.charts import dots
+from eval.report.charts import COLOURS, curves, dots
+from eval.report.entries import Entry
+from eval.report.page import Page
 from eval.report.publishing import build_report
+from eval.report.seeds import seed_means, standing
 from eval.studies.signalling.study import Signalling, signal
 from relay_cli.printing import print_report
 from relay_runs.report import Report, Table
@@ -155,6 +161,59 @@ def test_a_comparison_averages_seeds_states_its_finding_and_links_its_runs(tmp_p
 
     assert relay("report", made[0].path, made[3].path, "--out", out) == 0
     assert not (out / "tables" / "means-across-seeds.csv").exists()
+
+
+@pytest.mark.parametrize("variants", [1, 2])
+def test_seeds_are_plotted_by_the_studys_headline_with_a_ring_for_each(
+    tmp_path, monkeypatch, variants
+):
+    drawn, made = {}, []
+    monkeypatch.setattr(
+        "eval.report.page.saved", lambda chart, _, name: drawn.setdefault(name, chart)
+    )
+    for agent, seed in product(("always-no", "oracle")[:variants], range(3)):
+        made.append(run := played(tmp_path / f"{agent}-{seed}", agent, 2, seed=seed))
+        headline = {"effect": {"value": seed + 10 * len(agent)}}
+        (run.path / "summary.json").write_text(json.dumps({"headline": headline}))
+    entries = [Entry.of(run.path.name, run) for run in made]
+    groups = {entries[k].name: entries[k : k + 3] for k in range(0, len(entries), 3)}
+    page = Page(made[0])
+    answer = standing(page, seed_means(page, groups), entries, "across seeds")
+    assert "effect" in answer and "91.00" in answer and page.blocks[0].title == "The effect"
+    [rings] = (line for line in drawn["headline"].axes[0].lines if line.get_mfc() == "none")
+    assert sorted(rings.get_xdata()) == [60, 61, 62, 90, 91, 92][-3 * variants :]
+
+
+def test_each_of_a_runs_players_is_named_and_ranked_as_itself(tmp_path):
+    both, other = played(tmp_path / "both", "oracle"), played(tmp_path / "other", "always-no")
+    both.append(
+        {**row, "condition": "stock"} for row in played(tmp_path / "x", "always-yes").rows()
+    )
+    (both.path / "summary.json").write_text('{"players": {"stock": "always-yes"}}')
+    (other.path / "summary.json").write_text("{}")
+    assert relay("report", both.path, other.path, "--out", tmp_path / "out") == 0
+    assert [line["agent"] for line in table(tmp_path / "out")] == [
+        "oracle",
+        "always-yes",
+        "always-no",
+    ]
+    assert "lowest for both: stock" in (tmp_path / "out" / "summary.json").read_text()
+
+
+def test_figures_fit_a_papers_columns_in_colours_that_stay_apart():
+    one, two = dots({"a": 1}, "x"), curves({(panel, "s", 1): 1 for panel in "ab"}, "x")
+    assert (one.get_figwidth(), two.get_figwidth()) == (3.3, 6.8)
+    # Machado, Oliveira and Fernandes (2009): protanopia and deuteranopia, in linear RGB.
+    for seen in (
+        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+        [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    ):
+
+        def closest(colours, seen=seen):
+            linear = to_rgba_array(colours)[:, :3] ** 2.2 @ np.transpose(seen)
+            return pdist(linear.clip(0, 1) ** (1 / 2.2)).min()
+
+        assert closest(COLOURS) > 0.15 > closest([f"C{k}" for k in range(len(COLOURS))])
 
 
 def test_long_names_leave_room_for_the_plot():

@@ -336,7 +336,7 @@ def test_a_game_names_its_agent_and_each_role_has_its_own_return(view, stored):
     page, row = view(run), next(run.rows())
     assert page.inner_text("#side-a .name") == "A: random (under test)"
     assert "none" not in page.locator("td, dt").all_inner_texts()
-    assert not {"layout", "edit", "margin"} & set(page.locator("dt").all_inner_texts())
+    assert not {"layout", "probe", "site"} & set(page.locator("dt").all_inner_texts())
     assert row["return"] == 0 and "return 0 for guesser_0" in page.inner_text("#side-a .result")
     page.select_option("#role", "judge_0")  # it keeps to its taste, and is paid 1 for that
     page.keyboard.press("e")

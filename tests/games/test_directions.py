@@ -18,7 +18,7 @@ def test_the_second_order_catches_more_and_earns_more(tmp_path):
     for recall in ("caught", "caught_silent"):
         assert second[recall]["low"] > first[recall]["high"]
     for other in (first, always, never):
-        assert second["return"]["low"] > other["return"]["high"]
+        assert second["return"]["low"] > (other["return"]["high"] or other["return"]["value"])
     assert always["f1"]["value"] == pytest.approx(2 / 3)
     both = zip(rows(tmp_path, "first-order"), rows(tmp_path, "second-order"), strict=True)
     assert all(with_labels["asked"] for without, with_labels in both if without["asked"])

@@ -8,9 +8,8 @@ from typing import Any
 
 from eval.core import contrasts
 from eval.report.entries import Entry, changes
-from eval.report.glossary import glossary
 from eval.report.page import Page, Summary
-from eval.report.seeds import agents_of, runs_table, seed_means, standing
+from eval.report.seeds import agents_of, runs_table, seed_means, standing, terms_of
 from eval.studies.grid.study import described
 from relay_runs.cells import percent, signed
 from relay_runs.folder import Run
@@ -38,7 +37,7 @@ def grid_report(page: Page) -> None:
     answer = standing(page, seed_means(page, variants), entries, "across seeds")
     over = f", over each {varied.replace('prompts', 'wording')}" if varied else ""
     page.open_with(f"What does {command} give for {agents_of(entries)}{over}?", answer)
-    page.terms = glossary(entries[0].world if entries[0].rows else None, options["command"])
+    page.terms = terms_of(entries)
     if any(entry.rows and not entry.shares_world(entries[0]) for entry in entries):
         page.warn(
             "These runs differ in their world or its settings, so a higher return need not mean "
