@@ -208,8 +208,7 @@ def _objects(path: Path, text: str, under: str) -> Rows:
         try:
             value, start = decoder.raw_decode(text, blank.end())
         except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
-            raise InputError(f"{path}, line {line}: this is not valid JSON ({cause})") from None
+            raise InputError(f"{path}, line {line}: this is not valid JSON ({error})") from None
         rows = {f"line {line}": value}
         if under and isinstance(value, dict) and isinstance(value.get(under), list):
             rows = {f"row {number}": row for number, row in enumerate(value[under], 1)}

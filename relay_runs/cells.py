@@ -62,6 +62,10 @@ class Link(str):
         return self
 
 
+class Quoted(str):
+    """A user's or a model's own words, in which a page looks for none of its terms."""
+
+
 Cell = Number | int | str | None
 """An estimate, a count, text, or nothing."""
 

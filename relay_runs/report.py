@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from relay_env.spec import Episode
-from relay_runs.cells import FEW, Cell, footnotes, text_of
+from relay_runs.cells import FEW, Cell, Quoted, footnotes, text_of
 
 Line = dict[str, Cell]
 """The cells of one line of a table, by column."""
@@ -51,6 +51,7 @@ class Table:
     def words(self) -> list[str]:
         """All the text in which a reader may meet a term."""
         cells = (cell for row in self.rows for cell in row if isinstance(cell, str))
+        cells = (cell for cell in cells if not isinstance(cell, Quoted))
         intervals = (
             str(c) for row in self.rows for c in row if getattr(c, "low", None) is not None
         )

@@ -14,8 +14,11 @@ from relay_runs.frames import frame_of
 from relay_runs.report import Line
 
 _HABIT = 0.8  # the share of answers in one place from which the page remarks on it
-_TERMS = {
-    "twin": "A story with one of its two endings.",
+TERMS = {
+    "belief": "What a character takes to be so. It may differ from what is true.",
+    "reality": "What is true in the story, whatever anyone thinks.",
+    "`none`": "Without a scaffold; or, as a verb, a question that has no verb of thinking.",
+    "twin": "One of two versions of a story, which differ only in what a character learns.",
     "family": "Stories that count as one sample, and are never split between fitting and testing.",
     "twin accuracy": "The share of pairs with both twins right, in each order of the options. "
     "A coin scores 25%, and an agent that ignores the ending 0%.",
@@ -29,7 +32,7 @@ _TERMS = {
 
 def explain_pairs(page: Page) -> None:
     """Gives the page the setting and the terms of paired stories."""
-    page.terms = _TERMS
+    page.terms = TERMS
     page.setting = (
         "Each story has two endings. In one a character learns of a change, and in the other does "
         "not. Every question is asked after both, with its two options in both orders."
@@ -67,7 +70,8 @@ def answer_sections(page: Page, factors: Iterable[str] = GENERATED_FACTORS) -> S
     units = "pairs" if "pairs" in figures else "questions"
     if units == "pairs":
         lines = estimates(figures["by_factor"], ["factor", "level"])
-        page.table("Twin accuracy by kind of story", lines, "The verb is the belief question's.")
+        note = "The verb changes the belief question only."
+        page.table("Twin accuracy by kind of story", lines, note)
     page.expect(figures[units], page.options["pairs"], units)
     doubt = "The figures leave them out, with any twin, and the rest may be no fair sample."
     page.summary |= figures | {"unanswered": caveats.unanswered(page, rows, doubt)}

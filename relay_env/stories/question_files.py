@@ -3,10 +3,10 @@
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import dropwhile
 from typing import Any
 
 from relay_env.items import LONGEST
@@ -43,8 +43,8 @@ _ROW_FIELDS = {
 
 
 def bare(text: str) -> str:
-    """Two answers are the same if they differ only in case and in a full stop."""
-    return text.casefold().strip(". ")
+    """Two texts are the same if they differ only in case, in width and in a full stop."""
+    return unicodedata.normalize("NFKC", text).casefold().strip(". ")
 
 
 def family_label(record: Record) -> str:
@@ -74,9 +74,8 @@ def _from_hitom(records: Sequence[Record]) -> list[Record]:
     """Each question stands once for each style of prompt. Only its first copy is taken."""
     copies: dict[tuple[str, str], list[Record]] = {}
     for record in records:
-        lines = record["story"].splitlines()
-        numbered = list(dropwhile(lambda line: not line[:1].isdigit(), lines)) or lines
-        story = "\n".join(numbered).rstrip("*\n")
+        # An instruction may stand before the first numbered line.
+        story = re.sub(r"\A\D*\n(?=1 )", "", record["story"]).rstrip("*\n")
         copies.setdefault((story, record["question"]), []).append(record)
     rows = []
     for (story, question), (first, *later) in copies.items():
@@ -251,9 +250,11 @@ def _factors(records: Sequence[Record]) -> list[dict[str, Any]]:
 
 
 def _typed(texts: Sequence[str]) -> Sequence[Any]:
-    """A column of whole numbers or of truth values as such, however the file spells them."""
-    if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.0)?", text) for text in texts):
-        return [int(float(text)) for text in texts]
-    if all(text.lower() in ("true", "false") for text in texts):
-        return [text.lower() == "true" for text in texts]
-    return texts
+    """A column's values, each in one spelling. Whole numbers and truth values become such."""
+    words = list(map(bare, texts))
+    if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.0+)?(e\+0+)?", word) for word in words):
+        return [int(float(word)) for word in words]
+    if {*words} <= {"true", "false"}:
+        return [word == "true" for word in words]
+    spellings: dict[str, str] = {}
+    return [spellings.setdefault(word, text) for word, text in zip(words, texts, strict=True)]

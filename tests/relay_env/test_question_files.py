@@ -70,6 +70,11 @@ def test_questions_as_people_save_them_read_alike(read, way):
     assert first.family == second.family
 
 
+def test_a_value_in_two_spellings_is_one_group(read):
+    table = [row | {"kind": kind} for row, kind in zip(rows(), ("Hard", "hard."), strict=True)]
+    assert [item.factors["kind"] for item in read(as_csv(table))] == ["Hard", "Hard"]
+
+
 def test_a_dataset_and_the_clean_copy_give_the_same_questions(read, tmp_path):
     import datasets
 

@@ -3,13 +3,14 @@
 from eval.core.statistics import direction
 from eval.report import charts
 from eval.report.page import Page, Summary
-from eval.report.stories import yes_or_no
+from eval.report.stories import TERMS, yes_or_no
 from eval.report.tables import estimates, leaves
 from relay_env.stories.question_files import DISPUTED
-from relay_runs.cells import percent
+from relay_runs.cells import Quoted, percent
 
-_TERMS = {
+_TERMS = TERMS | {
     "family": "Questions that count as one sample; by default, those about one story.",
+    "rotation": "One order of the options. Each comes first in turn.",
     "cue": "A rule that picks an option without modelling anyone's belief.",
     "chance": "What a guess scores: one over the number of options.",
 }
@@ -41,8 +42,8 @@ def question_sections(page: Page, runs: Summary, audit: Summary) -> None:
         answer = "In part" if direction(cue, chance) > 0 else "Not clearly, by the cues that we try"
     page.open_with(question, f"{answer}. {said}", _doubt(audit))
     page.say(
-        "The questions are unpaired, so what needs twins is left out: twin accuracy, the probes, "
-        "the patches and the routing verdict."
+        "The questions are unpaired, so what needs twins is left out: twin accuracy, probing, "
+        "patching and the routing test."
     )
     _by_column(page, runs, audit)
     note = "Where a cue favours several options, it guesses among them."
@@ -74,7 +75,11 @@ def _by_column(page: Page, runs: Summary, audit: Summary) -> None:
             name: percent(scores["by_factor"][factor].get(level, {}).get("accuracy"))
             for name, scores in runs.items()
         } | {_CUE: percent(_best(audited))}
-        about = {"column": factor, "value": level, "questions": audited["questions"]}
+        about = {
+            "column": Quoted(factor),
+            "value": Quoted(level),
+            "questions": audited["questions"],
+        }
         lines.append(
             about | shares | {"which": audited["best"], "chance": percent(audited["chance"])}
         )

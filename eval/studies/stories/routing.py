@@ -18,10 +18,9 @@ from eval.studies.stories.options import PatchOptions, Stories
 from interventions.interchange import Twins
 from interventions.recording import sites_of
 from relay_env.errors import require_int
-from relay_env.pairs import Pair, Quiz
+from relay_env.pairs import Quiz
 from relay_env.stories import Story, generated
 from relay_env.stories.story import ROLE
-from relay_env.world import family_seed
 from relay_runs.folder import Run
 
 NO_VERDICT = (
@@ -68,11 +67,6 @@ def divided(stories: Sequence[Story], options: PatchOptions, seed: int) -> Parts
     return [story for story in spread if story.family not in taken][: options.probe_pairs], tested
 
 
-def _probed(story: Story) -> Pair:
-    """The belief question's order varies by story, or a probe could read the answer's place."""
-    return story.pair(flipped=family_seed(story.name) % 2 == 1)
-
-
 def routing_test(run: Run, agent: Agent, parts: Parts, options: PatchOptions, size: int) -> None:
     """Fit probes and patch along them; or, with no pairs for probes, do the behavioural half."""
     recorded, tested = parts
@@ -83,5 +77,5 @@ def routing_test(run: Run, agent: Agent, parts: Parts, options: PatchOptions, si
     sample = Twins(agent, ROLE, cast(Quiz, first.quiz), [first])
     tested = held_out(run, agent, recorded, tested, role=ROLE, pair_of=Story.pair)
     worded = {story.name for story in tested if not story.lettered}
-    how: dict[str, Any] = {"pair_of": _probed, "worded": worded, "pixels": False, "table": PATCHES}
-    return probe_and_patch(run, sample, recorded, tested, options, size, **how)
+    how: dict[str, Any] = {"pair_of": Story.probed_pair, "worded": worded, "pixels": False}
+    return probe_and_patch(run, sample, recorded, tested, options, size, table=PATCHES, **how)
