@@ -26,6 +26,10 @@ Rows = Iterable[tuple[str, Iterable[tuple[str, Any]]]]
 """Each row's place, and its values with their columns as the file names them."""
 
 
+class MissingColumnsError(InputError):
+    """A table lacks some required columns, so it may be of another kind."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """The columns of one kind of table, in lower case with underscores.
@@ -96,7 +100,7 @@ def read_table(path: Path, *layouts: Layout) -> list[Record]:
                 raise InputError(f"{path} has more than {MAX_ROWS:,} rows; split it")
             cells = list(row)
             if not records:
-                layout = _closest(layouts, [name for name, _ in cells])
+                layout = _closest(layouts, [name for name, _ in cells], path, place)
             records.append(_record(path, place, cells, layout))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
@@ -115,9 +119,16 @@ def snake_case(column: str) -> str:
     return re.sub(r"[\W_]+", "_", column.lower()).strip("_")
 
 
-def _closest(layouts: Sequence[Layout], names: Iterable[str]) -> Layout:
+def _closest(layouts: Sequence[Layout], names: Sequence[str], path: Path, place: str) -> Layout:
+    """The layout that the `names` at this place of the file fit best, if they fit it fully."""
     given = set(map(_name, names))
-    return max(layouts, key=lambda layout: len(given.intersection(map(_name, layout.required))))
+    layout = max(layouts, key=lambda layout: len(given.intersection(map(_name, layout.required))))
+    if missing := [column for column in layout.required if _name(column) not in given]:
+        present = f"{place} names {', '.join(filter(None, names))}"
+        if len(missing) == len(layout.required):
+            present = "no header names any of them"
+        raise MissingColumnsError(f"{path} lacks the columns {', '.join(missing)}: {present}")
+    return layout
 
 
 @lru_cache(16)
@@ -240,13 +251,7 @@ def _delimited(path: Path, text: str, layouts: Sequence[Layout]) -> Rows:
         start = next((k for k, _ in tops if likeness(k, separator)), 0)
     rows = list(_cells(path, lines, start, separator))
     names = columns or (rows.pop(0)[1] if rows else [])
-    required = _closest(layouts, names).required
-    if missing := [column for column in required if _name(column) not in map(_name, names)]:
-        found = f"line {start + 1} names" if len(missing) < len(required) else "no header names"
-        raise InputError(
-            f"{path} lacks the columns {', '.join(missing)}: {found} "
-            f"{', '.join(filter(None, names)) if len(missing) < len(required) else 'any of them'}"
-        )
+    _closest(layouts, names, path, f"line {start + 1}")
     usual = Counter(len(cells) for _, cells in rows).most_common(1)
     for line, cells in rows:
         if any(cells[len(names) :]) or len(cells) > max(len(names), usual[0][0]):

@@ -12,7 +12,7 @@ from relay_env.errors import InputError, require_choice
 from relay_env.stories import question_files
 from relay_env.stories.choices import MultipleChoice
 from relay_env.stories.story import NOT_ACTION, TWINS, Query, Story, read_image
-from relay_env.tables import Layout, Record, read_table
+from relay_env.tables import Layout, MissingColumnsError, Record, read_table
 from relay_env.world import SPLITS, family_seed
 
 CLEAN_FILE = "stories.jsonl"
@@ -53,7 +53,10 @@ def read_stories(path: Path, form: str = "columns", split: str | None = None) ->
     require_choice("format", form, _LAYOUTS)
     if (form, split) == ("tombench", "fit"):
         raise InputError("ToMBench's authors ask that no model be trained on it")
-    records = read_table(path, *_LAYOUTS[form])
+    try:
+        records = read_table(path, *_LAYOUTS[form])
+    except MissingColumnsError as error:
+        raise InputError(f"{error}. A benchmark's own file needs its --format") from None
     items: Sequence[Any]
     if "belief_question" in records[0].values:
         items = _pairs(records, form)

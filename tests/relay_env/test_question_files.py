@@ -91,6 +91,7 @@ def test_a_dataset_and_the_clean_copy_give_the_same_questions(read, tmp_path):
 
 REFUSED = {
     "lacks the columns answer": as_csv(rows()).replace("answer", "label"),
+    "needs its --format": json.dumps({"data": rows()}),
     "give the options either": as_csv(ROWS),
     "it has 1 options": as_csv(rows(options=", ".join(OPTIONS))),
     "it has 27 options": as_jsonl(rows(options=list(range(27)))),

@@ -32,7 +32,9 @@ def question_sections(page: Page, runs: Summary, audit: Summary) -> None:
         if verdict == "Yes" and direction(accuracy, cue["high"] or cue["value"]) <= 0:
             verdict = "Better than chance, but not clearly better than a cue"
         question = f"Does {agent} answer these questions better than a shortcut does?"
-        answer = f"{verdict}. It is right on {percent(accuracy)} of {scores['questions']} questions"
+        answer = f"{verdict}. Its accuracy is {percent(accuracy, shows_n=True)}"
+        if not accuracy["n"]:
+            answer = "It gave no answer that could be scored"
         page.headline("accuracy", percent(accuracy))
     elif runs:
         question = f"How well are these questions answered by {', '.join(page.options['agent'])}?"
