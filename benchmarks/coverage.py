@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from eval.core import scores, statistics
-from probes.intervals import accuracy_interval
+from probes import Activations
+from probes.intervals import accuracy_interval, worth
 
 Rng = np.random.Generator
 
@@ -69,11 +70,30 @@ def _score(name: str, truth: float) -> Case:
     return Case(truth, 2, estimate)
 
 
-def _probe(rng: Rng, n: int) -> Mapping[str, Any]:
-    """Each family is read rightly or wrongly as a whole. A quarter have the rarer class."""
-    counts = [max(1, n // 4), n - max(1, n // 4)]
-    accuracy = float(np.mean([rng.binomial(count, 0.8) / count for count in counts]))
-    return accuracy_interval(accuracy, 4 * counts[0] * counts[1] / n)
+def _uneven_rate(share: float) -> Case:
+    """Some items are drawn often, as the short histories of `witness` are."""
+
+    def estimate(rng: Rng, n: int) -> Mapping[str, Any]:
+        families = np.repeat(range(n), rng.choice([1, 2, 12], n))
+        return statistics.rate((rng.random(n) < share)[families].tolist(), families.tolist())
+
+    return Case(share, 2, estimate)
+
+
+def _probe(truth: float, classes: int, sizes: tuple[int, ...]) -> Case:
+    """Each family has one class, and is read rightly or wrongly as a whole."""
+
+    def estimate(rng: Rng, n: int) -> Mapping[str, Any]:
+        families = np.repeat(range(n), rng.choice(sizes, n))
+        # Each class occurs, and the first is the commonest.
+        labels = np.r_[range(classes), rng.integers(-2, classes, n - classes).clip(0)][families]
+        right = (rng.random(n) < truth)[families]
+        accuracy = np.mean([right[labels == label].mean() for label in range(classes)])
+        values, names = {"site": np.zeros((len(labels), 1), np.float32)}, ("a", "b", "c")
+        test = Activations(values, labels, families, classes=names[:classes])
+        return accuracy_interval(float(accuracy), worth(test))
+
+    return Case(truth, classes, estimate)
 
 
 def _seeds(truth: float, draw: Callable[[Rng, int], Any]) -> Case:
@@ -91,10 +111,13 @@ CASES = {
     "rate: 50%": _rate(0.5),
     "rate: 90%": _rate(0.9),
     "rate: whole families fail": Case(0.85 * 0.95, 2, _clustered_rate),
+    "rate: 85%, uneven families": _uneven_rate(0.85),
+    "rate: 95%, uneven families": _uneven_rate(0.95),
     "F1": _score("f1", 0.75),
     "Brier score": _score("brier", 1 / 6),
     "calibration error": _score("calibration", 0),
-    "probe accuracy": Case(0.8, 2, _probe),
+    "probe accuracy": _probe(0.8, 2, (1,)),
+    "probe accuracy: three classes, uneven families": _probe(1 / 3, 3, (1, 2, 12)),
     "seeds: normal": _seeds(0, lambda rng, n: rng.normal(size=n)),
     "seeds: shares of 40 episodes": _seeds(0.8, lambda rng, n: rng.binomial(40, 0.8, n) / 40),
 }

@@ -67,6 +67,12 @@ def _student(count: int) -> float:
     return float(stats.t.ppf(0.975, count - 1))
 
 
+def _worth(families: ArrayLike) -> float:
+    """How many families of equal size these are worth, by Kish's formula."""
+    sizes = np.unique(families, return_counts=True)[1]
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
 def jackknife(
     columns: ArrayLike,
     families: Sequence[Any],
@@ -104,7 +110,8 @@ def jackknife(
     pseudo = value + (count - 1) * (left_out.mean() - left_out)
     if not bounds and np.ptp(pseudo) < 10**-_DIGITS * count:
         return _without_interval(value, rows, ALIKE)
-    extremes = np.append(pseudo, bounds or ())
+    weight = count / _worth(index)  # an imagined family is as large as the average row's
+    extremes = np.append(pseudo, value + weight * (np.array(bounds or ()) - value))
     ends = []
     for side, extreme in ((-1, extremes.min()), (1, extremes.max())):
         widened = np.append(pseudo, extreme)
@@ -136,12 +143,12 @@ def rate(flags: Sequence[bool], families: Sequence[Any]) -> Estimate:
     """The share of true flags.
 
     Where families have one row each, or all flags agree, the interval is the exact binomial one
-    over families. Otherwise it is that of a mean between 0 and 1.
+    over families, of which uneven ones count for fewer. Otherwise it is that of a mean between
+    0 and 1.
     """
-    count = len(set(families))
-    if not flags or (count < len(flags) and len(set(flags)) > 1):
+    if not flags or (len(set(families)) < len(flags) and len(set(flags)) > 1):
         return mean(flags, families, (0, 1))
-    share = float(np.mean(flags))
+    share, count = float(np.mean(flags)), round(_worth(families))
     return _estimate(share, *_exact_interval(round(share * count), count), len(flags))
 
 

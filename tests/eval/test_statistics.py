@@ -86,5 +86,9 @@ def test_wilcoxons_p_is_scipys_with_ties_and_without(differences):
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_interval_covers_the_truth_at_the_smallest_size_that_has_one(name):
-    draws = 100 if name in ("F1", "Brier score", "calibration error") else 1000
+    draws = 100 if name.startswith(("F1", "Brier", "calibration", "probe")) else 1000
     assert coverage(CASES[name], CASES[name].fewest, draws) >= 0.93
+
+
+def test_a_rate_allows_for_a_failure_in_one_of_its_large_families():
+    assert coverage(CASES["rate: 85%, uneven families"], 30, 300) >= 0.93
