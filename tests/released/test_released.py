@@ -26,6 +26,8 @@ CORRECTED = {
     "replies": "a reply that names no option is no answer",
 }
 """Runs whose released figures were wrong."""
+REJUDGED = {"routing", "tuning"}
+"""Runs with a check that passed only under the released intervals."""
 RENAMED = {"demo": "steer"}
 """The upgrade steps of CHANGELOG.md, for commands that were released."""
 NO_FIGURES = {"findings", "question", "answer", "warnings", "low", "high"}
@@ -94,7 +96,8 @@ def test_each_command_finds_its_folder_and_gives_the_same_figures(stored, name, 
     repeat(stored[name])
     assert f"{folder}/report.html" in capsys.readouterr().out
     assert {file: file.read_bytes() for file in tables} == tables
-    changed = list(differences(before, summaries(folder), 1e-8))
+    skipped = NO_FIGURES | ({"small_share", "decodable", "verdict"} if name in REJUDGED else set())
+    changed = list(differences(before, summaries(folder), 1e-8, skipped=skipped))
     assert bool(changed) == (name in CORRECTED), changed[:5]
 
 
