@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from eval.core.folders import open_folder
 from eval.core.noise import measure_noise, under
 from eval.core.options import RunOptions, WorldOptions
 from eval.core.playing import play, play_baselines
+from eval.core.splits import held_out
 from eval.report.episodes import episode_report, learning_curves
 from eval.report.page import Page
 from eval.report.publishing import publish
@@ -50,10 +51,17 @@ class Study:
     run: Run
     team: Mapping[str, Agent]
     batch_size: int
+    _fitting: list[Episode] = field(default_factory=list)
 
     def episodes(self, count: int, split: str) -> list[Episode]:
-        """Episodes of the study's world, from the split `fit`, `validation` or `test`."""
-        return episodes_of(self.run.options, count, split)
+        """Episodes of the study's world, from the split `fit`, `validation` or `test`.
+
+        `play` leaves out any test episode that the agent would see as one from the split `fit`.
+        """
+        episodes = episodes_of(self.run.options, count, split)
+        if split == "fit":
+            self._fitting.extend(episodes)
+        return episodes
 
     def play(self, conditions: Sequence[Condition] = (), reader: Reader | None = None) -> None:
         """Play the test episodes with no edit, under each condition, and with the baselines.
@@ -78,7 +86,8 @@ class Study:
             measure_noise(
                 run, agent, lambda: under(calibration_requests(agent, samples, role), conditions)
             )
-        episodes = self.episodes(run.options["episodes"], "test")
+        tested = self.episodes(run.options["episodes"], "test")
+        episodes = held_out(run, self.team[role], self._fitting, tested)
         play(run, self.team, episodes, conditions, self.batch_size, "Playing", reader=reader)
         play_baselines(run, self.team, episodes, self.batch_size)
 

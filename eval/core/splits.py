@@ -4,20 +4,26 @@ Families never cross splits, but two families can look alike: fog hides what dif
 out the floor plan, or a user's file has a row twice. `probes.fit` applies the same rule to samples.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import compress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from agents import Agent
 from agents.protocol import abilities_of, watched
 from agents.sight import digest, forms_of, sight_of
-from eval.core.episodes import pairs_of
+from eval.core.episodes import episodes_of, pairs_of
 from probes.splitting import scored
 from relay_env import Episode
 from relay_env.pairs import Pair, demonstrated
-from relay_runs.folder import Run
+from relay_runs.files import is_there, read_json, write_json
+from relay_runs.folder import FORMAT_VERSION, Run
 from relay_runs.identity import RELEASED
+from relay_runs.nesting import run_at
 
 Item = TypeVar("Item")
+_FILE = "left_out.json"
+_RECORDED = {"probe": "episodes", "steer": "probe_episodes"}  # the option that counts them
 _SPARE = 4  # so many times the wanted pairs are drawn, where some are repeats
 
 
@@ -49,18 +55,10 @@ def held_out(
         return list(tested)
     role, items = role or run.options["role"], list[Any](tested)
     if isinstance(items[0], Episode):
-        noun, repeated = "episodes", _repeated_episodes(agent, role, fitting, items)
-    else:
-        shown = {clip for item in fitting for clip in _sights(agent, role, pair_of(item))}
-        sights = (_sights(agent, role, pair_of(item)) for item in items)
-        noun, repeated = "pairs", [not shown.isdisjoint(clips) for clips in sights]
-    kept = [item for item, keep in zip(tested, scored(repeated), strict=True) if keep]
-    if count := sum(repeated):
-        outcome = "The scores leave them out."
-        if len(kept) == len(tested):
-            outcome = "Too few would remain, so the scores count them, and are not held out."
-        run.warn(f"{count} of {len(tested)} test {noun} repeat what fitting showed. {outcome}")
-    return kept
+        repeated = _repeated_episodes(agent, role, fitting, items)
+        return _without(run, tested, repeated, "episodes", len(tested))
+    repeated = _repeated_pairs(agent, role, map(pair_of, fitting), map(pair_of, items))
+    return _without(run, tested, repeated, "pairs", len(tested))
 
 
 def held_out_pairs(
@@ -68,16 +66,48 @@ def held_out_pairs(
 ) -> list[Pair]:
     """`count` pairs of the run's world, held out from `fitting`. Later ones replace repeats."""
     role, pairs = run.options["role"], pairs_of(run.options, count, split)
-    if run.options.get(RELEASED) or not fitting:
+    if run.options.get(RELEASED) or not any(_repeated_pairs(agent, role, fitting, pairs)):
         return pairs
+    pairs = pairs_of(run.options, _SPARE * count, split)
+    repeated = _repeated_pairs(agent, role, fitting, pairs)
+    fresh = [drawn for drawn, is_repeat in enumerate(repeated, 1) if not is_repeat]
+    drawn = fresh[count - 1] if len(fresh) >= count else count
+    return _without(run, pairs[:drawn], repeated[:drawn], "pairs", count)
+
+
+def recorded_for(run: Run, probes: Path) -> list[Episode]:
+    """The episodes on which the probes at this path were fitted, if in the run's world."""
+    maker = run_at(probes if probes.is_dir() else probes.parent)
+    if not maker or maker.options.get("world") != run.options.get("world"):
+        return []
+    count = maker.options.get(_RECORDED.get(maker.config["command"], ""))
+    return episodes_of(maker.options, count, "fit") if count else []
+
+
+def left_out(run: Run) -> int:
+    """How many fewer test items the run has than its options ask for, because they are repeats."""
+    return int(read_json(file)["left_out"]) if is_there(file := run.path / _FILE) else 0
+
+
+def _without(
+    run: Run, tested: Sequence[Item], repeated: Sequence[bool], noun: str, wanted: int
+) -> list[Item]:
+    remaining = list(compress(tested, scored(repeated)))
+    if count := sum(repeated):
+        outcome = "The scores leave them out."
+        if len(remaining) == len(tested):
+            outcome = "Too few would remain, so the scores count them, and are not held out."
+        run.warn(f"{count} of {len(tested)} test {noun} repeat what fitting showed. {outcome}")
+    if (lacking := min(wanted, len(tested)) - len(remaining)) > 0:
+        write_json(run.path / _FILE, {"format_version": FORMAT_VERSION, "left_out": lacking})
+    return remaining
+
+
+def _repeated_pairs(
+    agent: Agent | None, role: str, fitting: Iterable[Pair], tested: Iterable[Pair]
+) -> list[bool]:
     shown = {clip for pair in fitting for clip in _sights(agent, role, pair)}
-    if all(shown.isdisjoint(_sights(agent, role, pair)) for pair in pairs):
-        return pairs
-    pairs, fresh = pairs_of(run.options, _SPARE * count, split), 0
-    for drawn, pair in enumerate(pairs, 1):
-        if (fresh := fresh + shown.isdisjoint(_sights(agent, role, pair))) == count:
-            return held_out(run, agent, fitting, pairs[:drawn])
-    return held_out(run, agent, fitting, pairs[:count])
+    return [bool(shown) and not shown.isdisjoint(_sights(agent, role, pair)) for pair in tested]
 
 
 def _sights(agent: Any, role: str, pair: Pair) -> list[bytes]:

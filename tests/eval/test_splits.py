@@ -9,7 +9,7 @@ import pytest
 import agents
 import relay_env
 from eval.core.episodes import pairs_of
-from eval.core.splits import held_out, held_out_pairs
+from eval.core.splits import held_out, held_out_pairs, left_out
 from eval.report.probes import repeats as warn_of_repeats
 from probes import Activations, fit
 from relay_env.pairs import to_decision
@@ -21,20 +21,25 @@ from relay_runs.identity import RELEASED
 ROLE = "holder_0"
 
 
-def run_with(**options):
-    warnings = []
-    options = {"role": ROLE, "seed": 0, **options}
-    return SimpleNamespace(options=options, warnings=warnings, warn=warnings.append)
+@pytest.fixture
+def run_with(tmp_path):
+    def run(**options):
+        warnings, options = [], {"role": ROLE, "seed": 0, **options}
+        return SimpleNamespace(
+            path=tmp_path, options=options, warnings=warnings, warn=warnings.append
+        )
+
+    return run
 
 
 @pytest.mark.parametrize("world", ["chain", "recall", "witness", "tmaze", "tmaze3"])
-def test_the_grid_worlds_share_no_episode_between_splits(world):
+def test_the_grid_worlds_share_no_episode_between_splits(world, run_with):
     run = run_with(role=spec_of(world).roles[0])
     fitting, tested = (relay_env.episodes(60, world=world, split=s) for s in ("fit", "test"))
     assert held_out(run, None, fitting, tested) == tested and not run.warnings
 
 
-def test_an_episode_that_fitting_showed_is_left_out_with_its_twin():
+def test_an_episode_that_fitting_showed_is_left_out_with_its_twin(run_with):
     fitting, tested = (relay_env.episodes(12, world="witness", split=s) for s in ("fit", "test"))
     leaked = [*fitting, replace(tested[3], name="another name", family=7)]
     run = run_with()
@@ -42,10 +47,11 @@ def test_an_episode_that_fitting_showed_is_left_out_with_its_twin():
     assert run.warnings == [
         "2 of 12 test episodes repeat what fitting showed. The scores leave them out."
     ]
+    assert left_out(run) == 2
     assert held_out(run_with(**{RELEASED: True}), None, leaked, tested) == tested
 
 
-def test_a_world_that_is_too_small_in_one_form_says_that_nothing_is_held_out():
+def test_a_world_that_is_too_small_in_one_form_says_that_nothing_is_held_out(run_with):
     """As symbols, a Schelling menu shows no words."""
     fitting = relay_env.episodes(400, world="schelling", split="fit")
     tested, run = relay_env.episodes(16, world="schelling"), run_with(role="picker_0")
@@ -53,7 +59,7 @@ def test_a_world_that_is_too_small_in_one_form_says_that_nothing_is_held_out():
     assert "16 of 16" in run.warnings[0] and "are not held out" in run.warnings[0]
 
 
-def test_under_fog_later_pairs_replace_those_with_the_pixels_of_a_fitting_clip(tiny):
+def test_under_fog_later_pairs_replace_those_with_the_pixels_of_a_fitting_clip(tiny, run_with):
     model, run = agents.load(tiny, frames=1, frame_size=64), run_with(view_radius=3)
     fitting = pairs_of(run.options, 24, "fit")
 
@@ -65,16 +71,17 @@ def test_under_fog_later_pairs_replace_those_with_the_pixels_of_a_fitting_clip(t
     drawn = pairs_of(run.options, int(tested[-1].name.removeprefix("test-")) + 1, "test")
     assert len(tested) == 16 < len(drawn) and not any(repeats(tested))
     assert run.warnings[0].startswith(f"{sum(repeats(drawn))} of {len(drawn)} test pairs")
+    assert left_out(run) == 0
 
 
-def test_a_story_is_a_repeat_whatever_its_name_and_family():
+def test_a_story_is_a_repeat_whatever_its_name_and_family(run_with):
     fitting, tested = generated(18, "fit"), generated(6)
     copy = replace(fitting[0], name="copy", family=1)
     how = {"role": "reader", "pair_of": Story.pair}
     assert held_out(run_with(), None, fitting, [copy, *tested], **how) == tested
 
 
-def test_a_probe_is_not_scored_on_what_it_could_learn_by_heart():
+def test_a_probe_is_not_scored_on_what_it_could_learn_by_heart(run_with):
     """Labels are noise. Half of the test samples are copies of fitted ones, in new families."""
     rng = np.random.default_rng(0)
     shown = np.r_[np.arange(60), np.arange(60, 120), np.arange(60)]

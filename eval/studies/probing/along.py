@@ -11,6 +11,7 @@ import numpy as np
 from agents import Agent, Request
 from agents.protocol import control_of, shown
 from agents.runner import answered
+from agents.sight import digest
 from eval.core.methods.options import MIN_EPISODES, ProbeOptions
 from eval.studies.probing.report import ALONG
 from interventions.recording import Moment, gathered, sites_of, thumbnail
@@ -44,7 +45,8 @@ def probe_along(run: Run, agent: Agent, episodes: Sequence[Episode], options: Pr
             scores = fit(own, seed=42 + run.options["seed"], method=options.method).scores
         except InputError:  # the label does not vary enough among the episodes that are this long
             return found
-        return found | {score: scores["intervals"][score] for score in ("reader", "pixels")}
+        repeats = {name: scores[name] for name in ("test_repeats", "test_left_out")}
+        return found | repeats | {name: scores["intervals"][name] for name in ("reader", "pixels")}
 
     counts = np.bincount(recorded().extras["back"])
     steps = np.flatnonzero(counts >= max(MIN_EPISODES, len(episodes) / 2)).tolist()
@@ -57,6 +59,13 @@ def probe_along(run: Run, agent: Agent, episodes: Sequence[Episode], options: Pr
         keys_of=lambda unit: [unit],
         table=ALONG,
     )
+    if repeating := [row for row in run.rows(ALONG) if row.get("test_repeats")]:
+        counted = sum(not row["test_left_out"] for row in repeating)
+        run.warn(
+            f"{len(repeating)} of the probes by step met test samples in fitting, as episodes "
+            f"begin alike. Their scores leave those out. In {counted} too few would remain, so "
+            "those count them, and are not held out."
+        )
 
 
 def _recorded(
@@ -67,9 +76,10 @@ def _recorded(
     if not (question := world.turn(role, control_of(agent)).question):
         raise InputError(f"this agent is asked nothing when `{options.when}` first holds")
     sites, memory, moments = sites_of(agent, options.kind), agent.start(role), []
-    for view in clip:
+    for step, view in enumerate(clip, 1):
         [memory] = agent.observe([memory], [shown(agent, view, view.truth or {})])
-        moments.append(Moment(Request(memory, question, record=sites), 0, episode.family, view))
+        request, history = Request(memory, question, record=sites), (v.key for v in clip[:step])
+        moments.append(Moment(request, 0, episode.family, view, history=digest(history)))
     moments = moments[-MOST_STEPS:]
     decisions = answered(agent, [moment.request for moment in moments])
     extras: dict[str, Any] = {
@@ -77,4 +87,5 @@ def _recorded(
         "pixels": np.stack([thumbnail(moment.view) for moment in moments]),
         **{f"label {name}": np.full(len(moments), label(clip, name)) for name in labels},
     }
-    return replace(gathered(agent, sites, moments, decisions, {}, controls=False), extras=extras)
+    samples = gathered(agent, sites, moments, decisions, {}, controls=False)
+    return replace(samples, extras=extras | {"shown": samples.extras["shown"]})

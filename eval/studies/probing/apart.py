@@ -10,6 +10,7 @@ from eval.core.asking import fill_conditions
 from eval.core.conditions import random_controls
 from eval.core.episodes import episodes_of
 from eval.core.methods.probing import remembers
+from eval.core.splits import held_out
 from eval.studies.probing.report import WRITES
 from interventions import swap
 from probes import ProbeSet
@@ -46,7 +47,8 @@ def write_each(run: Run, agent: Agent, probes: Mapping[str, ProbeSet], batch_siz
             fields = {name: value for name, value in condition.fields.items() if name != "edit"}
             yield {**about, "condition": condition.name, **fields, "answers": given}
 
-    episodes = episodes_of(run.options, run.options["episodes"] // 2)
+    recorded = episodes_of(run.options, run.options["episodes"], "fit")
+    episodes = held_out(run, agent, recorded, episodes_of(run.options, len(recorded) // 2))
     names = [condition.name for condition in conditions(dict.fromkeys(probes, True))]
     where = {"batch_size": batch_size, "table": WRITES}
     fill_conditions(run, "Writing each label", episodes, names, rows_of, "episode", **where)
