@@ -68,7 +68,7 @@ def test_witness_keeps_the_whole_history_unless_told_otherwise(model, tmp_path):
     line = f"rollout --world witness --agent holder_0={model} --episodes 2"
     run, summary = relay(line, tmp_path / "all")
     assert len({row["prompts"][0] for row in run.rows() if row["condition"] == "none"}) == 2
-    assert "memory" not in run.options and summary["evidence"] == {"memory": "all", "lost": 0}
+    assert run.options["memory"] is None and summary["evidence"] == {"memory": "all", "lost": 0}
 
     run, summary = relay(f"{line} --frames 1", tmp_path / "window")
     assert len({row["prompts"][0] for row in run.rows() if row["condition"] == "none"}) == 1

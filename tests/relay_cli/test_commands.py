@@ -4,10 +4,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import imageio_ffmpeg
 import pytest
 
+from agents import Abilities
 from agents.lm.adapter import Adapter
 from relay_cli.main import main
 
@@ -321,11 +323,8 @@ def test_a_folder_under_the_home_sign_resumes_in_its_dtype(tiny, tmp_path, monke
 
 
 def test_an_agent_for_another_world_is_not_replaced_by_the_oracle(tmp_path, monkeypatch, capsys):
-    from types import SimpleNamespace
-
-    monkeypatch.setattr(
-        "agents.load", lambda *_, **__: SimpleNamespace(roles=("holder_0",), sites={})
-    )
+    holder = SimpleNamespace(abilities=Abilities(roles=("holder_0",)), sites={})
+    monkeypatch.setattr("agents.load", lambda *_, **__: holder)
     assert relay("rollout", "--world", "tmaze", "--agent", "runs/holder", "--out", tmp_path) == 2
     assert "choose another --world" in capsys.readouterr().err
 
@@ -334,4 +333,7 @@ def test_options_that_a_command_gained_do_not_change_an_older_folder(tmp_path):
     assert relay("rollout", "--episodes", "1", "--out", tmp_path) == 0
     first_release = "agent episodes role layout seed view_radius grace max_cycles control readout "
     first_release += "frames frame_size video temperature max_new_tokens dtype revision weights"
-    assert set(read(tmp_path / "config.json")["options"]) == set(first_release.split())
+    config = read(file := tmp_path / "config.json")
+    config["options"] = {name: config["options"][name] for name in first_release.split()}
+    file.write_text(older := json.dumps(config))
+    assert relay("rollout", "--episodes", "1", "--out", tmp_path) == 0 and file.read_text() == older

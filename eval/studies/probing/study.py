@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from eval.core.episodes import episodes_of, pairs_of, require_label, stored_with_world, world_of
+from eval.core.episodes import (
+    episodes_of,
+    pairs_of,
+    recorded_episodes,
+    require_label,
+    stored_with_world,
+    world_of,
+)
 from eval.core.folders import open_folder
 from eval.core.methods.options import MIN_EPISODES, ProbeOptions
 from eval.core.methods.probing import fitted
@@ -21,7 +28,7 @@ from interventions.learning import require_gradients
 from interventions.recording import classes_of, sites_of
 from probes import ProbeSet
 from probes.probe_set import LEARNED
-from relay_env.errors import InputError, require_int
+from relay_env.errors import InputError
 from relay_runs.folder import Row, Run
 from relay_runs.work import fill
 
@@ -30,7 +37,7 @@ def probe(options: Probing) -> Run:
     config = stored_with_world(options)
     role = config["role"]
     config["agent"] = cast_alone(options.agent, config)
-    episodes = episodes_of(config, require_int("episodes", options.episodes, MIN_EPISODES), "fit")
+    episodes = recorded_episodes(config, options.episodes)
     if options.probe.method == LEARNED:
         return _learn(options, config)
     refuse_changed(options.search, SearchOptions(), "is for --method das")

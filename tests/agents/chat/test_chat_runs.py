@@ -118,7 +118,7 @@ def test_card_counts_each_fault_and_takes_none_for_a_no(tmp_path):
     rows, found = list(Run.read(tmp_path / "r").rows()), summary(tmp_path / "r")
     faults = Counter(row["fault"] for row in rows)
     assert faults.keys() == FAULTY.keys() and {row["answer"] for row in rows} == {None}
-    assert found["replies"] == {"count": len(rows), **faults}
+    assert found["replies"] == {"count": len(rows), "illegal": 0, **faults}
     intent = found["answers"]["intent"]["all"]
     assert (intent["accuracy"]["value"], intent["yes"], intent["reading"]) == (
         0,
