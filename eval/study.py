@@ -125,6 +125,7 @@ def open_study(
     seed: int = 0,
     out: str | Path | None = None,
     wandb: bool = False,
+    report: Callable[[Page], None] | None = None,
 ) -> Iterator[Study]:
     """Open a run folder, or resume it. When the block ends well, its report is written.
 
@@ -138,6 +139,8 @@ def open_study(
         seed: Picks the episodes.
         out: The folder; by default one under runs/, named after all of the above.
         wandb: Show the run in wandb as it is made, in your own wandb run if one is open.
+        report: Fills the study's page, in place of the usual sections. `relay report` shows what it
+            wrote, without running it.
     """
     run_options = RunOptions(None if out is None else Path(out), seed, wandb)
     words = tuple(f"{key}={json.dumps(value)}" for key, value in (settings or {}).items())
@@ -151,7 +154,7 @@ def open_study(
     with tracking.kept_open():
         with open_folder("study", run_options, {**config, **(options or {})}, team) as run:
             yield Study(run, team, run_options.batch_size)
-        publish(run, wandb)
+        publish(run, wandb, report=report)
     say(f"Report: {run.path / 'report.html'}")
 
 

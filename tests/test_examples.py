@@ -1,11 +1,15 @@
 """The examples run, with a tiny model in place of the real one."""
 
+import json
 import re
 import runpy
 import sys
 from pathlib import Path
 
 import pytest
+
+import relay_runs
+from relay_cli.main import main
 
 ROOT = Path(__file__).parents[1]
 
@@ -35,3 +39,17 @@ def test_own_question(example):
     names, _ = example("own_question.py")
     assert names["cell"]["add"]["margin_shift"]["value"] != 0
     assert "far" in (names["run"].path / "report.html").read_text()
+
+
+def test_own_study(example):
+    folder = example("own_study.py")[0]["study"].run.path
+    margins = relay_runs.load(folder).groupby("condition")["margin"].mean()
+    (folder / "summary.json").unlink()
+    assert main(["report", str(folder)]) == 0
+    summary = json.loads((folder / "summary.json").read_text())
+    assert len(summary["contrasts"]) == 4 and summary["question"].startswith("Does adding")
+    for against, contrast in summary["contrasts"].items():
+        expected = margins["add belief"] - margins[against]
+        assert contrast["margin"]["value"] == pytest.approx(expected, abs=1e-8) != 0
+        assert contrast["margin"]["n"] == 16
+    assert len((ROOT / "examples/own_study.py").read_text().splitlines()) < 80

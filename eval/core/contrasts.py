@@ -53,17 +53,21 @@ def complete(rows: pd.DataFrame, unit: str, by: Sequence[str] = ("condition",)) 
 
 
 def paired(rows: pd.DataFrame, column: str, *conditions: str) -> pd.DataFrame:
-    """`column` under each condition, numbered from 0, in the episodes that have it under all."""
-    own = answered(rows[rows["condition"].isin(conditions)])
-    if "copy" in own:  # an episode is news if it is so under any of the conditions
-        own = own[own.groupby("episode")["copy"].transform("min") == 0]
-    wide = own.pivot(index=["episode", "family"], columns="condition", values=column)
+    """`column` under each condition, numbered from 0, in the cases that have it under all.
+
+    A case is an episode, or else one twin of a pair.
+    """
+    case = ["episode"] if "episode" in rows else ["pair", "twin"]
+    compared = answered(rows[rows["condition"].isin(conditions)])
+    if "copy" in compared:  # an episode is news if it is so under any of the conditions
+        compared = compared[compared.groupby(case)["copy"].transform("min") == 0]
+    wide = compared.pivot(index=[*case, "family"], columns="condition", values=column)
     wide = wide.reindex(columns=conditions).dropna().astype(float)
     return wide.set_axis(range(len(conditions)), axis=1).reset_index()
 
 
 def changes(rows: pd.DataFrame, column: str, condition: str, against: str) -> pd.DataFrame:
-    """Episode by episode, the `change` from `against` to `condition`."""
+    """Case by case, the `change` from `against` to `condition`."""
     both = paired(rows, column, condition, against)
     return both.assign(change=both[0] - both[1])
 
@@ -75,6 +79,15 @@ def change(rows: pd.DataFrame, column: str, condition: str, against: str) -> Est
 def tests(rows: pd.DataFrame, column: str = "change") -> dict[str, float]:
     """The p-values for a column of paired changes."""
     return statistics.paired_tests(*_samples(rows, column))
+
+
+def contrast(
+    rows: pd.DataFrame, condition: str, against: str, column: str = "return"
+) -> dict[str, Any]:
+    """The two names, the mean paired change under the key `column`, and its p-values."""
+    changed = changes(rows, column, condition, against)
+    names = {"condition": condition, "against": against}
+    return {**names, column: mean(changed, "change"), **tests(changed)}
 
 
 def opposites(rows: pd.DataFrame) -> dict[str, str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from agents.protocol import FAULTS
 from agents.runner import UNANSWERED
 from eval.core import contrasts, statistics
+from eval.core.contrasts import contrast
 from eval.core.scores import answer_fields, score
 from eval.core.statistics import Estimate
 from eval.core.twins import twin_accuracy
@@ -129,14 +130,6 @@ def recovered(table: pd.DataFrame, condition: str, best: str, plainest: str) -> 
     return statistics.ratio(
         returns[0] - returns[1], returns[2] - returns[1], list(returns["family"])
     )
-
-
-def contrast(
-    table: pd.DataFrame, condition: str, against: str, column: str = "return"
-) -> dict[str, Any]:
-    changes = contrasts.changes(table, column, condition, against)
-    names = {"condition": condition, "against": against}
-    return {**names, column: contrasts.mean(changes, "change"), **contrasts.tests(changes)}
 
 
 def with_shared_measures(table: pd.DataFrame, world: WorldSpec) -> pd.DataFrame:

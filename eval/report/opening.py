@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from eval.core.episode_statistics import contrast
+from eval.core.contrasts import contrast
 from eval.core.shortcuts import EPISODES, audit
 from eval.core.statistics import direction
 from eval.core.twins import COIN
