@@ -2,29 +2,38 @@
 
 Qwen2-VL-7B's own code runs on meta tensors. Each operation is charged the longer of two times at
 the H100's peak rates: that of its arithmetic, and that of moving its tensors through memory once.
-The host's time is left out. `benchmarks.gpu` measures what this estimates.
+`benchmarks.gpu` measures what this estimates.
 """
 
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import torch
+import tyro
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from agents.lm.forward_override import forwards_replaced
-from agents.vlm.families.qwen import _attend_at_once
+from agents.vlm.families.qwen import attending_at_once
 from benchmarks.gpu import MOST_SLOWDOWN, config_of
+from benchmarks.hollow import hollow_agent
 from benchmarks.on_meta import decoder_pass, fused, prepared
+from eval.core.options import RunOptions
+from eval.report import publish
+from eval.studies.card.options import preset
+from eval.studies.card.study import card
 
 aten = torch.ops.aten
 
 FLOP_RATES = {torch.float32: 67e12, torch.bfloat16: 989e12}
 BYTE_RATE = 3.35e12
+TOKENS = 8192  # in a full pass
 KEYS = 1024  # the most that a token attends to; a block has 512 and its prefix
 FRAMES, PATCHES = 64, 18 * 18  # a batch of frames of 256 pixels
 DTYPES = ("float32", "split", "bfloat16")
@@ -70,10 +79,9 @@ def tower_pass(model: Any, attention: Callable[..., Tensor]) -> None:
     width, heads = tower.config.embed_dim, tower.config.num_heads
     states = torch.empty(FRAMES * PATCHES, width, dtype=model.dtype, device="meta")
     angles = torch.empty(len(states), width // heads, device="meta")
-    attentions = [block.attn for block in tower.blocks]
     with (
         patch.object(torch.nn.functional, "scaled_dot_product_attention", attention),
-        forwards_replaced(attentions, lambda module: partial(_attend_at_once, module, FRAMES)),
+        attending_at_once(tower, FRAMES),
     ):
         for block in tower.blocks:
             states = block(states, cu_seqlens=range(FRAMES), position_embeddings=(angles, angles))
@@ -81,7 +89,9 @@ def tower_pass(model: Any, attention: Callable[..., Tensor]) -> None:
 
 
 WORK: dict[str, Callable[..., Any]] = {
-    "a pass of 8,192 tokens and 800 answers": partial(decoder_pass, tokens=8192, answers=800),
+    f"a pass of {TOKENS:,} tokens and 800 answers": partial(
+        decoder_pass, tokens=TOKENS, answers=800
+    ),
     f"{FRAMES} frames": tower_pass,
     "a pass of 64 tokens, as in writing": partial(decoder_pass, tokens=64, answers=64),
 }
@@ -94,18 +104,50 @@ def seconds(model: Any, work: Callable[..., Any]) -> float:
     return clock.seconds
 
 
-def main() -> int:
-    """Print the table. The status is 1 if `split` would miss its aim."""
+def card_estimate(token: float, frame: float, least: float) -> str:
+    """Runs `relay card` on a hollow model, and charges its work at these seconds for each.
+
+    The sum assumes that the host and the GPU never work at once. `least` is added for each pass.
+    """
+    agent, start = hollow_agent(frames=4), time.process_time()
+    with (
+        tempfile.TemporaryDirectory(prefix="relay-") as folder,
+        patch.object(torch.nn.functional, "scaled_dot_product_attention", _cheap_attention),
+    ):
+        options = preset("standard", "hollow", run=RunOptions(out=Path(folder), batch_size=128))
+        publish(card(options, agent=agent))
+    assert agent.engine
+    host, counts = time.process_time() - start, agent.engine.counts
+    device = counts["tokens"] * token + counts["frames"] * frame + counts["passes"] * least
+    work = ", ".join(f"{counts[name]:,} {name}" for name in ("tokens", "frames", "passes"))
+    return f"relay card in split: {work}; H100 {device:.0f} s (estimated), host {host:.0f} s"
+
+
+def _cheap_attention(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any) -> Tensor:
+    """No width makes the real one cheap. This one still gives each prompt its own activations."""
+    return query + value.mean()
+
+
+def main(whole_card: bool = False) -> int:
+    """Print the estimates. The status is 1 if `split` would miss its aim.
+
+    Args:
+        whole_card: Also estimate `relay card`, which takes a few minutes.
+    """
     models = {dtype: prepared(config_of("7b")[0], dtype) for dtype in DTYPES}
     print(f"| estimated, on an H100 | {' | '.join(DTYPES)} | split / bfloat16 |\n{'|---' * 5}|")
-    ratios = []
+    ratios, in_split = [], []
     for name, work in WORK.items():
         times = {dtype: seconds(model, work) for dtype, model in models.items()}
         ratios.append(times["split"] / times["bfloat16"])
-        cells = " | ".join(f"{1000 * time:,.0f} ms" for time in times.values())
+        in_split.append(times["split"])
+        cells = " | ".join(f"{1000 * spent:,.1f} ms" for spent in times.values())
         print(f"| {name} | {cells} | {ratios[-1]:.2f} |", flush=True)
+    if whole_card:
+        long_pass, frames, short_pass = in_split
+        print(card_estimate(long_pass / TOKENS, frames / FRAMES, short_pass))
     return int(max(ratios) > MOST_SLOWDOWN)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(tyro.cli(main, prog="python -m benchmarks.roofline"))

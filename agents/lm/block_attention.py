@@ -7,6 +7,7 @@ kernel as one batch. The rest of the model still sees one sequence.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,20 @@ class Blocks:
         """An `attention_override.Attention`, which takes the blocks' mask."""
         device = query.device
 
-        def gathered(x: Tensor, index: Tensor) -> Tensor:
-            return x[0].transpose(0, 1)[index.to(device)].transpose(1, 2)
+        def gathered(x: Tensor, tokens: Tensor) -> Tensor:
+            """(blocks, query heads, tokens, width), so keys are not copied again for each head."""
+            return x[0, _heads(query.shape[1], x.shape[1], device), tokens.to(device)[:, None]]
 
         parts = gathered(query, self.queries), *(gathered(x, self.keys) for x in (key, value))
-        output, _ = AttentionInterface()["sdpa"](module, *parts, mask.to(device), **options)
+        output, _ = AttentionInterface()["sdpa"](None, *parts, mask.to(device), **options)
         return output.flatten(0, 1)[self.rows.to(device)][None], None
+
+
+@cache
+def _heads(queries: int, keys: int, device: torch.device) -> Tensor:
+    """(query heads, 1): the key head of each."""
+    with torch.inference_mode(False):  # a later pass may need gradients
+        return upload(np.arange(queries)[:, None] // (queries // keys), device)
 
 
 def blocks_of(

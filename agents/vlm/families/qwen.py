@@ -1,8 +1,8 @@
 """Qwen2-VL to Qwen3.5: three position axes, and as many tokens as the frame needs."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from importlib import import_module
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers.image_processing_backends import TorchvisionBackend
 from transformers.image_utils import SizeDict
+from transformers.vision_utils import get_vision_position_ids
 
 from agents.lm.adapter import Adapter, Features
 from agents.lm.devices import upload
@@ -17,31 +18,47 @@ from agents.lm.forward_override import forwards_replaced
 from relay_env.world import Frame
 
 
-def _attend_at_once(
-    attention: Any,
-    frames: int,
-    hidden_states: Tensor,
-    cu_seqlens: Tensor,
-    position_embeddings: tuple[Tensor, Tensor],
-    **_: Any,
-) -> Tensor:
-    """The tower's attention for frames of one shape, as a batch.
+def attending_at_once(tower: Any, frames: int) -> AbstractContextManager[None]:
+    """Inside, the tower attends within so many frames of one shape as a batch.
 
     transformers loops over the frames, or over their windows, and first waits for their lengths.
     """
-    rotate = import_module(type(attention).__module__).apply_rotary_pos_emb_vision
-    joined = attention.qkv(hidden_states).unflatten(1, (3, attention.num_heads, -1))
-    query, key, value = joined.unbind(1)
-    parts = [*rotate(query, key, *position_embeddings), value]
-    query, key, value = (part.unflatten(0, (frames, -1)).transpose(1, 2) for part in parts)
-    mask = None
-    if len(cu_seqlens) > frames + 1:  # every frame has the same windows as the first
-        patches = torch.arange(query.shape[2], device=query.device)
-        windows = torch.bucketize(patches, cu_seqlens.to(patches), right=True)
-        mask = windows[:, None] == windows
-    mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=mask)
-    output: Tensor = attention.proj(mixed.transpose(1, 2).reshape(hidden_states.shape))
-    return output
+
+    @cache  # the blocks get the same tensors
+    def rotation(cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+        """Each as (frames, 1, patches, 2, half a head), with the sign that a turn gives sin."""
+        cos, sin = (x.float().view(frames, 1, -1, 2, x.shape[-1] // 2) for x in (cos, sin))
+        return cos, torch.stack([-sin[..., 0, :], sin[..., 1, :]], dim=-2)
+
+    @cache
+    def window_mask(ends: Tensor, patches: int, device: torch.device) -> Tensor:
+        """Every frame has the same windows as the first."""
+        numbers = torch.arange(patches, device=device)
+        windows = torch.bucketize(numbers, ends.to(numbers), right=True)
+        return windows[:, None] == windows
+
+    def attend(
+        attention: Any,
+        hidden_states: Tensor,
+        cu_seqlens: Tensor,
+        position_embeddings: tuple[Tensor, Tensor],
+        **_: Any,
+    ) -> Tensor:
+        (cos, sin), patches = rotation(*position_embeddings), len(hidden_states) // frames
+        joined = attention.qkv(hidden_states).view(frames, patches, 3, attention.num_heads, 2, -1)
+        joined = joined.permute(2, 0, 3, 1, 4, 5)
+        unturned, value = joined[:2], joined[2].flatten(-2)
+        query, key = (
+            (unturned * cos).addcmul_(unturned.flip(-2), sin).to(value).flatten(-2).unbind()
+        )
+        windowed = len(cu_seqlens) > frames + 1
+        mask = window_mask(cu_seqlens, patches, value.device) if windowed else None
+        mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+        output: Tensor = attention.proj(mixed.transpose(1, 2).reshape(hidden_states.shape))
+        return output
+
+    attentions = [block.attn for block in tower.blocks]
+    return forwards_replaced(attentions, lambda attention: partial(attend, attention))
 
 
 class Qwen2VL(Adapter):
@@ -69,9 +86,10 @@ class Qwen2VL(Adapter):
         if not (isinstance(images, TorchvisionBackend) and images.do_resize):
             return super().tower_inputs(frames)
         pixels = upload(self.resized(frames), self.model.device).contiguous()
-        return self.placed(
-            images(pixels, do_resize=False, disable_grouping=False, return_tensors="pt")
-        )
+        inputs = images(pixels, do_resize=False, disable_grouping=False, return_tensors="pt")
+        # transformers would work out the same positions for each frame.
+        positions = get_vision_position_ids(inputs["image_grid_thw"][:1], images.merge_size)
+        return self.placed({**inputs, "position_ids": positions.repeat(len(frames), 1)})
 
     def resized(self, frames: Sequence[Frame]) -> Tensor:
         """(frames, 3, height, width) in bytes. A GPU would round some of them differently."""
@@ -83,8 +101,7 @@ class Qwen2VL(Adapter):
         return pixels
 
     def encode(self, frames: Sequence[Frame]) -> list[Features]:
-        attentions = [block.attn for block in self.model.model.visual.blocks]
-        with forwards_replaced(attentions, lambda own: partial(_attend_at_once, own, len(frames))):
+        with attending_at_once(self.model.model.visual, len(frames)):
             return super().encode(frames)
 
     def positions(self, inputs: Mapping[str, Any]) -> Tensor:

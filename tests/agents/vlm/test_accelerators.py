@@ -8,6 +8,7 @@ import pytest
 import torch
 import transformers
 from accelerate.utils import compute_module_sizes, send_to_device
+from transformers.vision_utils import get_vision_position_ids
 
 import agents
 from agents import Placed, Request
@@ -271,4 +272,5 @@ def test_patches_made_on_the_device_are_those_of_the_processor(family, shape):
     adapter = make_agent(family).adapter
     frames = list(np.random.default_rng(0).integers(256, size=(3, *shape, 3), dtype=np.uint8))
     expected = Adapter.tower_inputs(adapter, frames)
+    expected["position_ids"] = get_vision_position_ids(expected["image_grid_thw"], 2)
     torch.testing.assert_close(adapter.tower_inputs(frames), expected, atol=0, rtol=0)
