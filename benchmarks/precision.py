@@ -1,7 +1,8 @@
-"""`python -m benchmarks.precision PROBES`: what each dtype's rounding does to edits' effects."""
+"""`python -m benchmarks.precision [PROBES]`: what each dtype's rounding does to edits' effects."""
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ import relay_env
 from agents import Placed, Request
 from agents.lm.split_weights import weight_bytes
 from agents.noise import noise_floor
+from benchmarks.matrix import spread_cases, stand_in_probes
+from eval.core.options import DEMO_MODEL
 from interventions.recording import moments
 from probes import ProbeSet
 
@@ -32,16 +35,20 @@ HEADER = (
 
 
 def measure(
-    probes: Path, /, prompts: int = 16, dtypes: tuple[str, ...] = ("split", "mixed", "bfloat16")
+    probes: Path | None = None,
+    /,
+    prompts: int = 16,
+    dtypes: tuple[str, ...] = ("split", "mixed", "bfloat16"),
 ) -> None:
     """Print a table of the largest errors against float32, in logits.
 
     Args:
-        probes: A probe set, or its run folder. It names the model.
+        probes: A probe set, or its run folder. It names the model. By default the edits follow
+            probes of noise, on the demo's model.
         prompts: One is taken from the middle of each of so many held-out episodes.
         dtypes: Those to hold against float32.
     """
-    fitted = ProbeSet.load(probes)
+    fitted = ProbeSet.load(probes) if probes else _stand_in()
     edits = [
         *(interventions.add(fitted, alpha) for alpha in (10, -10)),
         interventions.random_directions(fitted, 10),
@@ -73,6 +80,12 @@ def measure(
         print(f"| `{dtype}` |", " | ".join(cells), f"| {seconds:.1f} |", flush=True)
     sizes = ", ".join(f"{size:.4f}" for size in np.abs(exact_effects).mean(axis=0))
     print(f"\nMean size of the effect of add +10, add -10, random and remove: {sizes}")
+
+
+def _stand_in() -> ProbeSet:
+    agent: Any = agents.load(DEMO_MODEL, dtype="float32")
+    fitted = stand_in_probes(agent, spread_cases(1)[0])("belief", 0)
+    return replace(fitted, source=agent.identity)
 
 
 def _margins(
