@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from inspect import getattr_static
 from typing import Any, Protocol
 
 import numpy as np
@@ -152,13 +153,15 @@ class Decision:
     def margin(self) -> float | None:
         """Log-odds of the last option, so logit(Yes) - logit(No). None for a certain answer."""
         margin = float(self.logits[-1] - np.logaddexp.reduce(self.logits[:-1]))
-        return margin if np.isfinite(margin) else None
+        return margin if math.isfinite(margin) else None
 
     def offset(self, amount: float) -> "Decision":
         """The same decision with a constant added to its margin."""
         if not amount:
             return self
-        return replace(self, logits=np.append(self.logits[:-1], self.logits[-1] + amount))
+        logits = np.array(self.logits, np.float64)
+        logits[-1] += amount
+        return replace(self, logits=logits)
 
 
 @dataclass(frozen=True)
@@ -199,6 +202,9 @@ class Agent(Protocol):
         abilities: Optional. An `Abilities`.
         identity: Optional. A dict of all that decides the agent's answers: a run folder resumes
             only with the same one, and its `weights` entry ties probe sets to the agent.
+        repeats: Optional. If True, a memory, a question and edits always get the same decision,
+            whatever the request's seed. The runner then asks only when one of them changes, and
+            lets other episodes go on while a question waits, so that it asks more at once.
     """
 
     @property
@@ -229,6 +235,11 @@ def is_privileged(agent: Agent) -> bool:
     return abilities_of(agent).privileged
 
 
+def repeats(agent: Agent) -> bool:
+    """See `Agent`. A wrapper that forwards attributes may add chance, so it must say so itself."""
+    return getattr_static(agent, "repeats", False) is True
+
+
 def identity_of(agent: Agent) -> dict[str, Any]:
     """What the agent declares. Failing that, its class's name and a checksum of what it holds."""
     declared = getattr(agent, "identity", None)
@@ -242,7 +253,8 @@ def views_in(agent: Any, memory: Memory) -> tuple[View, ...]:
 
 def shown(agent: Agent, view: View, labels: Mapping[str, bool]) -> View:
     """`view` as this agent may have it: with the truth only if it is privileged."""
-    return replace(view, truth=labels if is_privileged(agent) else None)
+    truth = labels if is_privileged(agent) else None
+    return view if view.truth is truth else replace(view, truth=truth)
 
 
 def watched(agent: Agent, role: str, views: Iterable[View]) -> Memory:

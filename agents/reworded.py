@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from agents.lm.wording import ORIGINAL, Wording
-from agents.protocol import Agent, Decision, Request, identity_of
+from agents.protocol import Agent, Decision, Request, identity_of, repeats
 from relay_env import InputError
 
 
@@ -22,6 +22,7 @@ class Reworded:
         self._wording = wording
         self._originals: dict[tuple[str, str], str] = {}
         self.sites, self.start, self.observe = agent.sites, agent.start, agent.observe
+        self.repeats = repeats(agent)
 
     def __getattr__(self, name: str) -> Any:
         """A method that takes requests is there only if the inner agent has it."""

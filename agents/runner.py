@@ -6,12 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from agents.conditions import NO_EDIT, Condition
-from agents.protocol import Agent, Decision, Memory, Request, abilities_of, control_of, shown
+from agents.protocol import (
+    Agent,
+    Decision,
+    Memory,
+    Request,
+    abilities_of,
+    control_of,
+    repeats,
+    shown,
+)
 from agents.scripted import SCRIPTED
 from agents.sites import require_suited
 from relay_env import Episode, Turn, World, WorldSpec
@@ -32,6 +41,17 @@ class Reader(Protocol):
     def read(self, values: Mapping[str, Any]) -> Any: ...
 
 
+class _Answer(NamedTuple):
+    """A decision with its offset, what it answers, and the `entry` that a row keeps of it."""
+
+    memory: Memory
+    turn: Turn
+    condition: Condition | None
+    decision: Decision
+    choice: int
+    entry: Row | None
+
+
 @dataclass(eq=False)
 class _Lane:
     """One episode under one condition."""
@@ -39,10 +59,10 @@ class _Lane:
     condition: Condition
     memories: dict[str, Memory]
     chosen: dict[str, int] = field(default_factory=dict)
+    latest: dict[str, _Answer] = field(default_factory=dict)
     actions: list[list[int]] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     decisions: list[Row] = field(default_factory=list)
-    prompts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -53,6 +73,18 @@ class _Branch:
     world: World
     lanes: list[_Lane]
     step: int = 0
+    unanswered: int = 0
+
+
+class _Asked(NamedTuple):
+    """A request, and the lanes that wait for its answer."""
+
+    request: Request
+    branch: _Branch
+    lanes: list[_Lane]
+    turn: Turn
+    label: bool | None
+    condition: Condition | None
 
 
 def run(
@@ -148,14 +180,25 @@ def _play(
         branches.append(_Branch(episode, episode.start(), lanes))
     order = [lane for branch in branches for lane in branch.lanes]
     rows: dict[_Lane, Row] = {}
-    while branches:
+    # A model pays for each pass. So its questions wait while any other branch can go on without it.
+    waiting: list[_Branch] = []
+    open_questions: dict[str, list[_Asked]] = {role: [] for role in cast}
+    while branches or waiting:
         for role, agent in cast.items():
-            acting = [branch for branch in branches if role in branch.world.agents]
-            labels = [branch.world.labels(role) for branch in acting]
-            _observe(agent, role, acting, labels)
-            traced = role == focus or bool(agent.sites) or abilities_of(agent).text
-            _choose(agent, role, acting, labels, traced, reader if role == focus else None)
-        branches = [fork for branch in branches for fork in _advance(branch, focus, rows)]
+            role_reader = reader if role == focus else None
+            if acting := [branch for branch in branches if role in branch.world.agents]:
+                labels = [branch.world.labels(role) for branch in acting]
+                _observe(agent, role, acting, labels)
+                open_questions[role] += _questions(agent, role, acting, labels, role_reader)
+            if not (branches and repeats(agent)):
+                traced = role == focus or bool(agent.sites) or abilities_of(agent).text
+                _answer(agent, role, open_questions[role], traced, role_reader)
+                open_questions[role] = []
+        if not branches:
+            branches, waiting = waiting, []
+        waiting += [branch for branch in branches if branch.unanswered]
+        ready = [branch for branch in branches if not branch.unanswered]
+        branches = [fork for branch in ready for fork in _advance(branch, focus, rows)]
     return [rows[lane] for lane in order]
 
 
@@ -177,53 +220,85 @@ def _observe(
             lane.memories[role] = memory
 
 
-def _choose(
+def _questions(
     agent: Agent,
     role: str,
     branches: list[_Branch],
     labels: list[dict[str, bool]],
-    traced: bool,
     reader: Reader | None,
-) -> None:
-    """Lanes of one branch that share a memory and their edits are asked once."""
+) -> Iterator[_Asked]:
+    """One for the lanes of a branch that share a memory and their edits. Those that need no new
+    answer act at once."""
     record, control = reader.sites if reader else (), control_of(agent)
-    requests: list[Request] = []
-    asked: list[tuple[_Branch, list[_Lane], Turn, bool | None, Condition | None]] = []
+    steady, has_sites = repeats(agent), bool(agent.sites)
     for branch, truth in zip(branches, labels, strict=True):
         turn = branch.world.turn(role, control)
-        if turn.question is None:
+        if (question := turn.question) is None:
             for lane in branch.lanes:
                 lane.chosen[role] = turn.actions[0]
             continue
         alike = defaultdict(list)
         for lane in branch.lanes:
-            meant = bool(agent.sites) or lane.condition.role == role
+            meant = has_sites or lane.condition.role == role
             edited = meant and lane.condition.holds(role, branch.step, truth)
             alike[id(lane.memories[role]), lane.condition if edited else None].append(lane)
+        label = truth.get(question.label)
+        seed = noise_key(branch.episode, branch.world, role, branch.step)
         for (_, condition), lanes in alike.items():
+            memory, latest = lanes[0].memories[role], lanes[0].latest.get(role)
+            if steady and latest and _still_holds(latest, memory, turn, condition):
+                _act(latest, lanes, role, turn, branch.step, label)
+                continue
             edits = condition.placed if condition else ()
-            memory = lanes[0].memories[role]
-            requests.append(Request(memory, turn.question, edits, record, allowed=turn.allowed))
-            asked.append((branch, lanes, turn, truth.get(turn.question.label), condition))
-    answers = answered(agent, requests)
-    for (branch, lanes, turn, label, condition), answer in zip(asked, answers, strict=True):
-        decision = answer.offset(condition.offset) if condition else answer
+            request = Request(memory, question, edits, record, allowed=turn.allowed, seed=seed)
+            branch.unanswered += 1
+            yield _Asked(request, branch, lanes, turn, label, condition)
+
+
+def _answer(
+    agent: Agent, role: str, questions: list[_Asked], traced: bool, reader: Reader | None
+) -> None:
+    """Put all the questions at once, and let their lanes act."""
+    decisions = answered(agent, [asked.request for asked in questions])
+    for asked, decision in zip(questions, decisions, strict=True):
+        request, branch, lanes, turn, label, condition = asked
+        decision = decision.offset(condition.offset) if condition else decision
         choice = choice_in(turn, decision, branch.episode, branch.world, role, branch.step)
-        entry: Row = {"step": branch.step, "role": role, "choice": choice, "label": label}
-        # An untraced partner's missing answer voids the episode too.
-        recorded = traced or bool(decision.fault)
-        if recorded:
-            entry |= {"edited": condition is not None, **readings(decision)}
-        if reader:
-            entry["reading"] = round(float(reader.read(decision.activations)), 4)
-        for lane in lanes:
-            lane.chosen[role] = turn.actions[choice]
-            if decision.memory is not None:
-                lane.memories[role] = decision.memory
-            if recorded:
-                if decision.prompt is not None:
-                    entry["prompt"] = lane.prompts.setdefault(decision.prompt, len(lane.prompts))
-                lane.decisions.append(dict(entry))
+        entry = None
+        if traced or decision.fault:  # an untraced partner's missing answer voids the episode too
+            entry = {"edited": condition is not None, **readings(decision)}
+            if reader:
+                entry["reading"] = round(float(reader.read(decision.activations)), 4)
+            if decision.prompt is not None:
+                entry["prompt"] = decision.prompt
+        answer = _Answer(request.memory, turn, condition, decision, choice, entry)
+        _act(answer, lanes, role, turn, branch.step, label)
+        branch.unanswered -= 1
+
+
+def _still_holds(answer: _Answer, memory: Memory, turn: Turn, condition: Condition | None) -> bool:
+    """Whether an agent that `repeats` would choose the same again."""
+    return (
+        answer.memory is memory
+        and answer.condition is condition
+        and not answer.decision.temperature
+        and (answer.turn.question, answer.turn.allowed) == (turn.question, turn.allowed)
+    )
+
+
+def _act(
+    answer: _Answer, lanes: list[_Lane], role: str, turn: Turn, step: int, label: bool | None
+) -> None:
+    """The lanes take the answer's option, and log it."""
+    decision, choice = answer.decision, answer.choice
+    for lane in lanes:
+        lane.chosen[role], lane.latest[role] = turn.actions[choice], answer
+        if decision.memory is not None:
+            lane.memories[role] = decision.memory
+        if answer.entry is not None:
+            lane.decisions.append(
+                {"step": step, "role": role, "choice": choice, "label": label, **answer.entry}
+            )
 
 
 def answered(agent: Agent, requests: Sequence[Request]) -> list[Decision]:
@@ -254,6 +329,11 @@ def _judged(request: Request, decision: Decision) -> Decision:
     return replace(decision, fault="illegal", reply=reply)
 
 
+def noise_key(episode: Episode, world: World, role: str, step: int) -> tuple[int, ...]:
+    """The seed of all chance in one decision. It is the same under every condition."""
+    return episode.seed, world.possible_agents.index(role), step, *filter(None, [episode.chance])
+
+
 def choice_in(
     turn: Turn, decision: Decision, episode: Episode, world: World, role: str, step: int
 ) -> int:
@@ -261,8 +341,7 @@ def choice_in(
     if turn.allowed is not None:
         legal = np.nan_to_num(decision.logits, nan=np.nan, neginf=-1e30)
         decision = replace(decision, logits=np.where(turn.allowed, legal, -np.inf))
-    key = (episode.seed, world.possible_agents.index(role), step, *filter(None, [episode.chance]))
-    return sample(decision, *key)
+    return sample(decision, *noise_key(episode, world, role, step))
 
 
 def sample(decision: Decision, *key: int) -> int:
@@ -304,6 +383,16 @@ def _unscored(measures: Row, world: WorldSpec | None) -> Row:
     }
 
 
+def _logged(decisions: list[Row], roles: list[str]) -> Row:
+    """The decisions by step and role. Each prompt stands once, and they give its number."""
+    decisions.sort(key=lambda entry: (entry["step"], roles.index(entry["role"])))
+    prompts: dict[str, int] = {}
+    for entry in decisions:
+        if "prompt" in entry:
+            entry["prompt"] = prompts.setdefault(entry["prompt"], len(prompts))
+    return {"decisions": decisions, **({"prompts": list(prompts)} if prompts else {})}
+
+
 def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_Branch]:
     """Step the branch, forking it by joint action. Finished lanes leave their row in `rows`."""
     roles = list(branch.world.agents)
@@ -333,8 +422,7 @@ def _advance(branch: _Branch, focus: str, rows: dict[_Lane, Row]) -> Iterator[_B
                 **measures,
                 **lane.condition.fields,
                 "actions": lane.actions,
-                "decisions": lane.decisions,
-                **({"prompts": list(lane.prompts)} if lane.prompts else {}),
+                **_logged(lane.decisions, world.possible_agents),
             }
             if any("fault" in decision for decision in lane.decisions):
                 rows[lane] |= _unscored(measures, branch.episode.spec)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from agents import Agent, Decision, Request
 from agents.protocol import Memory, control_of, identity_of, shown, views_in
-from agents.runner import answered, choice_in
+from agents.runner import answered, choice_in, noise_key
 from agents.scripted import SCRIPTED
 from agents.sight import digest, sight_of
 from probes import Activations
@@ -107,7 +107,8 @@ def _actions(
     for player in world.agents:
         if (action := expert_action(world, player)) is None:
             turn, chooser = world.turn(player, "decision"), agent if player == role else _RANDOM
-            request = Request(memory, cast(Question, turn.question), allowed=turn.allowed)
+            question, seed = cast(Question, turn.question), noise_key(episode, world, player, step)
+            request = Request(memory, question, allowed=turn.allowed, seed=seed)
             [decision] = answered(chooser, [request])
             action = turn.actions[choice_in(turn, decision, episode, world, player, step)]
         actions[player] = action

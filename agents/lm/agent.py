@@ -66,6 +66,7 @@ class LanguageAgent:
         self.options = options = options or VLMOptions()
         self.name = name or model.name_or_path or type(model).__name__
         self.control = options.control
+        self.repeats = not options.reply_temperature
         self.model = model.eval()
         family = adapter_for(model.config.model_type)
         self.adapter = family(model, processor, options.frame_size, options.video)
@@ -436,4 +437,5 @@ def _place(prompt: Prompt) -> tuple[str, list[tuple[bytes, str]]]:
 def _key(job: Job, options: tuple[str, ...] = ()) -> Hashable:
     """Names the frames by their hashes, so that a cached answer does not keep them alive."""
     writing = job.new_tokens and (job.new_tokens, job.sampling, job.seed)
-    return job.prompt.key, job.edits, job.record, job.record_at, writing, options
+    # A set remembers its hash, and a reader's sites are too many to go through at each look-up.
+    return frozenset([(job.prompt.key, job.edits, job.record, job.record_at, writing, options)])

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
+import numpy as np
+
 from agents.lm.options import VLMOptions
 from relay_env import InputError, View
 from relay_env.world import Frame
@@ -24,7 +26,9 @@ class Picture:
 
     @cached_property
     def key(self) -> bytes:
-        return hashlib.sha256(repr(self.pixels.shape).encode() + self.pixels.tobytes()).digest()
+        digest = hashlib.sha256(repr(self.pixels.shape).encode())
+        digest.update(np.ascontiguousarray(self.pixels).data)
+        return digest.digest()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Picture) and self.key == other.key

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from agents.lm.options import SCAFFOLD_OPTIONS, VLMOptions
-from agents.protocol import Decision, Memory, Request, abilities_of, identity_of, views_in
+from agents.protocol import Decision, Memory, Request, abilities_of, identity_of, repeats, views_in
 from agents.scaffolds.chain import after_thoughts, with_thoughts
 from agents.scaffolds.drafts import Draft, Writer
 from agents.scaffolds.notes import with_notes
@@ -28,6 +28,7 @@ class Scaffolded:
         self.agent, self.options = agent, options
         self.sites = agent.sites
         self.abilities = abilities_of(agent)
+        self.repeats = repeats(agent)
         continues = hasattr(agent, "think") and not options.restate_chain
         self._second_turn = options.reasoning == "chain" and continues
 

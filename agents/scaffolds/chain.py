@@ -11,7 +11,7 @@ from agents.scaffolds.drafts import Draft, Writer, written
 def with_thoughts(agent: Writer, drafts: Sequence[Draft], tokens: int) -> list[Draft]:
     """Each draft with the model's own reasoning before its question."""
     found, due = list(drafts), [n for n, draft in enumerate(drafts) if not draft.fault]
-    requests = [found[n].asking(_think(found[n].request)) for n in due]
+    requests = [found[n].asking(thinking_prompt(found[n].request)) for n in due]
     for n, thought in zip(due, written(agent, requests, tokens), strict=True):
         text = f"You have reasoned: {thought.text}\n{found[n].request.question.text}"
         found[n] = found[n].after("Reasoning", thought).with_text(text)
@@ -30,14 +30,17 @@ def after_thoughts(agent: Any, drafts: Sequence[Draft], tokens: int) -> Iterator
     """
     yield {number: draft for number, draft in enumerate(drafts) if draft.fault}
     due = [number for number, draft in enumerate(drafts) if not draft.fault]
-    for wave in agent.think([drafts[n].asking(_think(drafts[n].request)) for n in due], tokens):
+    for wave in agent.think(
+        [drafts[n].asking(thinking_prompt(drafts[n].request)) for n in due], tokens
+    ):
         yield {
             due[n]: drafts[due[n]].after("Reasoning", free_text(reply)).with_thought(thought)
             for n, (reply, thought) in wave.items()
         }
 
 
-def _think(request: Request) -> str:
+def thinking_prompt(request: Request) -> str:
+    """The words that ask a model to reason about the request's question."""
     # Sorted, so that one question with its options in two orders needs one thought.
     options = ", ".join(sorted(offered(request.question, request.allowed)))
     return (

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import agents
 import relay_env
 from agents import Condition, Decision, Request
+from agents.protocol import repeats
 from agents.runner import answered, sample
 from interventions import Shift
 from relay_env import InputError, Question
@@ -14,6 +16,7 @@ from tests.planted import ACTION, Planted
 
 EPISODES = relay_env.episodes(12)
 MAP = "1a.#2b.#...\n3..A...B..G\n...#...#..."
+BELIEFS = [(False, 0), (True, 0)]
 YES = Shift({"s.4.0": 10 * ACTION})
 
 
@@ -82,6 +85,41 @@ def test_conditions_run_together_give_the_rows_of_each_alone():
     alone = [agents.run(team, [one], [c])[0] for one in EPISODES for c in conditions]
     assert together == alone
     assert len({row["return"] for row in together}) > 10
+
+
+class Patient(Planted):
+    """Remembers only the belief, so that it is often asked the same. It shows its prompt."""
+
+    def observe(self, memories, observations):
+        return [BELIEFS[view.truth["belief"]] for view in observations]
+
+    def decide(self, requests):
+        self.calls["batches"] += 1
+        self.calls.update(request.seed for request in requests)
+        answers = zip(super().decide(requests), requests, strict=True)
+        return [replace(answer, prompt=f"{id(self)} {asked.memory}") for answer, asked in answers]
+
+
+def test_an_agent_that_repeats_is_asked_less_and_in_fewer_batches_for_the_same_rows():
+    agent, episodes = Patient(routing=5.0), EPISODES[:6]
+    team = {"holder_0": agent, "holder_1": Patient(routing=5.0)}
+    conditions = [agents.NO_EDIT, Condition("late", [YES], steps=range(14, 99))]
+    asked_each_step, calls = agents.run(team, episodes, conditions), agent.calls
+    agent.repeats, agent.calls = True, Counter()
+    assert agents.run(team, episodes, conditions) == asked_each_step
+    assert 0 < 3 * agent.calls["decide"] < calls["decide"]
+    assert 0 < 3 * agent.calls["batches"] < calls["batches"]
+    first = asked_each_step[0]["decisions"]
+    assert all(calls[episodes[0].seed, 0, d["step"]] for d in first if d["role"] == "holder_0")
+
+
+def test_a_wrapper_does_not_inherit_that_an_agent_repeats():
+    class Wrapper:
+        def __getattr__(self, name):
+            return getattr(inner, name)
+
+    inner = SimpleNamespace(repeats=True)
+    assert repeats(inner) and not repeats(Wrapper())
 
 
 def test_conditions_that_act_alike_share_one_world_and_one_memory():
