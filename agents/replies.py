@@ -7,10 +7,9 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from agents import thoughts
-from agents.lm.options import VLMOptions
 from agents.menus import menu_line
 from relay_env import Question
 
@@ -86,8 +85,18 @@ def instruction(options: Sequence[str], readout: str) -> str:
     return f"Answer {' or '.join(filter(None, [', '.join(ordered[:-1]), *ordered[-1:]]))}."
 
 
+class Asked(Protocol):
+    """The options that say what kind of reply was asked for."""
+
+    @property
+    def readout(self) -> str: ...
+
+    @property
+    def max_new_tokens(self) -> int: ...
+
+
 def read(
-    reply: Reply, options: Sequence[str], how: VLMOptions, menu: Menu | None = None
+    reply: Reply, options: Sequence[str], how: Asked, menu: Menu | None = None
 ) -> tuple[int, str | None]:
     """The option that a reply gives, and None; or 0, and why it gives none.
 

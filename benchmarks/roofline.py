@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from agents.vlm.families.qwen import attending_at_once
+from agents.lm.families.qwen import attending_at_once
 from benchmarks.gpu import MOST_SLOWDOWN, config_of
 from benchmarks.hollow import hollow_agent
 from benchmarks.on_meta import decoder_pass, fused, prepared

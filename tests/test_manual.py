@@ -20,7 +20,7 @@ import nbclient
 import nbformat
 import pytest
 
-from agents.vlm import families
+from agents.lm import families
 from eval.commands import COMMANDS
 from eval.core import parsing
 from eval.core.episodes import stored_with_world

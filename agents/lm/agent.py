@@ -22,6 +22,7 @@ from agents.lm.chat_template import ChatTemplate
 from agents.lm.context import History, remembered
 from agents.lm.devices import if_it_fits
 from agents.lm.engine import Engine
+from agents.lm.families import adapter_for
 from agents.lm.hooks import Taps
 from agents.lm.identity import fingerprint, settings_checksums
 from agents.lm.options import VLMOptions
@@ -34,7 +35,6 @@ from agents.replies import Reply
 from agents.sites import Site, require_sites
 from agents.thoughts import CLOSE, OPEN
 from agents.token_choices import parse_tokens
-from agents.vlm.families import adapter_for
 from relay_env import InputError, View
 from relay_env.errors import require_int
 from relay_runs.columns import side_by_side

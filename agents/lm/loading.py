@@ -22,9 +22,9 @@ from safetensors import SafetensorError
 from agents.lm.agent import LanguageAgent
 from agents.lm.devices import choose_devices, gist, share_out
 from agents.lm.exact_loading import read_exactly
+from agents.lm.families import adapter_for
 from agents.lm.options import VLMOptions
 from agents.lm.precision import or_halve, resolve_dtype, weights_dtype
-from agents.vlm.families import adapter_for
 from relay_env import InputError
 
 _log = logging.getLogger(__name__)

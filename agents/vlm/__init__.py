@@ -1,1 +1,1 @@
-"""What only vision-language models need: their families, and their frames' features on disk."""
+"""For vision-language models: adding a family, and keeping frames' features on disk."""

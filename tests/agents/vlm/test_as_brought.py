@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 
 import agents
 from agents import Placed, Request
-from agents.vlm.families.gemma import Gemma3
+from agents.lm.families.gemma import Gemma3
 from eval.studies.check import verify
 from interventions import Shift
 from relay_cli.main import main

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from agents import Placed, Request
+from agents.lm import families
 from agents.replies import Reply
-from agents.vlm import families
 from relay_env import InputError, Question
 from tests.agents.vlm.kit import (
     OTHER,

@@ -3,12 +3,12 @@
 from typing import TypeVar
 
 from agents.lm.adapter import Adapter
-from agents.lm.text_families import Decoder
-from agents.vlm.families.gemma import Gemma3, Gemma4, Gemma4Unified
-from agents.vlm.families.internvl import InternVL
-from agents.vlm.families.llava_next_video import LlavaNextVideo
-from agents.vlm.families.qwen import Qwen2VL, Qwen3VL, Qwen35
-from agents.vlm.families.smolvlm import SmolVLM
+from agents.lm.families.gemma import Gemma3, Gemma4, Gemma4Unified
+from agents.lm.families.internvl import InternVL
+from agents.lm.families.llava_next_video import LlavaNextVideo
+from agents.lm.families.qwen import Qwen2VL, Qwen3VL, Qwen35
+from agents.lm.families.smolvlm import SmolVLM
+from agents.lm.families.text import Decoder
 from relay_env import InputError
 
 __all__ = ["Adapter", "adapter_for", "register"]
