@@ -32,6 +32,11 @@ from probes import ProbeSet
 # Qwen2-VL-7B's weights: the decoder's layers, its read-out, the tower's blocks and their merger.
 DECODER, READ_OUT, TOWER, MERGER = 6.53e9, 0.545e9, 0.631e9, 0.045e9
 FLOAT32, BFLOAT16 = 67e12, 989e12  # an H100 SXM's peak FLOP/s, dense
+RATES = {  # of the tower, the decoder and the read-out; split takes each product twice
+    "mixed": (BFLOAT16, FLOAT32, FLOAT32),
+    "split": (BFLOAT16 / 2,) * 3,
+    "bfloat16": (BFLOAT16, BFLOAT16, FLOAT32),
+}
 LAUNCH = 10e-6  # seconds of the host's, allowed for each kernel
 MOST_SHARE, MOST_GROWTH = 0.25, 1.3
 HOLD = -1e6  # an offset under which the holder never lets go, so that every episode is long
@@ -58,11 +63,14 @@ class Halving:
         return z / 2
 
 
-def h100_seconds(counts: Counter[str], frame_size: int, decoder_rate: float) -> float:
-    """Two FLOP for each weight and token, at the peak rate. The tower runs in bfloat16."""
+def h100_seconds(counts: Counter[str], frame_size: int, dtype: str) -> float:
+    """Two FLOP for each weight and token, at the peak rate."""
+    tower_rate, decoder_rate, read_out_rate = RATES[dtype]
     merged = counts["frames"] * round(frame_size / 28) ** 2  # a token merges four patches
-    tower = merged * (4 * TOWER + MERGER) / BFLOAT16
-    decoder = counts["tokens"] * DECODER / decoder_rate + counts["answers"] * READ_OUT / FLOAT32
+    tower = merged * (4 * TOWER + MERGER) / tower_rate
+    decoder = (
+        counts["tokens"] * DECODER / decoder_rate + counts["answers"] * READ_OUT / read_out_rate
+    )
     return 2 * (tower + decoder)
 
 
@@ -107,7 +115,7 @@ def _growth(agent: LanguageAgent, request: Request, probes: ProbeSet) -> Iterato
 
 
 def _shares(name: str, agent: LanguageAgent, work: Callable[[], object]) -> float:
-    """Prints a line of the table, and gives the host's share under the default dtype."""
+    """Prints a line of the table, and gives the host's share beside a float32 decoder."""
     assert agent.engine
     agent.forget()
     agent.identity  # noqa: B018  (a run pays for this checksum once, when it loads the model)
@@ -116,11 +124,11 @@ def _shares(name: str, agent: LanguageAgent, work: Callable[[], object]) -> floa
         work()
     python = time.thread_time() - start - meter.arithmetic - meter.operations * metering_cost()
     host, counts = python + meter.launches * LAUNCH, agent.engine.counts - before
-    mixed, half = (h100_seconds(counts, agent.options.frame_size, r) for r in (FLOAT32, BFLOAT16))
+    device = {dtype: h100_seconds(counts, agent.options.frame_size, dtype) for dtype in RATES}
     sizes = " | ".join(f"{counts[what]:,}" for what in ("answers", "tokens", "frames", "passes"))
-    shares = " | ".join(f"{seconds:.1f} s, {host / seconds:.0%}" for seconds in (mixed, half))
+    shares = " | ".join(f"{seconds:.1f} s, {host / seconds:.0%}" for seconds in device.values())
     print(f"| {name} | {sizes} | {meter.operations:,} | {host:.1f} s | {shares} |", flush=True)
-    return host / mixed
+    return host / device["mixed"]
 
 
 def mixed_conditions(agent: LanguageAgent, probes: ProbeSet) -> list[Condition]:
@@ -145,7 +153,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         met = list(_growth(player, request, probes))
 
         columns = "answers | tokens | frames | passes | operations | host"
-        print(f"\n| work | {columns} | H100, mixed | H100, bfloat16 |\n{'|---' * 9}|")
+        estimates = " | ".join(f"H100, {dtype}" for dtype in RATES)
+        print(f"\n| work | {columns} | {estimates} |\n{'|---' * 10}|")
         episodes, conditions = (
             relay_env.episodes(options.episodes),
             mixed_conditions(player, probes),
