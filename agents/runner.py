@@ -374,7 +374,7 @@ def _twin_seed(episode: Episode) -> dict[str, int]:
 
 def _unscored(measures: Row, world: WorldSpec | None) -> Row:
     """What replaces the scores of an episode that went on with an option which nobody chose."""
-    scores, group = (world.measures, world.group_by) if world else ((), None)
+    scores, group = ((*world.measures, "choice"), world.group_by) if world else (("choice",), None)
     blank = (n for n, value in measures.items() if n in scores or isinstance(value, bool))
     return {
         "outcome": UNANSWERED,
