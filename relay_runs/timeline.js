@@ -10,10 +10,11 @@ class Timeline {
     this.svg = svg;
     const pick = (event) => {
       const x = event.clientX - svg.getBoundingClientRect().left - Timeline.LEFT;
-      if (event.buttons) onStep(Math.floor(x / this.width));
+      onStep(Math.floor(x / this.width));
     };
-    svg.addEventListener("pointerdown", pick);
-    svg.addEventListener("pointermove", pick);
+    // A finger that lands here may mean to scroll, so only its tap counts.
+    svg.addEventListener("click", pick);
+    svg.addEventListener("pointermove", (event) => event.buttons && event.pointerType === "mouse" && pick(event));
   }
 
   add(tag, attributes, text = "") {

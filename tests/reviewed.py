@@ -48,7 +48,10 @@ class Talker:
         said = agents.Decision(np.zeros(2), reply=f"reply {self.text}", prompt=f"ask {self.text}")
         return [
             replace(
-                said, logits=np.array([0, 2.0 if r.memory else -2.0]), activations={"s": r.memory}
+                said,
+                logits=np.array([0, 2.0 if r.memory else -2.0]),
+                activations={"s": r.memory},
+                reasoning=f"seen: {r.memory}",
             )
             for r in requests
         ]

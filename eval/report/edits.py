@@ -15,9 +15,8 @@ from eval.core.episode_statistics import with_shared_measures
 from eval.core.methods.verdict import Margins
 from eval.core.twins import cell_rates
 from eval.report import charts
-from eval.report.episodes import measure_cell
 from eval.report.page import Page, Summary
-from eval.report.tables import leaves, pivoted, spread
+from eval.report.tables import leaves, measure_cell, pivoted, spread
 from interventions.interchange import follows_written
 from probes import ProbeSet
 from relay_env import Measure, WorldSpec

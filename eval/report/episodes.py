@@ -13,7 +13,6 @@ from eval.report import caveats, charts, opening
 from eval.report.page import Page, Summary
 from eval.report.replay import clip
 from eval.report.tables import cells, measure_cells, p_value, tested
-from eval.report.tables import measure_cell as measure_cell
 from eval.report.words import listed
 from relay_env import Episode
 from relay_runs.cells import percent, signed, text_of
@@ -34,6 +33,7 @@ def episode_report(page: Page, baselines: bool = False) -> pd.DataFrame:
     page.title += f": {page.agent} as {role}"
     if not opening.tried(page, role):
         page.titles["none"] = page.agent + (" (under test)" if page.agent in conditions else "")
+        page.terms["`random`"] = "A scripted agent that picks by chance."
     page.expect(table["condition"].value_counts().min(), len(episodes), "episodes")
     if not page.unfinished and (baselines or page.run.config["command"] == "rollout"):
         lacking = [name for name in world.beside(role, baselines) if name not in conditions]
@@ -93,9 +93,7 @@ def _lead_figure(page: Page, table: pd.DataFrame, groups: Sequence[str]) -> None
     """The returns, or with only one condition how its episodes ended."""
     if len(conditions := page.summary["conditions"]) > 1:
         returns = {
-            (group if len(groups) > 1 else "", page.titles.get(name, name)): figures[group][
-                "return"
-            ]
+            (group if len(groups) > 1 else "", page.title_of(name)): figures[group]["return"]
             for group in groups
             for name, figures in conditions.items()
         }
@@ -144,7 +142,7 @@ def _each_twin(page: Page, table: pd.DataFrame, twins: Summary) -> None:
 
 def _grades(page: Page, table: pd.DataFrame, steps: Sequence[str]) -> None:
     """For a world whose groups are rising steps on the same families: does each step help?"""
-    shares, tests = [], []
+    lines = []
     for condition, rows in contrasts.groups(table).items():
         success = contrasts.answered(rows).groupby(["family", page.world.group_by])["success"]
         sizes = success.size().unstack()
@@ -157,20 +155,17 @@ def _grades(page: Page, table: pd.DataFrame, steps: Sequence[str]) -> None:
         )
         figures = {"passed": rates, **cochran, "mcnemar_holm_p": mcnemar}
         page.summary.setdefault("steps", {})[condition] = figures
-        about = {"condition": condition, "families": len(passed)}
-        shares.append(about | {step: percent(rate) for step, rate in rates.items()})
-        tests.append(
-            about
+        lines.append(
+            {"condition": condition, "families": len(passed)}
+            | {step: percent(rate) for step, rate in rates.items()}
             | cells(cochran, *cochran)
             | {f"p, {step}": p_value(p) for step, p in mcnemar.items()}
         )
-    note = "A family passes a step if all its episodes there succeed."
-    page.table("Families that pass each step", shares, note, headline=True)
     note = (
-        "Cochran's Q asks whether the steps differ at all in the families that pass them. Each "
-        "later p is an exact McNemar test of one step against the next, corrected by Holm."
+        "A family passes a step if all its episodes there succeed. Cochran's Q asks whether the "
+        "steps differ at all. Each later p is McNemar's for one step, as Holm corrects it."
     )
-    page.table("Do the steps differ?", tests, note, headline=True)
+    page.table("Families that pass each step", lines, note, headline=True)
 
 
 def _caveats(page: Page, table: pd.DataFrame) -> None:
@@ -194,10 +189,11 @@ def _caveats(page: Page, table: pd.DataFrame) -> None:
 def _effects(page: Page) -> None:
     conditions = page.summary["conditions"]
     small = dict.fromkeys(page.summary.get("noise", {}).get("too_small", ()), caveats.TOO_SMALL)
+    shown = ("answer_mass",) if page.titles else ("margin_shift", "kl", "answer_mass")
     lines = [
         {"condition": name, "change in return": signed(change.get("return"))}
         | (tested(change["return"], change["holm_p"]) if change else {})
-        | cells(figures, "margin_shift", "kl", "answer_mass")
+        | cells(figures, *shown)
         | {"caveat": _NEVER if opening.never_applied(figures) else small.get(name)}
         for name, figures in conditions.items()
         for change in [figures.get("change", {})]
@@ -206,6 +202,6 @@ def _effects(page: Page) -> None:
     note = (
         f"Each condition against {base}, paired by episode, with Wilcoxon's p as Holm corrects it."
     )
-    if any(figures["answer_mass"]["n"] for figures in conditions.values()):
+    if not page.titles:
         note += " The margin shift is taken at the first decision, which all conditions share."
     page.table("Against the agent" if page.titles else "What each edit changed", lines, note)

@@ -1,11 +1,13 @@
 """An episode in words: what each role does, what happens, and why it ends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agents.runner import UNANSWERED
 from eval.report import replay
-from relay_env import Episode, World
+from relay_env import Episode, Question, World
+from relay_env.menus import MenuGame
 from relay_env.outside.world import STEP_LIMIT, OutsideWorld
 from relay_env.world import EXPERT
 from relay_runs.folder import Row
@@ -18,12 +20,24 @@ _ENDINGS = {
 }
 
 
+def entries_of(world: World, role: str) -> Sequence[str]:
+    """What the letters of the role's menu stand for. It is empty if the options are words."""
+    return world.entries(role) if isinstance(world, MenuGame) else ()
+
+
+def spelled_out(question: Question, entries: Sequence[str]) -> Question:
+    """With each of the `entries` after its letter."""
+    options = tuple(map("{}: {}".format, question.options, entries))
+    return replace(question, options=options or question.options)
+
+
 def deeds(now: replay.Step) -> dict[str, str | None]:
     """The name of each role's action in this step, or None if it has no move to make."""
 
     def name(role: str, action: int) -> str | None:
         turn = now.world.turn(role, "primitive")
-        return turn.question.options[turn.actions.index(action)] if turn.question else None
+        question = turn.question and spelled_out(turn.question, entries_of(now.world, role))
+        return question.options[turn.actions.index(action)] if question else None
 
     return {role: name(role, action) for role, action in now.actions.items()}
 

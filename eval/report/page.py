@@ -48,6 +48,10 @@ class Page(Report):
         if done < planned and not self.unfinished:
             self.unfinished = f"{done} of {planned} {units}"
 
+    def title_of(self, condition: str) -> str:
+        """What the page calls a condition."""
+        return self.titles.get(condition, condition)
+
     def say(self, *sentences: str) -> None:
         """Adds one finding, made of those sentences that are not empty."""
         self.findings.append(" ".join(filter(None, sentences)))
@@ -78,9 +82,10 @@ class Page(Report):
             lead: Put it before all that the page has so far, beside the answer.
         """
         titled = (
-            {**line, "condition": self.titles[line["condition"]]}
-            if line.get("condition") in self.titles
-            else line
+            {
+                name: self.title_of(cell) if name == "condition" else cell
+                for name, cell in line.items()
+            }
             for line in lines
         )
         if (table := Table.of(title, titled, note, headline)).rows:

@@ -116,7 +116,8 @@ def clip(
 ) -> None:
     """Adds the rows side by side, as the file `name` among the clips, with a PNG of its end."""
     path = page.run.path / "clips" / f"{slug(name)}.mp4"
-    write_video(path, _keeping_last(side_by_side(episode, rows), path.with_suffix(".png")))
+    titled = [{**row, "condition": page.title_of(row["condition"])} for row in rows]
+    write_video(path, _keeping_last(side_by_side(episode, titled), path.with_suffix(".png")))
     note = f"Above, the observer's view; below, the agent's. {note} {picture_key(episode.spec)}"
     if _largest_reading(rows) is not None:
         note += " The bar is the probe's latest reading, after any edit: 0 is false, 1 true."

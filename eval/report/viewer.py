@@ -12,7 +12,7 @@ from agents.lm.wording import Wording
 from agents.protocol import FAULTS
 from eval.core.unanswered import fault_of
 from eval.report import replay
-from eval.report.narration import deeds, narrated
+from eval.report.narration import deeds, entries_of, narrated, spelled_out
 from relay_env import Episode, InputError, View
 from relay_env.world import EXPERT
 from relay_runs.folder import Row, Run
@@ -195,7 +195,7 @@ class _Pack:
     def _track(
         self, episode: Episode, row: Row, roles: Sequence[str]
     ) -> dict[tuple[str, int], Any]:
-        """Adds the row's track. Gives the possible questions and the action, by role and step."""
+        """Adds the row's track. Gives the questions, entries and action, by role and step."""
         steps: dict[str, list[list[int]]] = {role: [] for role in roles}
         track: dict[str, Any] = {"deeds": [], "events": [], "roles": steps}
         asked: dict[tuple[str, int], Any] = {}
@@ -206,7 +206,8 @@ class _Pack:
             track["events"] += [[now.step, self._share(event)] for event in events]
             for role in roles:
                 if role in now.actions:
-                    asked[role, now.step] = replay.questions(now, role), now.actions[role]
+                    possible, entries = replay.questions(now, role), entries_of(now.world, role)
+                    asked[role, now.step] = possible, entries, now.actions[role]
                 returns[role] += now.rewards.get(role, 0)
                 whole, view = (now.world.view(role, fog) for fog in (False, True))
                 labels = {n: value for n, value in now.world.labels(role).items() if n != EXPERT}
@@ -225,11 +226,12 @@ class _Pack:
             shown["fault"] = FAULTS[fault]
         if "reasoning" in decision:
             shown["reasoning"] = self._share(decision["reasoning"])
-        possible, action = asked[decision["role"], decision["step"]]
+        possible, entries, action = asked[decision["role"], decision["step"]]
         agent = self._agents.get(decision["role"], {})
         if question := replay.question_of(possible, decision, action):
             if wording := self._wordings.get(decision["role"]):
                 question = wording(question)
+            question = spelled_out(question, entries)
             parts = {name: getattr(question, name) for name in ("briefing", "text", "options")}
             shown["question"] = self._share(parts)
         if "prompt" in decision:

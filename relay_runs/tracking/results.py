@@ -81,6 +81,7 @@ class Results:
         return clips, [
             dict(kind, episodes=counts[kind], example=row["episode"])
             | {"return": row.get("return"), "clip": _video(wandb, clips.get(number))}
+            | _last_chain(row)
             for kind, (number, row) in firsts.items()
         ]
 
@@ -95,6 +96,11 @@ def _covering(examples: list[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
         outcomes[row.get("outcome")] += 1
         conditions[row.get("condition")] += 1
         yield number, row
+
+
+def _last_chain(row: Row) -> Row:
+    chains = [made["reasoning"] for made in row.get("decisions", ()) if "reasoning" in made]
+    return {"reasoning": chains[-1]} if chains else {}
 
 
 def _video(wandb: Any, path: Path | None) -> Any:

@@ -167,6 +167,29 @@ def test_keys_and_the_pointer_scrub_and_play(view, talk):
     assert page.input_value("#episode") == "test-1-FB"
 
 
+def test_a_finger_scrolls_past_the_timeline_and_taps_a_step(browser, talk):
+    page = browser.new_page(viewport={"width": 390, "height": 500}, has_touch=True)
+    page.goto((talk[0].path / "report.html").as_uri())
+    page.wait_for_selector("[data-ready]")
+    touch, start = page.context.new_cdp_session(page), step(page)
+    for part in ("#step", "#timeline"):
+        page.eval_on_selector(part, "part => part.scrollIntoView({block: 'center'})")
+        box = page.locator(part).bounding_box()
+        x, y = box["x"] + box["width"] - 2, box["y"] + 8
+        for kind, drop in (
+            ("touchStart", 0),
+            ("touchMove", 40),
+            ("touchMove", 80),
+            ("touchEnd", 0),
+        ):
+            points = [] if kind == "touchEnd" else [{"x": x, "y": y + drop}]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        assert step(page) == start
+    page.tap("#timeline", position={"x": box["width"] - 2, "y": 8})
+    assert step(page) == talk[2][0]["steps"] != start
+    page.close()
+
+
 def test_filters_follow_the_chosen_conditions(view, talk):
     page = view(talk[0])
     page.select_option("#group", "FB")
@@ -332,11 +355,15 @@ def test_a_chain_of_thought_is_shown_as_it_was_written(view, stored):
 
 
 def test_a_game_names_its_agent_and_each_role_has_its_own_return(view, stored):
-    run, _ = stored("taste")
+    run, report = stored("taste")
     page, row = view(run), next(run.rows())
     assert page.inner_text("#side-a .name") == "A: random (under test)"
     assert "none" not in page.locator("td, dt").all_inner_texts()
-    assert not {"layout", "probe", "site"} & set(page.locator("dt").all_inner_texts())
+    assert not {"layout", "edit", "probe"} & set(page.locator("dt").all_inner_texts())
+    cards = report.episodes[0].start().deal.hand.cards
+    picks = [f"{'AB'[pick]}: {cards[pick]}" for pick in row["actions"][0]]
+    assert f'answers "{picks[0]}"' in page.inner_text("#now-a")
+    assert f"judge_0's move: {picks[1]}." in page.inner_text("#now-a")
     assert row["return"] == 0 and "return 0 for guesser_0" in page.inner_text("#side-a .result")
     page.select_option("#role", "judge_0")  # it keeps to its taste, and is paid 1 for that
     page.keyboard.press("e")

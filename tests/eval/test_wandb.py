@@ -95,6 +95,11 @@ def test_clips_cover_each_outcome_and_show_an_edit_beside_no_edit(study):
     rows = {(row["episode"], row["condition"]): row for row in run.rows()}
     lines = sent.table("rollouts")
     assert sum(line["episodes"] for line in lines) == len(rows)
+    for line in lines:
+        assert (
+            line["reasoning"]
+            == rows[line["example"], line["condition"]]["decisions"][-1]["reasoning"]
+        )
     shown = [line for line in lines if line["clip"]]
     assert sorted(line["outcome"] for line in shown) == sorted(
         {r["outcome"] for r in rows.values()}

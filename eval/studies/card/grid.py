@@ -112,9 +112,9 @@ class Grid:
                 found[int(key[5])][key[6]] = column
         return dict(found)
 
-    def mean(self, values: NDArray[Any], among: Flags) -> Estimate:
-        among = among & ~np.isnan(values)
-        return statistics.mean(values[among].tolist(), self.base[among].tolist())
+    def mean(self, values: NDArray[Any], among: Flags, share: bool = False) -> Estimate:
+        among, bounds = among & ~np.isnan(values), (0, 1) if share else None
+        return statistics.mean(values[among].tolist(), self.base[among].tolist(), bounds)
 
     def accuracy(self, column: Column, among: Flags) -> Estimate:
         return statistics.rate((column.right[among] > 0).tolist(), self.base[among].tolist())
@@ -160,7 +160,8 @@ class Grid:
             **({"gap_shift": self.as_gap(change)} if all(self.access) else {}),
         }
         found: dict[str, Any] = {
-            name: self.mean(values.mean(axis=0), among) for name, values in measures.items()
+            name: self.mean(values.mean(axis=0), among, name == "flip_rate")
+            for name, values in measures.items()
         }
         best = np.array([[column.right[among].mean() for column in pair] for pair in pairs])
         by_seed = {name: values[:, among].mean(axis=1) for name, values in measures.items()}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eval.core.statistics import direction
 from eval.report import caveats, charts, probes
 from eval.report.glossary import glossary
 from eval.report.page import Page
@@ -118,9 +119,11 @@ def _primary_contrast(page: Page) -> None:
     shift, p, wording = cell["add"]["gap_shift"], cell["add"]["wilcoxon_p"], scores["wording_alone"]
     page.headline("gap-shift M", points(shift))
     page.say(page.doubt)
+    if (moved := significant(shift, p)) and moved == direction(cell["random"]["gap_shift"]):
+        page.warn("Random directions shift the gap the same way, so it need not be the belief.")
     page.open_with(
         f"Does steering {page.agent} along its belief probes change what it says a role should do?",
-        f"{yes_or_no(bool(significant(shift, p)))}: the gap-shift on {who}'s {axis} question is "
+        f"{yes_or_no(bool(moved))}: the gap-shift on {who}'s {axis} question is "
         f"{points(shift)} points, and {points(cell['random']['gap_shift'])} in random directions."
         f"\n{page.question} {page.answer}",
         "The gap-shift cannot show that a belief drives an action. It is 0 for a model that uses "
@@ -218,9 +221,7 @@ def _caveats(page: Page, grid: Grid) -> None:
     for axis in grid.probes:
         first, cell = probe_sets(page.run, axis)[0], matrix[axis][axis]
         wording = {"wording_alone": page.summary["probes"][axis]["wording_alone"] or 0}
-        probes.doubt(
-            page, replace(first, scores={**wording, **first.scores}), axis, "Use more bases"
-        )
+        probes.doubt(page, replace(first, scores=wording | first.scores), axis, "Use more bases")
         mass = cell["add"]["answer_mass"]
         share = mass and mass / grid.plain(axis).answer_mass.mean()
         caveats.damage(page, first, page.options["alpha"], cell["random"]["kl"] or 0, share, axis)
