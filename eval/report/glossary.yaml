@@ -4,7 +4,7 @@ Agents and episodes:
   episode: One game, from its start to its end.
   return: The sum of an episode's rewards. Higher is better.
   role: One player's part in a world.
-  condition: One way to play the same episodes, such as with an edit or with another agent.
+  condition: One way to play the same episodes, such as with another agent in the role.
   unanswered: An episode in which a reply was refused, cut off, failed, or named no legal option. No figure counts it.
   layout: The floor plan and starting places of an episode.
   family: Episodes that are made from one draw, and differ only in what is tested. They count as one sample, and are never split between fitting and testing.
