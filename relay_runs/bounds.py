@@ -62,7 +62,8 @@ class Checked:
     """A dataclass of options that refuses a value outside a field's `within` or `Literal`."""
 
     def __post_init__(self) -> None:
-        for name, (bounds, kinds, choices) in limits_of(type(self)).items():
+        kind: type = type(self)
+        for name, (bounds, kinds, choices) in limits_of(kind).items():
             given = getattr(self, name)
             for value in given if isinstance(given, tuple | list) else [given]:
                 if value is None and type(None) in kinds:

@@ -54,5 +54,5 @@ def _stored_study(run: Run) -> StudyFile:
         raise InputError(f"{run.path} is no study file, and no folder of `relay run`")
     study = StudyFile(run.options["command"], run.options["options"], run.options["grid"])
     if "base_url" in study.options | study.grid:
-        raise InputError("its grid varies the server, which a folder never chooses; run its file")
+        raise InputError("its study file set the server, which a folder never chooses; run that")
     return study
