@@ -25,7 +25,7 @@ from benchmarks.gpu import MOST_SLOWDOWN, config_of
 from benchmarks.hollow import hollow_agent
 from benchmarks.on_meta import decoder_pass, fused, prepared
 from eval.core.options import RunOptions
-from eval.report import publish
+from eval.report.publishing import publish
 from eval.studies.card.options import preset
 from eval.studies.card.study import card
 
