@@ -62,6 +62,8 @@ class Options:
     packs: int = 16
     tokens: int = 1400
     """In each pack. A prompt with one frame of LLaVA-NeXT-Video, the costliest, has about 1,300."""
+    written: int = 1
+    """The tokens that are scored: 1 for an answer, and up to 1,024 for chains of thought."""
 
 
 class Tally(TorchDispatchMode):
@@ -120,14 +122,15 @@ def model_of(sizes: Sizes, dtype: str = "float32") -> Any:
     return model.eval()
 
 
-def step_bytes(model: Any, packs: int, tokens: int, thrift: int) -> int:
+def step_bytes(model: Any, packs: int, tokens: int, thrift: int, written: int = 1) -> int:
     """Beyond the weights. Meta tensors attend without a fused kernel, which stores more."""
     ids = torch.zeros(1, tokens, dtype=torch.int64, device="meta")
     mask = torch.zeros(1, 1, tokens, tokens, device="meta")
 
     def pack() -> torch.Tensor:
-        given = {"attention_mask": mask, "position_ids": ids, "logits_to_keep": 1}
-        return model(ids, **given, cache=transformers.DynamicCache(), use_cache=True).logits
+        given = {"attention_mask": mask, "position_ids": ids, "logits_to_keep": written}
+        logits = model(ids, **given, cache=transformers.DynamicCache(), use_cache=True).logits
+        return logits.log_softmax(-1)[..., 0].clone()
 
     model.zero_grad()
     with Tally([*model.parameters(), *model.buffers()]) as tally:
@@ -154,7 +157,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         layers, lengths = model.get_decoder().layers, [options.tokens] * options.packs
         thrift = thrift_for(layers, lengths, int(H100 - weights - CACHES), casts=False)
         # Stored packs add up. Redone ones take turns, so two of them show the peak.
-        counted = partial(step_bytes, model, tokens=options.tokens)
+        counted = partial(step_bytes, model, tokens=options.tokens, written=options.written)
         stored = options.packs * counted(1, thrift=STORE)
         run = counted(min(2, options.packs), thrift=thrift) if thrift else stored
         totals.append(weights + CACHES + run)

@@ -176,10 +176,13 @@ class Engine:
             for job, leaf, tap, row in zip(pack.jobs, pack.leaves, taps, logits, strict=True)
         ]
 
-    def forward(self, pack: Pack, block: int | None) -> tuple[Tensor, list[Tap], DynamicCache]:
+    def forward(
+        self, pack: Pack, block: int | None, rows: Sequence[int] = ()
+    ) -> tuple[Tensor, list[Tap], DynamicCache]:
         """One pass, which attends in blocks of `block` tokens, or else all at once.
 
         Gives each job's logits and tap, and the keys of the old segments, new ones and leaves.
+        With `rows`, the logits are instead those after these tokens of the new segments and leaves.
         """
         adapter, device = self.adapter, self.adapter.model.device
         running = pack.new + pack.leaves
@@ -196,7 +199,7 @@ class Engine:
             blocks = blocks_of(pack, segments, block, tree.owners, len(ids), device)
         # Given a count, some models run their late layers on that many tokens only, and blocks or
         # a long leaf need them all. Indices also spare the logits of a leaf's other tokens.
-        trims = blocks is None and all(len(leaf) == 1 for leaf in pack.leaves)
+        trims = blocks is None and not rows and all(len(leaf) == 1 for leaf in pack.leaves)
         with ExitStack() as stack:
             stack.enter_context(self.taps.attached(taps))
             if device.type == "cuda":
@@ -217,7 +220,7 @@ class Engine:
                 attention_mask=adapter.mask(reach),
                 cache=keys_values,
                 use_cache=True,
-                logits_to_keep=len(ends) if trims else torch.tensor(ends) - 1,
+                logits_to_keep=len(ends) if trims else torch.tensor(rows or [e - 1 for e in ends]),
                 **images,
             )
         return output.logits[0].float(), taps, keys_values

@@ -1,10 +1,10 @@
 """Packed passes that keep their gradients: to a model's weights, or to the tensors of an edit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,8 +27,9 @@ def fast_engine(agent: object) -> Engine:
     """The agent's engine, which tuning needs."""
     if not isinstance(engine := getattr(agent, "engine", None), Engine):
         raise InputError(
-            "tuning needs a local language model on the fast path: a family with an adapter, "
-            "and none of --video, --engine reference, --reasoning and --memory notes"
+            "tuning needs a local language model on the fast path: a family with an adapter, and "
+            "neither --video nor --engine reference. Only `relay train sft` and `relay train grpo` "
+            "take --reasoning"
         )
     return engine
 
@@ -47,6 +48,45 @@ def logits_of(
         logits = _by_job(engine, packs, partial(_logits, engine), engine.adapter.layers)
     with _products_in_bfloat16(reference.adapter):
         return logits | {job: reference.logits(job) for job in jobs if job not in logits}
+
+
+class TokenScores(NamedTuple):
+    """Log-probabilities along one prompt.
+
+    Attributes:
+        tokens: For each place that was asked for, that of the token which stands there.
+        stops: For each such place and then after the prompt, that of any token which ends a reply.
+        next_token: Those of the token after the prompt, over the vocabulary.
+    """
+
+    tokens: Tensor
+    stops: Tensor
+    next_token: Tensor
+
+
+def token_scores(engine: Engine, places: Mapping[Job, Sequence[int]]) -> dict[Job, TokenScores]:
+    """The scores of each job at these indices of its tokens. The weights must be learning."""
+    adapter, stop_ids = engine.adapter, sorted(engine.adapter.stop_ids)
+    if not all(map(engine.serves, places)):
+        raise InputError(f"this model can be tuned on up to {adapter.rope_switch} tokens at a time")
+
+    def scores(pack: Pack) -> list[TokenScores]:
+        rows = [
+            pack.rows_of(leaf, [place - 1 for place in (*places[job], leaf.end)])
+            for job, leaf in zip(pack.jobs, pack.leaves, strict=True)
+        ]
+        logits = engine.forward(pack, None, [row for of_job in rows for row in of_job])[0]
+        by_job = logits.log_softmax(-1).split(list(map(len, rows)))
+        results = []
+        for job, leaf, along in zip(pack.jobs, pack.leaves, by_job, strict=True):
+            ids = [leaf.tokens.ids[place] for place in places[job]]
+            tokens, stops = along[list(range(len(ids))), ids], along[:, stop_ids].logsumexp(-1)
+            results.append(TokenScores(tokens, stops, along[-1].clone()))
+        return results
+
+    # Prompts that begin alike then fall into one pack.
+    jobs = sorted(places, key=lambda job: [shown.key for shown in job.prompt.views])
+    return _by_job(engine, _packs(engine, jobs, adapter.tokens), scores, adapter.layers)
 
 
 def attention(
@@ -100,11 +140,11 @@ def after_frames(engine: Engine, prompts: Sequence[Prompt], layer: int) -> Tenso
 
 
 def _by_job(
-    engine: Engine, packs: list[Pack], work: Callable[[Pack], Tensor], layers: Sequence[Any]
-) -> dict[Job, Tensor]:
+    engine: Engine, packs: list[Pack], work: Callable[[Pack], Any], layers: Sequence[Any]
+) -> dict[Job, Any]:
     """The rows that `work` gives for each pack, in which only `layers` run."""
 
-    def run(pack: Pack) -> Tensor:
+    def run(pack: Pack) -> Any:
         with _products_in_bfloat16(engine.adapter):
             return work(pack)
 

@@ -7,9 +7,9 @@ touch to its last token.
 """
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -130,6 +130,18 @@ class Pack:
         )
         self.size = size
         return True
+
+    def rows_of(self, leaf: Segment, indices: Sequence[int]) -> list[int]:
+        """Where these tokens of a leaf's prompt stand among the new segments and the leaves."""
+        running, path = self.new + self.leaves, {leaf.key, *leaf.ancestors}
+        firsts = accumulate(map(len, running), initial=0)
+        rows = {
+            index: first + index - segment.start
+            for segment, first in zip(running, firsts, strict=False)
+            if segment.key in path
+            for index in range(segment.start, segment.end)
+        }
+        return [rows[index] for index in indices]
 
     @property
     def old(self) -> list[Segment]:
