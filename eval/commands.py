@@ -99,6 +99,12 @@ GROUPS = {
             "studies.tuning.study:tuning",
             "studies.tuning.report:tuning_report",
         ),
+        "transfer": Command(
+            "tune on easy stories by SFT or GRPO, and test what carries over",
+            "studies.training.options:Transfer",
+            "studies.training.transfer:transfer",
+            "studies.training.transfer:transfer_report",
+        ),
     },
     "To test a model on a benchmark or a game": {
         "card": Command(
@@ -139,6 +145,18 @@ GROUPS = {
             "studies.training.ppo:reinforce",
             _TRAINING,
         ),
+        "train sft": Command(
+            "tune a text model or a VLM on the right answers, in any world or on stories",
+            "studies.training.options:Sft",
+            "studies.training.sft_grpo:sft_or_grpo",
+            "studies.training.report:sft_or_grpo_report",
+        ),
+        "train grpo": Command(
+            "tune one on a reward, with or without a chain of thought",
+            "studies.training.options:Grpo",
+            "studies.training.sft_grpo:sft_or_grpo",
+            "studies.training.report:sft_or_grpo_report",
+        ),
         "train lora": Command(
             "tune a VLM on beliefs, on actions, or on the team's return",
             "studies.training.options:Lora",
@@ -147,9 +165,9 @@ GROUPS = {
         ),
         "train stories": Command(
             "tune a language model on generated stories",
-            "studies.stories.options:StoryTuning",
-            "studies.stories.tuning:train_stories",
-            "studies.stories.report:tuning_report",
+            "studies.training.options:StoryTuning",
+            "studies.training.stories:train_stories",
+            "studies.training.report:lessons_report",
         ),
     },
     "To run many, review and check": {

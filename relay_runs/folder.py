@@ -87,14 +87,25 @@ class Run:
         A point has its `step`, out of `steps`, and any numbers. A resumed training may repeat the
         points after its checkpoint: they are kept once.
         """
+        with self.logging(description, steps) as keep:
+            for point in points:
+                keep(point)
+
+    @contextmanager
+    def logging(self, description: str, steps: int) -> Iterator[Callable[[Row], None]]:
+        """As `log`, for a training that has its own loop. Yields a function that keeps a point."""
         last = next(reversed(self.curve()), {"step": -1})
         began, reached = time.monotonic() - last.get("seconds", 0), max(0, last["step"])
         with progress(description, steps, min(reached, steps)) as advance:
-            for point in points:
+
+            def keep(point: Row) -> None:
+                nonlocal reached
                 if point["step"] > last["step"]:
                     self.append([{**point, "seconds": round(time.monotonic() - began, 1)}], "curve")
                     advance(min(point["step"], steps) - reached)
                     reached = point["step"]
+
+            yield keep
 
     def ledger(self, table: str) -> Ledger:
         file = self.path / f"{table}.jsonl"

@@ -1,4 +1,4 @@
-"""Tuning a VLM's decoder with LoRA. The vision tower is frozen, so a frame is encoded once."""
+"""LoRA on a language model's decoder. A vision tower is frozen, so a frame is encoded once."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -60,6 +60,11 @@ class Tuner:
 
     The rate falls to 0 over `steps`, and once more, from lower down, over `polish` further steps.
     Keys and values learn at that rate, and the other maps at `slow_share` of it.
+
+    Attributes:
+        step: How many steps have been taken, of `steps` in all.
+        model: The agent's model inside peft's.
+        weights: Those of the adapter.
     """
 
     def __init__(
@@ -73,11 +78,11 @@ class Tuner:
         slow_share: float = _SLOW_SHARE,
     ) -> None:
         fast_engine(agent)
-        self.agent, self.step = agent, 0
+        self.agent, self.step, self.steps = agent, 0, steps + polish
         self._steps, self._rate, self._seed = steps, rate, seed
         self._polish = polish
         self._notes: dict[str, Any] = {}
-        self._back_off = BackOff()
+        self.back_off = BackOff()
         self._base = agent.identity
         tuned = {
             module
@@ -92,27 +97,36 @@ class Tuner:
         )
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
-            self._model = peft.get_peft_model(agent.model, self._config).eval()
+            self.model = peft.get_peft_model(agent.model, self._config).eval()
         fast: list[Tensor] = []
         slow: list[Tensor] = []
-        for name, weight in self._model.named_parameters():
+        for name, weight in self.model.named_parameters():
             if weight.requires_grad:
                 (fast if any(part in name for part in _FAST) else slow).append(weight)
-        self._weights = [*fast, *slow]
+        self.weights = [*fast, *slow]
         groups = [{"params": fast, "share": 1.0}, {"params": slow, "share": slow_share}]
-        self._optimiser = torch.optim.Adam(groups, rate, (0.9, 0.98))
+        self.optimiser = torch.optim.Adam(groups, rate, (0.9, 0.98))
 
     def run(self, objective: Objective, until: int) -> Iterator[dict[str, float]]:
         """Each step's figures."""
         while self.step < until:
-            figures, self._notes = self._back_off(partial(self._gradients, objective))
-            torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
-            for group in self._optimiser.param_groups:
-                group["lr"] = self._rate * self._schedule() * group["share"]
-            self._optimiser.step()
-            self.step += 1
-            self.agent.forget(keep_frames=True)
+            figures, self._notes = self.back_off(partial(self._gradients, objective))
+            torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
+            for group in self.optimiser.param_groups:
+                group["lr"] = self._rate * self.rate_share(self.step) * group["share"]
+            self.optimiser.step()
+            self.count_step()
             yield {"step": self.step, **figures}
+
+    def learn(self, objective: Objective, after_step: Callable[[dict[str, float]], None]) -> None:
+        """Take all the steps that are left, and pass on each one's figures."""
+        for figures in self.run(objective, self.steps):
+            after_step(figures)
+
+    def count_step(self) -> None:
+        """The optimiser has changed the weights, so what the agent has cached is stale."""
+        self.step += 1
+        self.agent.forget(keep_frames=True)
 
     def _gradients(self, objective: Objective) -> tuple[dict[str, float], dict[str, Any]]:
         """The step's figures, and its notes. These are a copy, so the step can be tried again."""
@@ -121,19 +135,20 @@ class Tuner:
         loss, figures = objective(Batch(self.agent.log_probabilities, rng, done, notes))
         if not loss.isfinite():
             raise InputError(f"the loss is not finite at step {self.step}; lower --rate")
-        self._optimiser.zero_grad()
+        self.optimiser.zero_grad()
         loss.backward()
         return {"loss": loss.item(), **figures}, notes
 
-    def _schedule(self) -> float:
-        step, steps, height = self.step, self._steps, 1.0
-        if step >= steps:
+    def rate_share(self, step: int) -> float:
+        """The share of the highest rate that this step learns at."""
+        steps, height = self._steps, 1.0
+        if step >= steps and self._polish:
             step, steps, height = step - steps, self._polish, _POLISH_SHARE
         return height * min(1.0, (step + 1) / _WARM_UP) * (1 + math.cos(math.pi * step / steps)) / 2
 
     def _adapter(self) -> dict[str, Tensor]:
         """Left to decide about the embeddings, peft would ask the hub."""
-        return dict(peft.get_peft_model_state_dict(self._model, save_embedding_layers=False))
+        return dict(peft.get_peft_model_state_dict(self.model, save_embedding_layers=False))
 
     def save_adapter(self, folder: Path) -> None:
         """A folder that peft loads, and `agents.load`."""
@@ -144,7 +159,7 @@ class Tuner:
 
     def save(self, file: Path) -> None:
         weights = self._adapter()
-        trainer = optimiser_tensors(self._optimiser)
+        trainer = optimiser_tensors(self.optimiser)
         save_checkpoint(
             file,
             Checkpoint("lora", {}, weights, trainer, {"step": self.step, "notes": self._notes}),
@@ -154,7 +169,7 @@ class Tuner:
         checkpoint = load_checkpoint(file)
         if set(checkpoint.weights) != set(self._adapter()):
             raise InputError(f"{file} holds the weights of another model; delete it to start anew")
-        peft.set_peft_model_state_dict(self._model, dict(checkpoint.weights))
-        restore_optimiser(self._optimiser, checkpoint.trainer)
+        peft.set_peft_model_state_dict(self.model, dict(checkpoint.weights))
+        restore_optimiser(self.optimiser, checkpoint.trainer)
         self.step, self._notes = checkpoint.progress["step"], checkpoint.progress["notes"]
         self.agent.forget(keep_frames=True)

@@ -1,6 +1,7 @@
 """Tuning a language model on generated stories, from the easy questions to the hard ones."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -8,10 +9,13 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from agents import Agent, Request
+from agents.lm.agent import LanguageAgent
 from agents.protocol import watched
 from relay_env.stories.generator import ORDERS, ROUTES, VERBS, plots
 from relay_env.stories.story import NOT_ACTION, ROLE, TWINS, Story
-from train.lora import Batch
+from relay_runs.folder import Run
+from train.checkpoints import evenly, resume, tune
+from train.lora import Batch, Tuner
 
 LESSONS = [*(f"{route} {order}" for order, route in product(ORDERS, ROUTES)), NOT_ACTION]
 """In the order in which they are opened: each route at each order, and then negation."""
@@ -23,9 +27,22 @@ REALITY_SHARE = 0.5  # of the stories, those that are also asked about reality
 ACTION_SHARE = 1 / 3  # those that are asked about the action, and not the belief
 GIVE_UP, CATCHING_ON = 0.65, 0.6  # after this share of the steps, negation needs this accuracy
 FIRST_WEIGHT = 0.2  # of the answer's cross-entropy; it rises to 1
+FROZEN_SHARE = 1 / 7  # of the layers; no gradient has to reach the first ones
 
 Asked = tuple[Story, str, str, bool]
 """A story, a kind of question, a twin, and whether the options are flipped."""
+
+
+def tune_on_lessons(run: Run, agent: LanguageAgent) -> None:
+    """Tune `agent` in place, as the options of a run of `relay train stories` say."""
+    options, layers = run.options, agent.adapter.layers
+    steps, objective = options["steps"], partial(teach, agent, options["examples"])
+    tuner = Tuner(agent, steps, options["rank"], options["rate"], options["seed"], slow_share=1)
+    for layer in layers[: int(FROZEN_SHARE * len(layers))]:
+        layer.requires_grad_(False)
+    resume(run.path, tuner)
+    checkpoints = evenly(steps, options["checkpoints"]) - {0}
+    tune(run, "Tuning on stories", tuner, partial(tuner.learn, objective), checkpoints)
 
 
 def _draw(accuracy: Sequence[float], step: Batch) -> int:

@@ -163,7 +163,7 @@ def _out_of_place(name: str, role: str, world: WorldSpec) -> str | None:
     """A trained agent may play where it was never taught, but its failure would mislead."""
     if name == TUNED:
         home, taught = DEFAULT, shipped.ROLES[0]
-    elif (trained := run_at(user_path(name))) and trained.config["command"] != "train stories":
+    elif (trained := run_at(user_path(name))) and trained.options.get("role"):
         home = trained.options.get("world", DEFAULT)
         one_role = (trained.path / "adapter_config.json").exists()
         taught = trained.options.get("role", role) if one_role else role

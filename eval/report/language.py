@@ -13,7 +13,7 @@ from eval.report.page import Page, Summary
 from relay_env import Episode
 from relay_env.pairs import demonstrated
 
-_PLAYING = ("rollout", "probe", "steer", "demo", "routing", "train lora")
+_PLAYING = ("rollout", "probe", "steer", "demo", "routing", "train lora", "train sft", "train grpo")
 
 
 def language(page: Page) -> None:

@@ -1,5 +1,6 @@
 """What goes to wandb while a run is being made: its curve, its progress and its episodes."""
 
+import html
 import json
 import os
 import time
@@ -38,6 +39,17 @@ class _Tail:
                     self.count += 1
 
 
+def _texts(point: Row) -> dict[str, Any]:
+    """A point's texts, such as a sampled chain of thought. wandb shows each under a step slider."""
+    import wandb
+
+    return {
+        f"curve/{name}": wandb.Html(f"<pre>{html.escape(text)}</pre>", data_is_not_path=True)
+        for name, text in point.items()
+        if isinstance(text, str)
+    }
+
+
 class Feed:
     def __init__(self, folder: Path) -> None:
         self._curve, self._rows = _Tail(folder / "curve.jsonl"), _Tail(folder / "rows.jsonl")
@@ -55,7 +67,7 @@ class Feed:
         # Where a release repeated a step, the later row counts.
         points = {row["step"]: row for row in self._curve.new_rows() if row["step"] > sent.step}
         for step in sorted(points):
-            session.log(dict(numbers(points[step], "curve/")))
+            session.log(dict(numbers(points[step], "curve/")) | _texts(points[step]))
             sent.step = step
         if last or time.monotonic() >= self._table_due:
             self._send_episodes(session, sent)

@@ -9,15 +9,18 @@ from safetensors.torch import load_file
 import relay_runs
 from eval.core.options import RunOptions
 from eval.studies.stories import audit as cues
-from eval.studies.stories import routing, tuning
+from eval.studies.stories import routing
 from eval.studies.stories.audit import audit
-from eval.studies.stories.options import PatchOptions, StoryTuning
+from eval.studies.stories.options import PatchOptions
+from eval.studies.training.options import StoryTuning
+from eval.studies.training.stories import train_stories
 from relay_cli.main import main
 from relay_env.stories import generated
 from relay_env.stories.files import CLEAN_FILE, clean_files
 from tests.standin import INPUT, OUTPUT, serving
 from tests.story_readers import place_for
 from tests.tiny import save
+from train.stories import teach
 
 READERS = "tests.story_readers"
 NO_VERDICT = ("--routing-pairs", 0)
@@ -225,10 +228,7 @@ def test_a_stopped_tuning_resumes_to_the_same_adapter_which_then_loads(
 ):
     words = ("train", "stories", "--agent", llama, "--steps", 2, "--examples", 1, "--pairs", 1)
     assert relay(*words, "--out", tmp_path / "whole") == 0
-    teach, options = (
-        tuning.teach,
-        StoryTuning(str(llama), 2, 1, pairs=1, run=RunOptions(tmp_path / "cut")),
-    )
+    options = StoryTuning(str(llama), 2, 1, pairs=1, run=RunOptions(tmp_path / "cut"))
 
     def stopping(agent, size, step):
         if step.done:
@@ -236,9 +236,9 @@ def test_a_stopped_tuning_resumes_to_the_same_adapter_which_then_loads(
         return teach(agent, size, step)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(tuning, "teach", stopping)
-        tuning.train_stories(options)
-    assert len(list(tuning.train_stories(options).rows())) == 12
+        patch.setattr("train.stories.teach", stopping)
+        train_stories(options)
+    assert len(list(train_stories(options).rows())) == 12
     whole, cut = (load_file(tmp_path / n / "adapter_model.safetensors") for n in ("whole", "cut"))
     assert any(weight.any() for name, weight in whole.items() if "lora_B" in name)
     assert all(whole[name].equal(cut[name]) for name in whole)

@@ -197,10 +197,7 @@ def test_a_stopped_tuning_ends_on_the_same_weights(tiny, tuned, tmp_path, monkey
     assert margins(agents.load(tmp_path)) == pytest.approx(margins(agents.load(tuned)), abs=1e-5)
     curve = [json.loads(line) for line in (tmp_path / "curve.jsonl").open()]
     assert [(row["step"], "probe_accuracy" in row) for row in curve] == [
-        (0, True),
-        (8, True),
-        (10, False),
-        (12, True),
+        (step, step in (0, 8, 12)) for step in range(13)
     ]
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from eval.core.options import Strengths
 from relay_env.errors import InputError, require_int
+from relay_env.stories.generator import ORDERS, ROUTES, VERBS
 from relay_runs.bounds import Checked, Count, LearningRate, OptionalCount, within
 
 MIN_RANDOM = 19
@@ -105,6 +106,16 @@ class RoutingOptions(PatchingOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_int("map_pairs", self.map_pairs, 0, self.pairs)
+
+
+@dataclass(frozen=True)
+class GeneratorOptions:
+    routes: tuple[str, ...] = ROUTES
+    """In generated stories, a belief is stated, or derived from who was in the room."""
+    orders: tuple[int, ...] = ORDERS
+    """How deeply their beliefs are nested, from 1 to 3."""
+    verbs: tuple[str, ...] = VERBS
+    """The verb of their belief question: thinks, knows or none."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The options of `relay stories` and `relay train stories`."""
+"""The options of `relay stories`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,28 +7,17 @@ from typing import Annotated, Literal
 import tyro
 
 from agents import VLMOptions
-from eval.core.methods.options import MIN_PAIRS, PatchingOptions
+from eval.core.methods.options import MIN_PAIRS, GeneratorOptions, PatchingOptions
 from eval.core.options import RunOptions
 from relay_env.errors import InputError, require_int
 from relay_env.stories.files import Format
-from relay_env.stories.generator import ORDERS, ROUTES, VERBS
+from relay_env.stories.generator import ROUTES
 from relay_env.tables import MAX_ROWS
-from relay_runs.bounds import Checked, Count, LearningRate, OptionalCount, within
+from relay_runs.bounds import Checked, OptionalCount, within
 
-TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GENERATED_PAIRS = 108  # six of each route, order and verb
 
 Scaffold = Literal["none", "notes", "chain", "perspective"]
-
-
-@dataclass(frozen=True)
-class GeneratorOptions:
-    routes: tuple[str, ...] = ROUTES
-    """In generated stories, a belief is stated, or derived from who was in the room."""
-    orders: tuple[int, ...] = ORDERS
-    """How deeply their beliefs are nested, from 1 to 3."""
-    verbs: tuple[str, ...] = VERBS
-    """The verb of their belief question: thinks, knows or none."""
 
 
 @dataclass(frozen=True)
@@ -85,25 +74,3 @@ class Stories(Checked):
         for name, values in (("agent", self.agent), ("scaffolds", self.scaffolds)):
             if len(set(values)) < len(values):
                 raise InputError(f"--{name} has the same name twice")
-
-
-@dataclass(frozen=True)
-class StoryTuning(Checked):
-    """Tune a language model with LoRA on generated stories. The run folder loads as --agent."""
-
-    agent: str = TEXT_MODEL
-    """A hub id or a folder."""
-    steps: Count = 200
-    """Gradient steps."""
-    examples: Count = 3
-    """Pairs of stories in each step."""
-    rate: LearningRate = 6e-4
-    """The highest learning rate."""
-    rank: Count = 16
-    """The rank of the adapter."""
-    checkpoints: Count = 4
-    """Adapters kept along the way, for curves."""
-    pairs: Count = 18
-    """Validation pairs that the tuned model is asked at the end."""
-    run: RunOptions = field(default_factory=RunOptions)
-    vlm: VLMOptions = field(default_factory=VLMOptions)

@@ -1,6 +1,5 @@
-"""The reports of `relay stories` and `relay train stories`."""
+"""The report of `relay stories`."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import product
@@ -13,12 +12,12 @@ from agents.menus import menu_of
 from eval.core import contrasts, statistics
 from eval.core.methods import behaviour
 from eval.core.methods.verdict import Margins
+from eval.core.splits import left_out
 from eval.core.statistics import direction
 from eval.core.stories import GENERATED_FACTORS, by_item, scores
 from eval.core.twins import COIN
 from eval.report import caveats, charts, probes, stories, verdict
 from eval.report.entries import Entry
-from eval.report.episodes import learning_curves
 from eval.report.page import Page, Summary
 from eval.report.tables import contrast_lines, estimates
 from eval.studies.stories.folder import AUDIT_FILE, CELLS_ONLY, PATCHES, members
@@ -50,19 +49,6 @@ def stories_report(page: Page) -> None:
         runs, page.title = {short: stories.answer_sections(page, factors)}, f"{page.title}: {short}"
     (_pair_sections if "pairs" in audit else question_sections)(page, runs, audit)
     _first_item(page)
-
-
-def tuning_report(page: Page) -> None:
-    """The learning curves, and the tuned model's answers to validation stories."""
-    steps, answer = page.require(page.run.curve())[-1]["step"], "It has not been asked yet."
-    stories.explain_pairs(page)
-    learning_curves(page, "A lesson's panel is its running share of right answers.")
-    if next(page.run.rows(), None):
-        answer = stories.twin_sentence(stories.answer_sections(page))
-        page.say(f"To test it: relay stories --agent {shlex.quote(str(page.run.path.resolve()))}")
-    else:
-        page.unfinished = f"{steps} of {page.options['steps']} steps"
-    page.open_with(f"Has {page.agent} learned to track beliefs?", answer)
 
 
 def _pair_sections(page: Page, runs: Summary, audit: Summary) -> None:
@@ -136,7 +122,9 @@ def _one(page: Page, agent: str, audit: Summary) -> None:
     if caveats.noise_of(page.run):
         caveats.noise(page, {}, frame_of(page.run.rows())["margin"])
     tested = {row["pair"] for table in (PATCHES, CELLS_ONLY) for row in page.run.rows(table)}
-    page.expect(len(tested), page.options["tested_pairs"], "pairs for the verdict")
+    page.expect(
+        len(tested), page.options["tested_pairs"] - left_out(page.run), "pairs for the verdict"
+    )
 
 
 def _verdict(page: Page, cue: str, best: Summary) -> str:

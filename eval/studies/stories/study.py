@@ -10,6 +10,7 @@ from agents import Request, VLMOptions
 from agents.protocol import abilities_of, watched
 from eval.core.chain import Step, require_unchanged, run_each
 from eval.core.folders import kept, open_folder
+from eval.core.methods.options import GeneratorOptions
 from eval.core.options import by_name, refuse_changed, stored
 from eval.core.stories import ask_items
 from eval.core.teams import load_team
@@ -20,7 +21,6 @@ from eval.studies.stories.audit import audit
 from eval.studies.stories.folder import AUDIT_FILE, members
 from eval.studies.stories.options import (
     GENERATED_PAIRS,
-    GeneratorOptions,
     PatchOptions,
     RouterOptions,
     Stories,

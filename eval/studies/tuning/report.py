@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from eval.core.methods.verdict import ROUTED
-from eval.report import charts, edits
+from eval.report import edits
+from eval.report.emergence import emergence
 from eval.report.episodes import episode_report
 from eval.report.page import Page, Summary
 from eval.report.publishing import publish
@@ -13,13 +14,6 @@ from eval.report.words import listed
 from eval.studies.tuning.study import MODELS
 from relay_runs.cells import number, percent, points
 from relay_runs.folder import NoResultsError, Run
-
-_EMERGENCE = {
-    "probe_accuracy": ("decodable: probe accuracy", 0.5),
-    "answer_auroc": ("used: AUROC of the answer", 0.5),
-    "clip_effect_T": ("used in all four cells: T (logits)", None),
-}
-"""What is logged at each checkpoint, with its title and what chance gives."""
 
 
 def tuning_report(page: Page) -> None:
@@ -45,7 +39,7 @@ def tuning_report(page: Page) -> None:
     episodes, page.blocks = page.blocks, []
     _overview(page, {model: tests[model] | played[model]["all"] for model in models})
     _matrices(page, {model: cards[model] for model in models})
-    _emergence(page, tunings)
+    emergence(page, {m: Run.read(page.run.path / m / "adapter").curve() for m in tunings})
     for model, summary in doses.items():
         page.summary["dose"] = summary["conditions"]
         edits.dose_response(page, summary["conditions"], f"Dose and response: {model}")
@@ -91,20 +85,3 @@ def _matrices(page: Page, cards: Summary) -> None:
             table[model, f"{probe}: M", f"{axis} question"] = points(cell["add"]["gap_shift"])
     note = "Over all protagonists, in the ego view. No model was tuned on these questions."
     page.table("The CARD matrices", pivoted(table, "model", "probe steered"), note)
-
-
-def _emergence(page: Page, models: Summary) -> None:
-    logged = {
-        (title, model, row["step"]): number(row[name], control=chance)
-        for model in models
-        for row in Run.read(page.run.path / model / "adapter").curve()
-        for name, (title, chance) in _EMERGENCE.items()
-        if name in row
-    }
-    note = (
-        "At each kept checkpoint, on validation pairs. The probes are fitted anew under the belief "
-        "question; the answer is that to the question of closed loop. The dashed line is chance."
-    )
-    if logged:
-        title = "When the belief becomes decodable, and when used"
-        page.figure("emergence", title, charts.curves(logged, "step"), note)
