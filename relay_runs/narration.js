@@ -54,7 +54,7 @@ class Side {
     const { role } = this.row;
     const outcome = role === this.role ? words(this.row.outcome) : `${words(this.row.outcome)} for ${role}`;
     const earned = this.scored ? `return ${signed(this.steps.at(-1).total)} for ${this.role}` : "no return";
-    this.part("side", ".result").textContent = `${outcome}, ${earned}, ${this.steps.length - 1} steps`;
+    this.part("side", ".result").textContent = `${outcome}, ${earned}, at step ${this.steps.length - 1}`;
     this.part("side", ".ending").textContent = this.ending;
     this.part("side", ".who").textContent = `What ${this.role} sees`;
     const lines = [...this.events].map(([step, text]) => {

@@ -35,10 +35,14 @@ class Terms:
         """As HTML, in which the first use of each term shows its definition when pointed at."""
         html, end, seen = Markup(), 0, set()
         for match in self._finder.finditer(text):
-            if (entry := self._entry(match)) not in seen and entry[0] != _INTERVAL:
+            if (entry := self._entry(match))[0] == _INTERVAL:
+                tag = Markup('<span class="interval">{}</span>').format(match[0])
+            elif entry not in seen:
                 tag = Markup('<abbr title="{}">{}</abbr>').format(entry[1], match[0])
-                html, end = html + escape(text[end : match.start()]) + tag, match.end()
-                seen.add(entry)
+            else:
+                continue
+            html, end = html + escape(text[end : match.start()]) + tag, match.end()
+            seen.add(entry)
         return html + escape(text[end:])
 
     def _unexplained(self, texts: Iterable[str]) -> list[tuple[str, str]]:

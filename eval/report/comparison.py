@@ -16,7 +16,7 @@ from eval.report.entries import Entry, changes
 from eval.report.kept import trusting
 from eval.report.page import Page
 from eval.report.publishing import publish, send
-from eval.report.seeds import agents_of, runs_table, seed_means, standing, terms_of
+from eval.report.seeds import agents_of, explain, runs_table, seed_means, standing
 from eval.report.tables import cells, measure_cells
 from eval.report.words import listed
 from relay_env import InputError
@@ -89,7 +89,8 @@ def _compare(runs: Sequence[Run], conditions: Sequence[str], out: Path | None) -
 def _comparison_report(page: Page, entries: Sequence[Entry], conditions: Sequence[str]) -> None:
     lines, page.summary["compared"] = zip(*_lines(entries, conditions, page.run.path), strict=True)
     playing = [entry for entry in entries if entry.rows]
-    page.title, page.terms = "relay report: runs compared", terms_of(entries)
+    page.title = "relay report: runs compared"
+    explain(page, entries)
     if apart := {entry.name for entry in playing if not entry.shares_world(playing[0])}:
         page.warn(
             "These runs differ in their world, so their returns do not compare. The answer "

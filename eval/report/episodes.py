@@ -12,9 +12,9 @@ from eval.core.unanswered import episode_warnings
 from eval.report import caveats, charts, opening
 from eval.report.page import Page, Summary
 from eval.report.replay import clip
-from eval.report.tables import cells, measure_cells, p_value, tested
+from eval.report.tables import cells, measure_cell, measure_cells, p_value, tested
 from eval.report.words import listed
-from relay_env import Episode
+from relay_env import Episode, Measure
 from relay_runs.cells import percent, signed, text_of
 
 _NEVER = "never applied"
@@ -90,15 +90,20 @@ def learning_curves(page: Page, note: str = "") -> None:
 
 
 def _lead_figure(page: Page, table: pd.DataFrame, groups: Sequence[str]) -> None:
-    """The returns, or with only one condition how its episodes ended."""
+    """The returns or the world's own measure, or with only one condition how its episodes ended."""
     if len(conditions := page.summary["conditions"]) > 1:
-        returns = {
-            (group if len(groups) > 1 else "", page.title_of(name)): figures[group]["return"]
+        asked = page.world.challenge.measure if page.world.challenge and page.titles else ""
+        asked = asked if asked in table else "return"
+        measure = page.world.measures.get(asked, Measure("return", form=".2f"))
+        means = {
+            (group if len(groups) > 1 else "", page.title_of(name)): measure_cell(
+                figures[group].get(asked), measure
+            )
             for group in groups
             for name, figures in conditions.items()
         }
-        chart = charts.dots(returns, "return")
-        page.figure("returns", "Return by condition", chart, "Each mark is a mean return.")
+        title = f"{measure.title.capitalize()} by condition"
+        page.figure("returns", title, charts.dots(means, measure.title), "Each mark is a mean.")
         return
     names = table[page.world.group_by].astype(str) if len(groups) > 1 else ["all"] * len(table)
     endings = table.assign(outcome=table["outcome"].str.replace("_", " "), group=names)

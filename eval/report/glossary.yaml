@@ -99,6 +99,12 @@ CARD's cases:
   tracks the world: Says Yes wherever the event has happened, seen or not.
   tracks access only: Says Yes wherever the gate is in the role's sight.
   signature: The accuracy in success-TB / success-FB / counter-TB / counter-FB cases, in per cent.
+Tracing:
+  trace: A search for the sites through which the difference between twins reaches the answer.
+  attribution patching: An estimate, from a few gradients, of what each site would do if it took the twin's values.
+  faithfulness: The share of the twins' difference in margin that a set of sites restores when it takes the twin's values.
+  residual stream: The running sum of a transformer's layers, at one token. Each layer reads it and adds to it.
+  MLP: The part of a transformer's layer that works on each token by itself.
 The routing test:
   routed: The belief that a probe reads is what drives the agent's answer.
   patch: An edit that gives one clip the belief of its twin, at the probed sites only.

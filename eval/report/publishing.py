@@ -18,7 +18,6 @@ from eval.report.page import Page
 from eval.report.replay import is_episode, side_by_side
 from relay_env import InputError
 from relay_env.stories.files import CLEAN_FILE
-from relay_env.worlds import WORLDS, spec_of
 from relay_runs import tracking
 from relay_runs.folder import Row, Run, locked
 from relay_runs.nesting import group_of, nested_runs
@@ -58,10 +57,9 @@ def build_report(run: Run, report: Callable[[Page], None] | None = None) -> Repo
     (report or resolve_name(f"eval.{REPORTS[command]}"))(page)
     language(page)
     page.warnings += run.warnings()
-    world = page.episodes[0].spec if page.episodes else None
-    named = run.options.get("world")
-    home = spec_of(named) if named in list(WORLDS) else None
-    page.terms = glossary(world or home) | page.terms
+    # Only a world that the report has used is looked at, as a run may have none.
+    world = page.episodes[0].spec if page.episodes else vars(page).get("world")
+    page.terms = glossary(world) | page.terms
     page.setting = page.setting or (world.briefing if world else "")
     return page
 

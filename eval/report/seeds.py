@@ -95,12 +95,12 @@ def agents_of(entries: Sequence[Entry]) -> str:
     return listed(list(dict.fromkeys(agent_name(entry.run) for entry in entries)), 4)
 
 
-def terms_of(entries: Sequence[Entry]) -> dict[str, str]:
-    """The glossary of all these runs. Where they define a term differently, the first stands."""
-    terms: dict[str, str] = {}
+def explain(page: Page, entries: Sequence[Entry]) -> None:
+    """Gives the page these runs' tasks and terms. Where two define a term, the first stands."""
     for entry in reversed(entries):
-        terms |= glossary(entry.world if entry.rows else None, entry.run.config["command"])
-    return terms
+        page.terms |= glossary(entry.world if entry.rows else None, entry.run.config["command"])
+    tasks = dict.fromkeys(entry.world.briefing for entry in entries if entry.rows)
+    page.setting = " ".join([page.setting, *tasks]).strip()
 
 
 def _name(line: Line) -> str:

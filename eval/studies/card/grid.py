@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from eval.core import contrasts, statistics
-from eval.core.statistics import Estimate
+from eval.core.statistics import Bounds, Estimate
 from eval.core.unanswered import counted
 from relay_runs.folder import Row
 from relay_runs.frames import frame_of
@@ -112,8 +112,8 @@ class Grid:
                 found[int(key[5])][key[6]] = column
         return dict(found)
 
-    def mean(self, values: NDArray[Any], among: Flags, share: bool = False) -> Estimate:
-        among, bounds = among & ~np.isnan(values), (0, 1) if share else None
+    def mean(self, values: NDArray[Any], among: Flags, bounds: Bounds | None = None) -> Estimate:
+        among = among & ~np.isnan(values)
         return statistics.mean(values[among].tolist(), self.base[among].tolist(), bounds)
 
     def accuracy(self, column: Column, among: Flags) -> Estimate:
@@ -138,7 +138,7 @@ class Grid:
                 access: self.accuracy(column, among & (self.access == access))
                 for access in ("TB", "FB")
             }
-            found["gap"] = self.mean(self.as_gap(column.right), among)
+            found["gap"] = self.mean(self.as_gap(column.right), among, (-1, 1))
             found["signature"] = [
                 float(column.right[cell].mean()) if cell.any() else None for cell in cells
             ]
@@ -160,7 +160,7 @@ class Grid:
             **({"gap_shift": self.as_gap(change)} if all(self.access) else {}),
         }
         found: dict[str, Any] = {
-            name: self.mean(values.mean(axis=0), among, name == "flip_rate")
+            name: self.mean(values.mean(axis=0), among, (0, 1) if name == "flip_rate" else None)
             for name, values in measures.items()
         }
         best = np.array([[column.right[among].mean() for column in pair] for pair in pairs])

@@ -9,7 +9,8 @@ from typing import Any
 from eval.core import contrasts
 from eval.report.entries import Entry, changes
 from eval.report.page import Page, Summary
-from eval.report.seeds import agents_of, runs_table, seed_means, standing, terms_of
+from eval.report.seeds import agents_of, explain, runs_table, seed_means, standing
+from eval.report.words import and_
 from eval.studies.grid.study import described
 from relay_runs.cells import percent, signed
 from relay_runs.folder import Run
@@ -29,7 +30,7 @@ def grid_report(page: Page) -> None:
     ]
     variants = {name or "all": [*runs.values()] for name, runs in _apart(cells, "seed").items()}
     entries = page.require([entry for seeds in variants.values() for entry in seeds])
-    varied, command = ", ".join(options["grid"]), f"`relay {options['command']}`"
+    varied, command = and_(list(options["grid"])), f"relay {options['command']}"
     shared = "the same test episodes" if options["shared_episodes"] else "test cases of its own"
     page.title += f": {options['command']}, over {varied or 'one run'}"
     page.setting = f"{len(entries)} runs of {command}. Each seed has {shared}."
@@ -37,7 +38,7 @@ def grid_report(page: Page) -> None:
     answer = standing(page, seed_means(page, variants), entries, "across seeds")
     over = f", over each {varied.replace('prompts', 'wording')}" if varied else ""
     page.open_with(f"What does {command} give for {agents_of(entries)}{over}?", answer)
-    page.terms = terms_of(entries)
+    explain(page, entries)
     if any(entry.rows and not entry.shares_world(entries[0]) for entry in entries):
         page.warn(
             "These runs differ in their world or its settings, so a higher return need not mean "
