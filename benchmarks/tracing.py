@@ -1,7 +1,9 @@
 """`python -m benchmarks.tracing`: tracing against a published circuit, and its speed."""
 
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,11 +16,11 @@ import agents
 from agents import Request
 from agents.lm.agent import LanguageAgent
 from agents.lm.prompts import Prompt
-from benchmarks.timing import Figure, print_figures, race
+from benchmarks.timing import Cost, Figure, print_figures
 from interventions import route
 from interventions.interchange import Twins
 from interventions.recording import sites_of
-from interventions.tracing import Counterfactual, Patcher
+from interventions.tracing import POINTS, Counterfactual, Patcher
 from relay_env import Question
 from relay_env.worlds import spec_of
 
@@ -96,34 +98,32 @@ def circuit(sentences: int) -> bool:
     return bool(signs and order.statistic > 0.9)
 
 
-def ranking(agent: Any, pairs: int, seed: int) -> Figure:
+def ranking(agent: Any, pairs: int, seed: int, points: Sequence[int]) -> Iterator[Figure]:
     """Attribution patching against patching each head, on the same pairs and cells."""
     world, role, heads = spec_of("chain"), "holder_0", sites_of(agent, "head")
     episodes = world.episodes(2 * pairs, "validation", seed, role)
     twins = Twins(agent, role, world.questions(role), world.pairs(episodes, role))
-    twins.margins()  # both sides find the frames encoded
-    scores: dict[str, Any] = {}
 
-    def ours(_: object) -> float:
-        surveyed = route.survey(twins)
-        scores["estimated"] = np.array([surveyed.effect[head] for head in heads])
-        return 1
+    def timed(work: Callable[[], Any]) -> tuple[Any, Cost]:
+        """Each side finds the frames encoded and the prefixes run, and nothing of the other's."""
+        agent.forget(keep_frames=True)
+        twins.margins()
+        cpu, wall, result = time.process_time(), time.perf_counter(), work()
+        return result, Cost(time.process_time() - cpu, time.perf_counter() - wall)
 
-    def each(_: object) -> float:
-        alone = [[head] for head in heads]
-        exact = [route.patch_effects(twins, pair, alone, cells=4)[0] for pair in range(pairs)]
-        scores["exact"] = np.mean(exact, axis=0)
-        return 1
-
-    costs = race({"ours": ours, "each": each}, [None])
-    best = [set(np.argsort(-effects)[:10]) for effects in scores.values()]
-    note = (
-        f"Pearson {stats.pearsonr(*scores.values()).statistic:.2f}, Spearman "
-        f"{stats.spearmanr(*scores.values()).statistic:.2f}; {len(best[0] & best[1])} of the best "
-        "10 are the same"
-    )
-    work = f"ranking {len(heads)} heads"
-    return Figure(work, "patching each", costs["ours"], costs["each"], TARGET, note=note)
+    alone = [[head] for head in heads]
+    patched, theirs = timed(lambda: [route.patch_effects(twins, k, alone, 4) for k in range(pairs)])
+    exact = np.mean([effects for effects, _ in patched], axis=0)
+    for count in points:
+        surveyed, ours = timed(partial(route.survey, twins, points=count))
+        estimated = np.array([surveyed.effect[head] for head in heads])
+        shared = set(np.argsort(-estimated)[:10]) & set(np.argsort(-exact)[:10])
+        note = (
+            f"Pearson {stats.pearsonr(estimated, exact).statistic:.2f}, Spearman "
+            f"{stats.spearmanr(estimated, exact).statistic:.2f}; {len(shared)} of the best 10 agree"
+        )
+        work = f"ranking {len(heads)} heads at {count} points"
+        yield Figure(work, "patching each", ours, theirs, TARGET, note=note)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -133,6 +133,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         model: str = "tuned",
         pairs: int = 1,
         seed: int = 0,
+        points: tuple[int, ...] = (POINTS,),
     ) -> int:
         """Check tracing on GPT-2 small, and time it. The status is 1 if either falls short.
 
@@ -142,13 +143,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             model: The model whose heads are ranked in Relay Chain.
             pairs: Pairs of clips for that, each in four cells.
             seed: Picks those pairs.
+            points: Gradients between the twins. Each number gets a row.
         """
         transformers.logging.disable_progress_bar()
         torch.set_num_threads(1)
         passed = "circuit" not in parts or circuit(sentences)
         if "ranking" in parts:
             agent = agents.load(model, device="cpu", dtype="float32")
-            passed &= print_figures([ranking(agent, pairs, seed)])[0].verdict == "met"
+            figures = print_figures(ranking(agent, pairs, seed, points))
+            passed &= all(figure.verdict == "met" for figure in figures)
         return int(not passed)
 
     return tyro.cli(run, args=arguments, prog="python -m benchmarks.tracing")

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import permutations
+from itertools import chain, permutations
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ from interventions.interchange import (
 )
 from interventions.learning import class_means, learn
 from interventions.recording import sites_of
-from interventions.tracing import POINTS, Counterfactual, Edge, Floats, Patcher, attributions
+from interventions.tracing import POINTS, Counterfactual, Edge, Floats, Patcher, attributions_of
 from probes import ProbeSet
 from relay_env import InputError
 from relay_env.pairs import CELLS
@@ -184,9 +184,9 @@ def survey(
     carried: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros(len(cells)))
     token_map = {}
     for pair in range(len(twins.pairs)):
-        usual = {}
-        for cell in cells:
-            scores = attributions(agent, counterfactual(twins, pair, cell), wanted, points)
+        usual, cases = {}, [counterfactual(twins, pair, cell) for cell in cells]
+        by_rule = (attributions_of(agent, cases[k : k + 2], wanted, points) for k in cells[::2])
+        for cell, scores in enumerate(chain.from_iterable(by_rule)):
             if cell in USUAL_CELLS:
                 usual[CELLS[cell][0]] = scores
             for group, score in scores.items():
@@ -258,18 +258,22 @@ def token_layout(twins: Twins) -> tuple[list[str], list[tuple[int, int, Any]]]:
     return [tokens.pieces[index] for index in columns], frames
 
 
-def write_at(fit: Twins, sites: Sequence[str], strength: float = 1.0) -> ProbeSet:
+def write_at(fit: Twins, sites: Sequence[str], strength: float = 1.0, seed: int = 0) -> ProbeSet:
     """One direction at each site, the difference of its class means, for `interventions.write`.
 
     Along it, a write moves each token toward its own mean in the class that is written.
     """
     layer = min(fit.agent.sites[site].layer for site in sites)
-    probes = learn(fit, Location(tuple(sites), traced_tokens(fit.agent), layer), steps=0)
+    probes = learn(fit, Location(tuple(sites), traced_tokens(fit.agent), layer), steps=0, seed=seed)
     return replace(probes, source={**probes.source, "strength": strength})
 
 
 def tuned_write(
-    fit: Twins, validation: Twins, sites: Sequence[str], strengths: Sequence[float] = STRENGTHS
+    fit: Twins,
+    validation: Twins,
+    sites: Sequence[str],
+    strengths: Sequence[float] = STRENGTHS,
+    seed: int = 0,
 ) -> ProbeSet:
     """The write at `sites`, with the strength that does best for its worst belief and cell.
 
@@ -280,10 +284,11 @@ def tuned_write(
         validation: Other pairs, on which the strengths are compared. Test on a third set.
         sites: Where to write.
         strengths: Shares of the way to the class mean. `scores["strengths"]` lists their results.
+        seed: That of the pairs. The write keeps it, so that later tests can be held out from them.
     """
     unedited, writes = toward_written(validation.margins()), []
     for strength in strengths:
-        probes = write_at(fit, sites, strength)
+        probes = write_at(fit, sites, strength, seed)
         margins = validation.margins(class_means(probes, fit), probes.source["token"])
         shift = float((toward_written(margins) - unedited).mean(axis=0).min())
         accuracy = follows_written(margins).mean(axis=(0, 1)).tolist()

@@ -5,9 +5,10 @@ measures a set of sites exactly, and path patching measures what one site does t
 docs/tracing.md explains the methods and their limits.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from agents import Agent, Placed, Request
+from agents import Agent, Decision, Placed, Request
 from agents.lm.gradient_checkpointing import BackOff
 from agents.protocol import Vector
 from agents.sites import Seen
@@ -51,6 +52,11 @@ class Counterfactual:
         """The source's option against the base's, from an array or a tensor of (..., options)."""
         return logits[..., self.options[1]] - logits[..., self.options[0]]
 
+    def recording(self, sites: Sequence[str], tokens: str) -> list[Request]:
+        """Both requests, each with a record of these sites."""
+        both = self.base, self.source
+        return [replace(request, record=tuple(sites), record_at=tokens) for request in both]
+
 
 @dataclass(frozen=True)
 class Attribution:
@@ -73,18 +79,22 @@ class Patcher:
         case: The two prompts.
         sites: All that may be patched. A path patch holds the rest of them still.
         tokens: Where they are patched.
+        recorded: The answers to `case.recording(sites, tokens)`, if they are at hand.
 
     Attributes:
         total: The effect of replacing the whole prompt.
     """
 
     def __init__(
-        self, agent: Agent, case: Counterfactual, sites: Sequence[str], tokens: str = "question"
+        self,
+        agent: Agent,
+        case: Counterfactual,
+        sites: Sequence[str],
+        tokens: str = "question",
+        recorded: Sequence[Decision] = (),
     ) -> None:
         self._agent, self.case, self.sites = agent, case, tuple(sites)
-        decisions = agent.decide(
-            [replace(one, record=self.sites, record_at=tokens) for one in (case.base, case.source)]
-        )
+        decisions = recorded or agent.decide(case.recording(sites, tokens))
         self.base, source = (
             {site: np.atleast_2d(decision.activations[site]) for site in sites}
             for decision in decisions
@@ -160,22 +170,25 @@ def _aligned(source: Values, base: Values) -> Values:
 
 
 @dataclass(frozen=True, eq=False)
-class _Probed:
-    """Adds `zeros`, whose gradients are then those at their sites. Some sites also take `values`,
-    and still let gradients through to what came before them."""
+class _Moved:
+    """Sets some sites, and still lets gradients through to what came before them."""
 
     values: Mapping[str, Tensor]
-    zeros: Mapping[str, Tensor]
     reads: tuple[str, ...] = ()
 
     @property
     def writes(self) -> tuple[str, ...]:
-        return tuple(self.zeros)
+        return tuple(self.values)
 
     def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
-        if site in self.values:
-            z = self.values[site].to(z.device) + (z - z.detach())
-        return z + self.zeros[site].to(z.device)
+        return self.values[site].to(z.device) + (z - z.detach())
+
+
+class _Probed(_Moved):
+    """Adds its `values`, which are zeros. Their gradients are then those at their sites."""
+
+    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
+        return z + self.values[site].to(z.device)
 
 
 def attributions(
@@ -195,51 +208,85 @@ def attributions(
     Returns:
         An attribution for each choice of tokens.
     """
+    return attributions_of(agent, [case], sites, points)[0]
+
+
+def attributions_of(
+    agent: Agent,
+    cases: Sequence[Counterfactual],
+    sites: Mapping[str, Sequence[str]],
+    points: int = POINTS,
+) -> list[dict[str, Attribution]]:
+    """The `attributions` of several cases, which share their passes."""
     # The first residual stream is moved between the prompts, and later sites follow from it. In an
     # agent that has none, every site is moved.
     first = [site for site in agent.sites.values() if site.kind == "residual"][:1]
     moved = {s.name for s in agent.sites.values() if not first or s.layer <= first[0].layer}
-    patchers = [
-        Patcher(agent, case, list(dict.fromkeys([*names, *(s.name for s in first)])), tokens)
+    recorded = {
+        tokens: list(dict.fromkeys([*names, *(site.name for site in first)]))
         for tokens, names in sites.items()
-    ]
+    }
+    by_case = _patchers(agent, cases, recorded)
     shares = (np.arange(require_int("points", points, 1, 64)) + 0.5) / points
     if hasattr(agent, "log_probabilities"):
-        gradients = BackOff()(partial(_through_edits, agent, patchers, shares, moved))
+        gradients = BackOff()(partial(_through_edits, agent, by_case, shares, moved))
     else:
-        gradients = [_on_request(agent, patcher, shares, moved) for patcher in patchers]
-    return {
-        tokens: Attribution(
-            {site: patcher.source[site] - patcher.base[site] for site in names},
-            {site: slopes[site] for site in names},
-        )
-        for (tokens, names), patcher, slopes in zip(sites.items(), patchers, gradients, strict=True)
-    }
+        gradients = [[_on_request(agent, p, shares, moved) for p in group] for group in by_case]
+    return [
+        {
+            tokens: Attribution(
+                {site: patcher.source[site] - patcher.base[site] for site in names},
+                {site: slopes[site] for site in names},
+            )
+            for (tokens, names), patcher, slopes in zip(sites.items(), *of_case, strict=True)
+        }
+        for of_case in zip(by_case, gradients, strict=True)
+    ]
+
+
+def _patchers(
+    agent: Agent, cases: Sequence[Counterfactual], sites: Mapping[str, Sequence[str]]
+) -> list[list[Patcher]]:
+    """For each case, one for each choice of tokens. All are recorded at once.
+
+    The views come before the question, so cases that differ only there share the views' record.
+    """
+
+    def key(case: Counterfactual, tokens: str) -> Hashable:
+        both = case.base, case.source
+        before = tuple((id(one.memory), one.question.briefing, one.edits) for one in both)
+        return before if tokens == "vision" else (id(case), tokens)
+
+    asked = {key(c, t): c.recording(sites[t], t) for c, t in product(cases, sites)}
+    decisions = iter(agent.decide(list(chain(*asked.values()))))
+    records = {name: (next(decisions), next(decisions)) for name in asked}
+    return [[Patcher(agent, c, sites[t], t, records[key(c, t)]) for t in sites] for c in cases]
 
 
 @torch.enable_grad()
 def _through_edits(
-    agent: Any, patchers: Sequence[Patcher], shares: Floats, moved: Collection[str]
-) -> list[Values]:
+    agent: Any, by_case: Sequence[Sequence[Patcher]], shares: Floats, moved: Collection[str]
+) -> list[list[Values]]:
     """For each patcher and site, the mean gradient at these shares of the way to the source."""
-    case = patchers[0].case
-    zeros = [
-        {site: torch.zeros(z.shape, requires_grad=True) for site, z in patcher.base.items()}
-        for patcher in patchers
-    ]
-    requests = []
-    for share in shares:
-        edits = [
-            Placed(_Probed(tensors(patcher.between(share, moved)), offsets), patcher.tokens)
-            for patcher, offsets in zip(patchers, zeros, strict=True)
-        ]
-        requests.append(replace(case.base, edits=(*case.base.edits, *edits)))
-    margin = case.margin(agent.log_probabilities(requests)).mean()
-    leaves = [zero for offsets in zeros for zero in offsets.values()]
+    zeros, requests = {}, []
+    for patchers in by_case:
+        for patcher in patchers:
+            zeros[patcher] = {
+                site: torch.zeros(z.shape, requires_grad=True) for site, z in patcher.base.items()
+            }
+        # All the shares get the very same edit, which an agent can then apply to them at once.
+        probes = [Placed(_Probed(zeros[patcher]), patcher.tokens) for patcher in patchers]
+        for share in shares:
+            moves = [Placed(_Moved(tensors(p.between(share, moved))), p.tokens) for p in patchers]
+            base = patchers[0].case.base
+            requests.append(replace(base, edits=(*base.edits, *moves, *probes)))
+    scores = agent.log_probabilities(requests).split(len(shares))
+    margin = sum(group[0].case.margin(s).mean() for group, s in zip(by_case, scores, strict=True))
+    leaves = [zero for by_site in zeros.values() for zero in by_site.values()]
     if margin.requires_grad:  # it does not if the answer depends on none of the sites
         leaves = list(torch.autograd.grad(margin, leaves, materialize_grads=True))
     slopes = (leaf.detach().numpy() for leaf in leaves)
-    return [{site: next(slopes) for site in offsets} for offsets in zeros]
+    return [[{site: next(slopes) for site in zeros[p]} for p in group] for group in by_case]
 
 
 def _on_request(agent: Agent, patcher: Patcher, shares: Floats, moved: Collection[str]) -> Values:

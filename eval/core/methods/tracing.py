@@ -31,6 +31,6 @@ def traced_write(
 
     def tuned() -> ProbeSet:
         sites = route.faithful_sites(validation, ranking, route.set_sizes(len(ranking), most))
-        return route.tuned_write(fit, validation, sites)
+        return route.tuned_write(fit, validation, sites, seed=run.options["seed"])
 
     return kept_probes(run, "Choosing the sites and the strength", file, tuned)
