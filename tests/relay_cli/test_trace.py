@@ -11,12 +11,17 @@ from safetensors.torch import save_file
 import agents
 import relay_env
 from agents import Condition
+from eval.card import Card, card
 from eval.core.folders import only_checking
+from eval.core.options import RunOptions
 from eval.report.page import Page
+from eval.reporting import publish
+from eval.studies.card.options import CaseOptions
 from eval.studies.routing.planted import Planted
 from interventions import Shift
 from interventions.vectors import read_vectors
 from probes import ProbeSet
+from relay_env.chain.case_questions import flipped, question
 from relay_env.stories import generated
 from relay_env.stories.files import CLEAN_FILE, clean_files
 from relay_env.worlds import spec_of
@@ -218,3 +223,25 @@ def test_wrong_vectors_are_refused_with_the_cause(name, arrays, cause, routed, t
     arguments = "--agent", routed[0], "--vectors", tmp_path / name, "--out", tmp_path / "run"
     assert relay("steer", *arguments) == 2
     assert cause in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+class Answering(Planted):
+    """The routed wiring, under CARD's questions. It takes any other for the belief question."""
+
+    def _cells(self, requests):
+        cells = {question("holder_0", "intent").text: 0, flipped("holder_0").text: 1}
+        return [cells.get(request.question.text, 4) for request in requests]
+
+
+def test_card_puts_the_traced_heads_beside_those_with_the_best_probes(tmp_path, undrawn):
+    agent = Answering("routed", spec_of("chain").questions("holder_0"), 3)
+    sizes = {"cases": CaseOptions(bases=3), "probe_seeds": (42,), "contrast": "state"}
+    options = Card("planted", heads="trace", run=RunOptions(out=tmp_path), **sizes)
+    heads = publish(card(options, agent=agent)).summary["controls"]["heads"]
+    carriers = {list(agent.sites)[row] for row in agent._carriers}
+    assert set(ProbeSet.load(tmp_path / "traced.safetensors").top) == carriers
+    plain, opposite = (heads[f"trace, {wording}"] for wording in ("plain", "flipped"))
+    assert plain["steered"]["flip_rate"]["value"] == opposite["steered"]["flip_rate"]["value"] == 1
+    shifts = [figures["steered"]["margin_shift"]["value"] for figures in (plain, opposite)]
+    assert shifts[0] > 2 * abs(plain["random"]["margin_shift"]["value"]) and shifts[1] < 0
+    assert "probe accuracy, plain" in heads

@@ -10,7 +10,8 @@ from agents.runner import sample
 from eval.core.asking import Ask
 from eval.core.conditions import random_control, site_controls
 from eval.studies.card.items import Item
-from interventions import add, remove
+from eval.studies.card.tracing import TRACED
+from interventions import add, remove, write
 from probes import ProbeSet
 from relay_env import Question
 from relay_env.chain.case_questions import VERBS, flipped, variants, with_verb
@@ -68,13 +69,15 @@ class Plan:
 
         if kind == "add":
             made = [condition(signed, add(probes, signed)) for signed in (-alpha, alpha)]
+        elif kind == "write":  # its strength is the trace's, and `alpha` says which belief
+            made = [condition(sign, write(probes, sign > 0).edits[0]) for sign in (-1, 1)]
         elif kind == "remove":
             sigma = self._options["remove_sigma"]
             made = [
                 condition(share, remove(probes, share, times_sigma=sigma)) for share in REMOVALS
             ]
         else:  # each probe gets controls of its own
-            added = self._steering("add", probe, seed, tokens)
+            added = self._steering("write" if probe == TRACED else "add", probe, seed, tokens)
             draw = zlib.crc32(f"{probe} {seed} {self._options['seed']}".encode())
             if kind == "random":
                 made = [random_control(addition, draw) for addition in added]
@@ -101,6 +104,8 @@ class Plan:
         asks = [_ask(item, *asked, arm) for asked, arm in product(item.questions.items(), arms)]
         if item.controlled:
             asks += [ask for name in self._options["controls"] for ask in self._control(name, item)]
+            if self._options.get("heads") == "trace":
+                asks += self._control("heads", item)
         return asks
 
     def _control(self, name: str, item: Item) -> Iterator[Ask]:
@@ -118,9 +123,11 @@ class Plan:
                 arms += [arm for at in POSITIONS for arm in self._steering(kind, probe, seed, at)]
         elif name == "prompts":
             wordings = {"intent": variants(role)}
-        elif name == "polarity":
+        elif name in ("polarity", "heads"):
             wordings = {"intent": {"plain": intent, "flipped": flipped(role)}}
             arms = self._beside_null("belief")
+            for kind in ("write", "random") if name == "heads" else ():
+                arms += self._steering(kind, TRACED, seed, "question")
         elif name == "wording":
             wordings = {"belief": {f"{verb}s": with_verb(role, verb) for verb in VERBS}}
             arms = self._beside_null("belief")

@@ -11,6 +11,7 @@ from eval.studies.card.analysis import probe_scores, probe_sets
 from eval.studies.card.asks import POSITIONS
 from eval.studies.card.grid import Grid
 from eval.studies.card.recordings import FRACTIONS, LEXICAL_ARMS
+from eval.studies.card.tracing import side_by_side
 from relay_env.chain.case_questions import AXES
 from relay_runs.cells import percent, points, signed
 from relay_runs.report import Line
@@ -22,7 +23,8 @@ _SCORES = ("best_site", "top_sites", "all_sites", "reader", "shuffled_labels")
 def controls(page: Page) -> None:
     """The sections of those controls that the run has results for."""
     rows, summary = list(page.run.rows("controls")), page.summary.setdefault("controls", {})
-    for name in page.options["controls"]:
+    traced = ["heads"] if page.options.get("heads") == "trace" else []
+    for name in [*traced, *page.options["controls"]]:
         if name in _FROM_PROBES:
             summary[name] = _probed(page, *_FROM_PROBES[name])
         elif (grid := Grid(row for row in rows if row["control"] == name)).cases:
@@ -191,6 +193,7 @@ _FROM_PROBES = {
     ),
 }
 _FROM_ROWS: dict[str, Any] = {
+    "heads": side_by_side,
     "removal": _removal,
     "prompts": _prompts,
     "polarity": partial(

@@ -65,6 +65,9 @@ class Card(Checked):
     """The sites to probe."""
     top: OptionalCount = None
     """How many sites are steered; by default 7% of them."""
+    heads: Literal["probe", "trace"] = "probe"
+    """probe: steer the heads with the best probes, as the paper does. trace: beside those, also
+    steer the heads that a trace from the belief to the intent question finds."""
     scale: bool = True
     """Bring each site to unit variance before the logistic fit."""
     remove_sigma: bool = False
@@ -83,7 +86,9 @@ class Card(Checked):
             raise InputError("probe_seeds needs at least one seed, and no seed twice")
         if self.clevr and not {"positive", "all"} & set(self.controls):
             raise InputError("--clevr is for the positive control; add --controls positive")
-        if self.control_bases is not None and not self.controls:
+        if self.heads == "trace" and self.cases.bases == 1:
+            raise InputError("--heads trace needs at least 2 bases, one to fit and one to validate")
+        if self.control_bases is not None and not self.controls and self.heads == "probe":
             raise InputError("--control-bases is for the controls; add --controls")
 
     def defaults(self) -> "Card":

@@ -15,8 +15,10 @@ from eval.core.noise import PROMPTS, measure_noise, spread, under
 from eval.studies.card.asks import Plan, scored
 from eval.studies.card.items import Item
 from eval.studies.card.recordings import Recorder
+from eval.studies.card.tracing import TRACED, trace_heads
 from interventions.recording import sites_of
 from probes import Activations, ProbeSet, fit
+from probes.defaults import TRACED_FILE
 from relay_env import InputError
 from relay_runs.files import is_there
 from relay_runs.folder import Run
@@ -27,6 +29,8 @@ _KEY = ("case", "control", "axis", "variant", "condition")
 
 
 def probe_file(run: Run, recording: str, seed: int) -> Path:
+    if recording == TRACED:
+        return run.path / TRACED_FILE
     return run.path / "probes" / f"{recording}-{seed}.safetensors"
 
 
@@ -74,6 +78,8 @@ class Stage:
             title = f"Recording {self._noun}"
             produce(self._run, title, units, recorder.record, batch_size=self._batch_size)
             self._fit(recorder)
+        if self._options.get("heads") == "trace" and self._noun == "cases":
+            trace_heads(self._run, self._agent, self._probed)
         asks = self._asks(lambda name, seed: ProbeSet.load(probe_file(self._run, name, seed)))
         if self._recorder and self._noun == "cases":
             measure_noise(self._run, self._agent, lambda: self._samples(asks))

@@ -19,6 +19,7 @@ from eval.studies.card.options import CONTROLS, NEED_SITES, Card, preset
 from eval.studies.card.scenes import SCENE_AXES, scene_items
 from eval.studies.card.stages import Stage
 from interventions.recording import sites_of
+from interventions.route import traced_sites
 from relay_env.chain.cases import Case, cases
 from relay_env.errors import InputError, require_int
 from relay_runs.folder import Run
@@ -50,6 +51,8 @@ def card(options: Card, axes: Sequence[Axis] = (), agent: Agent | None = None) -
     agent = team["agent"]
     if agent.sites and options.top is not None:
         require_int("top", options.top, 1, len(sites_of(agent, options.kind)))
+    if options.heads == "trace":
+        traced_sites(agent, options.kind)
     config["controls"] = _controls(options, agent)
     config["split"] = options.split or ("evaluation" if agent.sites else "all")
 
