@@ -73,6 +73,7 @@ def damage(
     sites = [probes[site] for site in probes.top]
     natural = np.sqrt(sum(float(site.centre @ site.centre) + site.scale**2 for site in sites))
     times = abs(alpha) * np.linalg.norm([site.scale for site in sites]) / (natural or 1)
+    times = 0 if probes.outside else times  # a user's vectors come without activations
     signs = {
         f"the edit is {times:.2g} times as long as the activations": times > _TOO_LONG,
         f"random edits move the output by {kl:.2g} nats": kl > _DISORDER,

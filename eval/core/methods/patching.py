@@ -7,17 +7,15 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from agents import Decision, Edit, Placed, Request
 from agents.forms import matched
 from agents.protocol import Vector
-from agents.sites import Seen
 from eval.core.methods.options import MIN_RANDOM
 from interventions import Shift, add
-from interventions.edits import tensors, unit_directions
+from interventions.edits import unit_directions
 from interventions.interchange import BELIEF, SEEN, UNSEEN, Twins
-from interventions.patching import Overwrite, Vectors
+from interventions.patching import Overwrite, Vectors, shift_tokens
 from interventions.swap import subspace_of
 from probes import ProbeSet
 from relay_env.pairs import CELLS, Pair
@@ -193,30 +191,9 @@ def _difference(seen: Decision, unseen: Decision) -> dict[str, Vector]:
     return differences
 
 
-@dataclass(frozen=True, eq=False)
-class _ShiftEach:
-    """Adds a row of its own to each token."""
-
-    rows: Mapping[str, Tensor]
-    reads: tuple[str, ...] = ()
-
-    @property
-    def writes(self) -> tuple[str, ...]:
-        return tuple(self.rows)
-
-    def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
-        return z + matched(self.rows[site], len(z)).to(z.device)
-
-
 def _moves(difference: Vectors) -> list[Edit]:
     """An edit for each clip and cell, which moves it toward its twin by (tokens, width)."""
-    one_token = all(len(rows) == 1 for rows in difference.values())
-    moves: list[Edit] = [
-        Shift({site: sign * rows[0] for site, rows in difference.items()})
-        if one_token
-        else _ShiftEach(tensors({site: sign * rows for site, rows in difference.items()}))
-        for sign in _SIGNS
-    ]
+    moves = [shift_tokens({s: sign * rows for s, rows in difference.items()}) for sign in _SIGNS]
     return [move for move in moves for _ in CELLS]
 
 

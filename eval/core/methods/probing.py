@@ -8,6 +8,7 @@ import numpy as np
 
 from agents import Agent
 from eval.core.methods.options import ProbeOptions
+from interventions.interchange import BELIEF, Twins
 from interventions.recording import record_each, sites_of
 from probes import Activations, ProbeSet, fit
 from probes.probe_set import FILE_NAME
@@ -75,6 +76,25 @@ def fitted_from(
     produce(run, "Recording activations", named, save, batch_size=batch_size)
     produce(run, "Fitting probes", {home / FILE_NAME: None}, fit_all)
     return ProbeSet.load(home)
+
+
+def fitted_on_twins(
+    run: Run,
+    twins: Twins,
+    sites: tuple[str, ...],
+    batch_size: int,
+    folder: str = "",
+    cell: int = BELIEF,
+    pixels: bool = False,
+    **settings: Any,
+) -> ProbeSet:
+    """The same from pairs of clips, under one `cell`'s question. `pixels` adds that control."""
+
+    def record(numbers: Sequence[int]) -> list[Activations]:
+        return [twins.activations(number, sites, cell, pixels) for number in numbers]
+
+    numbers = {pair.name: number for number, pair in enumerate(twins.pairs)}
+    return fitted_from(run, numbers, record, batch_size, folder, **settings)
 
 
 def kept_probes(run: Run, description: str, name: str, make: Callable[[], ProbeSet]) -> ProbeSet:

@@ -7,11 +7,10 @@ from typing import Any
 from eval.core.asking import fill_conditions
 from eval.core.methods.options import PatchingOptions
 from eval.core.methods.patching import Patcher, conditions
-from eval.core.methods.probing import fitted_from
+from eval.core.methods.probing import fitted_on_twins
 from eval.core.noise import measure_noise
 from interventions.interchange import Twins
 from interventions.recording import sites_of
-from probes import Activations
 from relay_env.pairs import Pair
 from relay_runs.folder import Row, Run
 
@@ -39,14 +38,8 @@ def probe_and_patch(
             the answer is then the pair's own too.
         pixels: Whether a probe on the raw pixels stands beside the others.
     """
-    sites = sites_of(sample.agent, options.kind)
-
-    def record(batch: Sequence[Any]) -> list[Activations]:
-        twins = sample.of([pair_of(unit) for unit in batch])
-        return [twins.activations(pair, sites, controls=pixels) for pair in range(len(batch))]
-
-    by_name = {unit.name: unit for unit in fitting}
-    probes = fitted_from(run, by_name, record, batch_size, top=options.top)
+    sites, fit = sites_of(sample.agent, options.kind), sample.of([*map(pair_of, fitting)])
+    probes = fitted_on_twins(run, fit, sites, batch_size, pixels=pixels, top=options.top)
     patcher = Patcher(sample, probes, options.random, run.options["seed"])
     measure_noise(run, sample.agent, patcher.samples)
 

@@ -36,7 +36,7 @@ def measure_write_noise(run: Run, validation: Twins, probes: ProbeSet) -> None:
 
 
 def interchanges(run: Run, twins: Twins, probes: ProbeSet, random: int) -> dict[str, Writer]:
-    """For `margin_rows`: the twin's values in the subspace, and so many `random` controls."""
+    """For `write_rows`: the twin's values in the subspace, and so many `random` controls."""
     donors, seed = interchange(probes, twins), 1000 * run.options["seed"]
     prepare = cache(lambda: record(twins, [location_of(probes)], "Recording held-out pairs"))
 
@@ -48,7 +48,7 @@ def interchanges(run: Run, twins: Twins, probes: ProbeSet, random: int) -> dict[
     return {name: partial(donated, draw) for draw, name in enumerate(names)}
 
 
-def margin_rows(
+def write_rows(
     run: Run, twins: Twins, writers: Mapping[str, Writer], tokens: str, table: str = "rows"
 ) -> None:
     """Each pair's margins in every cell, with no edit and under each of the `writers`."""

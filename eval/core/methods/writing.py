@@ -18,10 +18,12 @@ from eval.core.methods.subspaces import SHUFFLED_FILE, closed_loop_requests
 from eval.core.noise import measure_noise, under
 from eval.core.options import refuse_changed
 from eval.core.playing import play, play_baselines
+from eval.core.splits import held_out
 from interventions import write
 from probes import ProbeSet
 from probes.defaults import BY_PROBE_FILE
 from probes.probe_set import FILE_NAME, Reader
+from relay_env import Episode
 from relay_runs.folder import Run
 
 OTHER_RULE = {"usual": "reversed", "reversed": "usual"}
@@ -56,7 +58,7 @@ def write_beliefs(
     Beside the `source` of the probes lies a further control: for a learned subspace, one learned on
     shuffled labels; for a trace, the write at the heads with the best probes.
     """
-    agent, count = team[run.options["role"]], math.ceil(options.validation_episodes / 2)
+    agent, count = team[role := run.options["role"]], math.ceil(options.validation_episodes / 2)
     probes.save(run.path / FILE_NAME)
     twins = twins_of(run, agent, count, "validation")
     writes = write_conditions(run, probes, **options.when)
@@ -74,16 +76,14 @@ def write_beliefs(
 
     if not margin_fault(run, agent):
         controls += offset_controls(run, agent, writes, against)
-    conditions = in_order(writes, controls)
+    controls.sort(key=lambda control: not control.fields["written"])  # each write's together
+    conditions = [NO_EDIT, *writes.values(), *controls]
     measure_noise(run, agent, lambda: under(closed_loop_requests(twins), conditions))
-    play_both_rules(run, team, conditions, batch_size)
-    play_baselines(run, team, episodes_of(run.options, run.options["episodes"]), batch_size)
-
-
-def in_order(writes: Mapping[str, Condition], controls: Sequence[Condition]) -> list[Condition]:
-    """No edit, the two writes, and then the controls of each write together."""
-    grouped = sorted(controls, key=lambda control: not control.fields["written"])
-    return [NO_EDIT, *writes.values(), *grouped]
+    clips = len(world_of(run.options).twins_of(role, 0)) * len(probes.source["families"]["fit"])
+    fitting = episodes_of(run.options | {"seed": probes.source["seed"]}, clips, "fit")
+    episodes = held_out(run, agent, fitting, episodes_of(run.options, run.options["episodes"]))
+    play_both_rules(run, team, episodes, conditions, batch_size)
+    play_baselines(run, team, episodes, batch_size)
 
 
 def write_conditions(
@@ -102,6 +102,7 @@ def write_conditions(
 def play_both_rules(
     run: Run,
     team: Mapping[str, Agent],
+    episodes: Sequence[Episode],
     conditions: Sequence[Condition],
     batch_size: int,
     reader: Reader | None = None,
@@ -111,9 +112,9 @@ def play_both_rules(
     A rule changes only the prompt, so the rows of both replay in the run's world. A `reader`
     was fitted under the run's own prompt, and reads only there.
     """
-    options, count = run.options, run.options["episodes"]
+    options, names = run.options, {episode.name for episode in episodes}
     description = f"Playing {conditions[0].name if len(conditions) == 1 else 'the edits'}"
-    play(run, team, episodes_of(options, count), conditions, batch_size, description, reader=reader)
+    play(run, team, episodes, conditions, batch_size, description, reader=reader)
     other = OTHER_RULE.get(world_of(options).settings.get("rule", ""))
     if other and abilities_of(team[options["role"]]).questions:
         renamed = [
@@ -122,5 +123,6 @@ def play_both_rules(
             )
             for usual in conditions
         ]
-        episodes = episodes_of({**options, "set": {**options.get("set", {}), "rule": other}}, count)
+        turned = {**options, "set": {**options.get("set", {}), "rule": other}}
+        episodes = [one for one in episodes_of(turned, options["episodes"]) if one.name in names]
         play(run, team, episodes, renamed, batch_size, f"{description}, {other} rule")

@@ -12,9 +12,9 @@ from eval.core.methods.probing import kept_probes
 from eval.core.methods.subspaces import (
     SHUFFLED_FILE,
     interchanges,
-    margin_rows,
     measure_write_noise,
     record,
+    write_rows,
 )
 from eval.core.methods.tracing import surveyed
 from eval.studies.probing.options import SearchOptions
@@ -79,7 +79,7 @@ def search_and_test(run: Run, agent: Agent, options: SearchOptions) -> None:
     means = kept_probes(run, "Taking the class means", MEANS_FILE, lambda: again(steps=0))
     others["class means"] = class_means(means, fit)
     writers = interchanges(run, test, probes, RANDOM) | {"write": class_means(probes, fit)}
-    margin_rows(run, test, writers | others, probes.source["token"])
+    write_rows(run, test, writers | others, probes.source["token"])
     measure_write_noise(run, validation, probes)
     measured = partial(distances, fit, test, location_of(probes), writers["write"])
     kept(run, "Measuring distances", DISTANCES_FILE, measured)

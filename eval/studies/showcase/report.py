@@ -34,7 +34,7 @@ _CLIPS = {
     "usual": ("", "What the team does"),
     "reversed": (", reversed rule", "Under the reversed rule"),
 }
-_SHIPPED = "our adapter, which was taught the belief and what to do about it"
+_SHIPPED = "an adapter that was taught this belief", "Finding a taught belief is no discovery. "
 _LARGE = 0.5  # a change in the share of early releases that counts as the edit's doing
 
 
@@ -52,15 +52,12 @@ def showcase_report(page: Page) -> None:
     }
     heads = ProbeSet.load(run.path / TRACED_FILE).top if "heads crossed" in outcomes else ()
     named = {title: outcomes[line] for line, title in _NAMES.items() if line in outcomes}
-    shipped = page.agent == TUNED
+    tuning, doubt = _SHIPPED if page.agent == TUNED else (page.agent, "")
     page.title, page.setting = "Writing a belief into a vision-language model", page.world.briefing
     page.open_with(
         f"Can we write a belief into {stock.rpartition('/')[2]}, and change its team's fate?",
-        "\n".join(_claims(outcomes, models, heads, _SHIPPED if shipped else page.agent)),
-        "The crossing is in plain view, so the belief is what the model makes of its latest frame."
-        + (
-            " The tuned model was taught it, so that it has one is no discovery." if shipped else ""
-        ),
+        "\n".join(_claims(outcomes, models, heads, tuning)),
+        f"{doubt}The crossing is in plain view, so the belief is perception, and no memory.",
     )
     _short_table(page, named)
     if heads:
@@ -85,16 +82,12 @@ def showcase_report(page: Page) -> None:
     edits.write_table(page, "The episodes, with intervals", named)
 
     probes = ProbeSet.load(run.path)
-    directions = "one direction" if (rank := probes.source["rank"]) == 1 else f"{rank} directions"
     page.say(
-        f"The edit sets {directions} in {edits.place(probes)}, learned in this run under the usual "
-        "rule only.",
+        f"The write sets a subspace of rank {probes.source['rank']} in {edits.place(probes)}, "
+        "learned in this run under the usual rule only.",
         "There it may change what the model sees." if probes.source["token"] == "vision" else "",
-    )
-    weakest = min(range(len(follows)), key=lambda cell: follows[cell]["value"])
-    page.say(
         f"On single clips, {span(follows)} of the answers follow a belief that is taken from the "
-        f"clip's twin. The weakest question is '{titles[weakest]}'."
+        "clip's twin.",
     )
 
 

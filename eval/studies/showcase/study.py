@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import replace
+from typing import Any
 
 from agents import NO_EDIT, Agent
 from agents.lm.gradients import fast_engine
@@ -9,10 +10,10 @@ from eval.core.cases import twins_of
 from eval.core.conditions import control, random_controls, random_like
 from eval.core.episodes import episodes_of
 from eval.core.folders import kept, open_folder
-from eval.core.methods.probing import kept_probes
-from eval.core.methods.subspaces import interchanges, margin_rows, record
+from eval.core.methods.probing import fitted_on_twins, kept_probes
+from eval.core.methods.subspaces import interchanges, record, write_rows
 from eval.core.methods.tracing import surveyed, traced_write
-from eval.core.methods.writing import in_order, play_both_rules, write_conditions
+from eval.core.methods.writing import play_both_rules, write_conditions
 from eval.core.options import ONE_FRAME, stored
 from eval.core.playing import play_baselines
 from eval.core.teams import load_team
@@ -21,7 +22,7 @@ from eval.studies.showcase.options import Showcase
 from interventions.interchange import Twins, follows_written, locations
 from interventions.learning import learn
 from interventions.recording import sites_of
-from probes import Activations, ProbeSet, fit
+from probes import ProbeSet
 from probes.defaults import STEPS, TRACED_FILE
 from probes.intervals import intervals
 from probes.probe_set import FILE_NAME, Reader
@@ -32,7 +33,7 @@ from relay_runs.progress import progress, say
 ROLE, STOCK = "holder_0", "stock model"
 PAIRS_TABLE = "pairs"
 _RANK_PAIRS, _VALIDATION_PAIRS = 2, 3
-_EPISODES_AT_ONCE = 2  # so that a slow machine still shows progress
+_AT_ONCE = 2  # episodes or pairs, so that a slow machine still shows progress
 
 
 def showcase(options: Showcase) -> Run:
@@ -41,11 +42,12 @@ def showcase(options: Showcase) -> Run:
     say(f"Loading {options.stock}, stock and tuned. The first run downloads it.")
     models, seed = load_team(names, options.vlm, options.run, ONE_FRAME), options.run.seed
     [location] = locations(models[ROLE], "residual", [options.layer], [options.tokens])
+    episodes = episodes_of(config, options.episodes)
     with open_folder("showcase", options.run, config, models) as run:
         # Tuning leaves the vision tower alone, so each frame is encoded once for both.
         fast_engine(tuned := models[ROLE]).features = fast_engine(models[STOCK]).features
         reader, unedited = _probed(run, "stock", models[STOCK])[0], [replace(NO_EDIT, name=STOCK)]
-        play_both_rules(run, {ROLE: models.pop(STOCK)}, unedited, _EPISODES_AT_ONCE, reader)
+        play_both_rules(run, {ROLE: models.pop(STOCK)}, episodes, unedited, _AT_ONCE, reader)
         gc.collect()  # learning needs the room, and a model refers to itself
         reader, fitting, validation, test = _probed(run, "tuned", tuned)
 
@@ -55,17 +57,17 @@ def showcase(options: Showcase) -> Run:
                 return learn(fitting, location, options.rank, seed=seed, advance=advance)
 
         probes = kept_probes(run, "Learning", FILE_NAME, learned)
-        margin_rows(run, test, interchanges(run, test, probes, 1), location.tokens, PAIRS_TABLE)
-        writes = write_conditions(run, probes)
-        conditions = in_order(writes, random_controls([*writes.values()], 1, seed))
+        write_rows(run, test, interchanges(run, test, probes, 1), location.tokens, PAIRS_TABLE)
+        writes = [*write_conditions(run, probes).values()]
+        conditions = [NO_EDIT, *writes, *random_controls(writes, 1, seed)]
         if not run.options.get(RELEASED):  # such a folder is finished without a trace
             ranking = surveyed(run, fitting, "head", _RANK_PAIRS).ranking
             heads = traced_write(run, TRACED_FILE, fitting, validation, ranking)
             crossed, not_crossed = write_conditions(run, heads, "heads").values()
             chance = control(crossed, "random heads", [random_like(*crossed.edits, seed)])
             conditions += [crossed, not_crossed, chance]
-        play_both_rules(run, {ROLE: tuned}, conditions, _EPISODES_AT_ONCE, reader)
-        play_baselines(run, {}, episodes_of(config, options.episodes), options.episodes)
+        play_both_rules(run, {ROLE: tuned}, episodes, conditions, _AT_ONCE, reader)
+        play_baselines(run, {}, episodes, options.episodes)
     return run
 
 
@@ -77,18 +79,12 @@ def _probed(run: Run, name: str, model: Agent) -> tuple[Reader, Twins, Twins, Tw
     test = twins_of(run, model, count // 2, "test", fitting, validation)
     families, both = [pair.family for pair in test.pairs], fitting.of([*fitting.pairs, *test.pairs])
 
-    def fitted() -> ProbeSet:
-        recorded = []
-        with progress(f"Reading the {name} model's heads", len(both.pairs)) as advance:
-            for pair in range(len(both.pairs)):
-                recorded.append(both.activations(pair, sites, cell=0, controls=True))
-                advance(1)
-        return fit(Activations.join(recorded), test_families=set(families))
+    settings: dict[str, Any] = {"cell": 0, "pixels": True, "test_families": set(families)}
+    probes = fitted_on_twins(run, both, sites, _AT_ONCE, name, **settings)
 
-    def scores() -> dict[str, object]:
+    def scores() -> dict[str, Any]:
         read, right = intervals(probes), cell_rates(follows_written(-test.margins()), families)
         return {"probe": read["reader"], "pixels": read["pixels"], "right": right}
 
-    probes = kept_probes(run, f"Probing the {name} model", f"{name}.safetensors", fitted)
     kept(run, f"Questioning the {name} model", f"{name}.json", scores)
     return probes.reader, fitting, validation, test

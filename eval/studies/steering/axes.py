@@ -1,11 +1,7 @@
 """Which probes a steering run uses: their axes, and the sites among theirs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
-
-import numpy as np
 
 from eval.core.methods.options import span
 from eval.core.methods.probing import Axes
@@ -13,7 +9,8 @@ from eval.studies.steering.options import SiteOptions
 from probes import ProbeSet
 from probes.classes import require_one_direction, toward
 from probes.probe_set import FILE_NAME
-from relay_env.errors import InputError, require_int, require_known
+from probes.selection import selected
+from relay_env.errors import InputError, require_known
 from relay_runs.files import user_path
 from relay_runs.nesting import run_at
 from relay_runs.sheets import slug, unique
@@ -68,33 +65,8 @@ def stored_axes(folder: Path, names: list[str]) -> Axes:
 
 def narrowed(probes: ProbeSet, options: SiteOptions) -> ProbeSet:
     """The probes, with those sites on top that the options allow."""
-    if not (options.sites or options.layers or options.top is not None):
+    if not (options.sites or options.layers or options.top):
         return probes
     if probes.learned:
         raise InputError("a write has its own sites; leave out --sites, --layers and --top")
-    names = list(probes.top if probes.outside else probes.probes)
-    for pattern in options.sites:
-        if not any(fnmatchcase(site, pattern) for site in names):
-            raise InputError(f"no site matches {pattern!r}; the file has {names[0]} to {names[-1]}")
-    layers = span("--layers", options.layers or ":")
-    allowed = [
-        site
-        for site in dict.fromkeys([*probes.top, *names])  # so that ties keep the fit's order
-        if probes[site].layer in layers
-        and any(fnmatchcase(site, pattern) for pattern in options.sites or "*")
-    ]
-    if not allowed:
-        raise InputError(f"none of those sites lies in layers {options.layers}")
-    if probes.outside:
-        return replace(probes, top=tuple(allowed))
-    usual = len(allowed) if options.sites else min(len(allowed), len(probes.top))
-    count = usual if options.top is None else require_int("top", options.top, 1, len(allowed))
-    top = sorted(allowed, key=lambda site: -round(probes[site].selection, 9))[:count]
-    scores = {
-        "best_site": probes[top[0]].test,
-        "top_sites": float(np.mean([probes[site].test for site in top])),
-        "shuffled_labels": float(np.mean([probes[site].shuffled for site in top])),
-    }
-    stale = ("nonlinear", "nonlinear_shuffled", "intervals")
-    rest = {name: score for name, score in probes.scores.items() if name not in stale}
-    return replace(probes, top=tuple(top), scores=rest | scores)
+    return selected(probes, options.sites, span("--layers", options.layers or ":"), options.top)

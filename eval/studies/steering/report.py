@@ -127,10 +127,8 @@ def _matrix(page: Page, table: pd.DataFrame) -> None:
 
 def _writing(page: Page, table: pd.DataFrame) -> None:
     """Leads the page with what the writes did to the team, under each rule."""
-    outcomes, [measure, *_] = (
-        edits.write_outcomes(page, table),
-        edits.write_measures(page.world).values(),
-    )
+    outcomes = edits.write_outcomes(page, table)
+    measure = next(iter(edits.write_measures(page.world).values()))
     edits.write_table(page, "Writing a belief", outcomes, lead=True)
     sentences = []
     for rule in outcomes.get("none", ()):
@@ -146,4 +144,6 @@ def _writing(page: Page, table: pd.DataFrame) -> None:
     page.open_with(
         f"What becomes of the team when a belief is written into {page.agent}?",
         twin_sentence(page.summary["conditions"], page.world) + " ".join(sentences),
+        "A push on the answer can also change these outcomes. A belief shows only in a write that "
+        "turns round with the rule.",
     )

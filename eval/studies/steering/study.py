@@ -11,7 +11,7 @@ from eval.core.methods.probing import Axes, digest, fitted
 from eval.core.methods.steering import conditions_of, margin_fault, tuned_bridge
 from eval.core.methods.writing import require_writing_options, write_beliefs
 from eval.core.playing import play, play_baselines
-from eval.core.splits import held_out
+from eval.core.splits import held_out, recorded_for
 from eval.core.teams import cast, load_team
 from eval.core.visibility import check_recordings
 from eval.studies.steering.axes import load_axes, narrowed, save_axes
@@ -39,11 +39,8 @@ def steer(options: Steering, agent: Agent | None = None) -> Run:
     episodes_of(config, options.episodes)  # bad options are refused before a model loads
     require_label(config, options.steer.event)
     recorded = [] if axes or vectors else recorded_episodes(config, options.probe_episodes)
-    team = (
-        {role: agent}
-        if agent
-        else load_team(config["agent"], options.vlm, options.run, config=config)
-    )
+    loaded = {role: agent} if agent else None
+    team = loaded or load_team(config["agent"], options.vlm, options.run, config=config)
     sites_of(team[role], None)
     if options.steer.tokens != "last" and not any(it.tokens for it in team[role].sites.values()):
         raise InputError("this agent's sites have no tokens to choose among; leave out --tokens")
@@ -58,7 +55,10 @@ def steer(options: Steering, agent: Agent | None = None) -> Run:
         require_label(config, ProbeOptions.label)
         warnings = check_recordings(team[role], recorded, role, ProbeOptions.label)
     with open_folder("steer", options.run, config, team, warnings) as run:
-        recorded = [] if axes else episodes_of(run.options, options.probe_episodes, "fit")
+        if options.probes:
+            recorded = recorded_for(run, user_path(options.probes))
+        elif not axes:
+            recorded = episodes_of(run.options, options.probe_episodes, "fit")
         axes = axes or {None: fitted(run, team[role], recorded, ProbeOptions(), size)}
         if learned and options.probes:
             write_beliefs(run, team, axes[None], user_path(options.probes), options.steer, size)

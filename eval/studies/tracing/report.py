@@ -61,7 +61,11 @@ def trace_report(page: Page) -> None:
     if chosen:
         page.headline("faithfulness", number(summary["faithfulness"][f"trace {len(chosen)}"]))
         _faithfulness(page, summary["faithfulness"])
-    _writes(page, margins, prompt["cells"], write.strength)
+    follows = edits.interchange(page, margins, prompt["cells"])["write"]["follows"]
+    page.say(
+        f"After a write at the best sites, at strength {write.strength:g}, {span(follows)} of the "
+        "answers follow the written belief. All questions took part in choosing sites and strength."
+    )
     exact = patches.groupby("condition", sort=False)["effect"].mean()
     route.route_diagram(page, dict(exact), survey["places"])
     if survey["token_map"]:
@@ -113,15 +117,6 @@ def _faithfulness(page: Page, curve: Mapping[str, Estimate]) -> None:
     )
     chart = charts.curves(points, "sites in the set", "faithfulness", level=1)
     page.figure("faithfulness", "How much a few sites carry", chart, note)
-
-
-def _writes(page: Page, margins: Margins, cells: list[str], strength: float) -> None:
-    follows = edits.interchange(page, margins, cells)["write"]["follows"]
-    page.say(
-        f"After a write at the best sites, {span(follows)} of the answers follow the written "
-        f"belief. It moves one direction in each site toward its class mean, at strength "
-        f"{strength:g}. All the questions took part in choosing sites and strength."
-    )
 
 
 def _single_sites(page: Page, survey: Summary, exact: Any) -> None:

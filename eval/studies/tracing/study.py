@@ -16,8 +16,8 @@ from eval.core.cases import twins_of
 from eval.core.conditions import random_like
 from eval.core.episodes import pairs_of, stored_with_world
 from eval.core.folders import kept, open_folder
-from eval.core.methods.probing import fitted_from, kept_probes
-from eval.core.methods.subspaces import margin_rows, measure_write_noise
+from eval.core.methods.probing import fitted_on_twins, kept_probes
+from eval.core.methods.subspaces import measure_write_noise, write_rows
 from eval.core.methods.tracing import surveyed, traced_write
 from eval.core.options import WorldOptions, refuse_changed, stored
 from eval.core.splits import held_out
@@ -45,29 +45,28 @@ def trace(options: Trace) -> Run:
     """Run the study, or resume it."""
     stories, vlm = _stories(options), options.vlm
     files = clean_files(stories) if options.file else {}
-    if stories:
+    if pairs := _story_pairs(options, stories) if stories else {}:
         config = stored(options) | {"role": ROLE, "agent": options.agent[0]}
         config["file"] = hashlib.sha256(files[CLEAN_FILE]).hexdigest()[:16] if files else None
-        pairs = _story_pairs(options, stories)
         if not vlm.obs and any(story.images for story in stories):
             vlm = replace(vlm, obs="both")
     else:
         config = stored_with_world(options)
         config["agent"] = cast_alone(options.agent, config)
-        pairs = {"test": pairs_of(config, options.pairs, "test")}
+    checked = pairs["test"] if stories else pairs_of(config, options.pairs, "test")
     role, names = config["role"], {ROLE: config["agent"]} if stories else config["agent"]
     team = load_team(names, vlm, options.run, config=None if stories else config)
     sites = route.traced_sites(team[role], options.kind)
     require_int("top", 1 if options.top is None else options.top, 1, len(sites))
-    warnings = check_pairs(team[role], pairs["test"], role)
+    warnings = check_pairs(team[role], checked, role)
     with open_folder("trace", options.run, config, team, warnings) as run:
         for name, content in files.items():
             write_bytes(run.path / name, content)
-        fit, validation, test = _twins(run, team[role], pairs if stories else {})
+        fit, validation, test = _twins(run, team[role], pairs)
         survey = surveyed(run, fit, options.kind, options.rank_pairs)
         kept(run, "Keeping the first prompt", "prompt.json", partial(_first_prompt, run, fit))
         _confirm(run, fit, sites, survey)
-        by_probe = _by_probe(run, fit, sites)
+        by_probe = fitted_on_twins(run, fit, sites, 4, "probes", top=len(sites)).top
         traced = traced_write(run, FILE_NAME, fit, validation, survey.ranking, options.top)
         rival = partial(route.tuned_write, fit, validation, by_probe[: len(traced.top)])
         probed = kept_probes(run, "The same by probe accuracy", BY_PROBE_FILE, rival)
@@ -76,7 +75,7 @@ def trace(options: Trace) -> Run:
         written, seed = class_means(traced, fit), 1000 * options.run.seed
         writers: dict[str, Writer] = {"write": written, "probe heads": class_means(probed, fit)}
         writers["random"] = lambda pair, *rest: random_like(written(pair, *rest), seed + pair)
-        margin_rows(run, test, writers, traced.source["token"])
+        write_rows(run, test, writers, traced.source["token"])
     return run
 
 
@@ -129,16 +128,6 @@ def _first_prompt(run: Run, fit: Twins) -> dict[str, Any]:
         with replacing(run.path / "frames" / f"{number}.png") as scratch:
             Image.fromarray(pixels).save(scratch, "png")
     return {"tokens": tokens, "frames": [frame[:2] for frame in frames], "cells": fit.quiz.titles}
-
-
-def _by_probe(run: Run, fit: Twins, sites: tuple[str, ...]) -> tuple[str, ...]:
-    """CARD's order: by the accuracy of a probe at the last token of the belief question."""
-
-    def record(numbers: Sequence[int]) -> list[Any]:
-        return [fit.activations(number, sites) for number in numbers]
-
-    numbers = {pair.name: number for number, pair in enumerate(fit.pairs)}
-    return fitted_from(run, numbers, record, 4, "probes", top=len(sites)).top
 
 
 def _confirm(run: Run, fit: Twins, sites: tuple[str, ...], survey: route.Survey) -> None:
