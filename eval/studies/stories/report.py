@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -26,7 +27,7 @@ from eval.studies.stories.slot_report import slot_sections
 from probes import ProbeSet
 from relay_env.stories import generated, trials_of
 from relay_env.stories.files import CLEAN_FILE, read_stories
-from relay_runs.cells import percent, points
+from relay_runs.cells import Quoted, percent, points
 from relay_runs.files import read_json
 from relay_runs.frames import frame_of
 from relay_runs.nesting import run_at
@@ -53,18 +54,19 @@ def stories_report(page: Page) -> None:
 
 def _pair_sections(page: Page, runs: Summary, audit: Summary) -> None:
     stories.explain_pairs(page)
-    page.doubt = _audited(audit)
+    page.doubt = "A right answer may rest on a cue that the audit does not know."
     if not page.options["file"]:
-        page.doubt = (
-            f"These stories have few sentence forms, and say little of others. {page.doubt}"
-        )
+        page.doubt = "Generated stories have few sentence forms, so this says little of others."
+    if runs and direction(audit["cues"][audit["best"]]["accuracy"], 0.5) > 0:
+        page.doubt = f"These stories can be passed without any belief. {_audited(audit)}"
+    elif runs:
+        page.say(_audited(audit))
     if "agents" in page.summary:
         _compared(page, runs)
     elif runs:
         _one(page, next(iter(runs)), audit)
     else:
-        question = "Can these stories be answered without tracking a belief?"
-        page.open_with(question, _audited(audit), "The audit knows only the cues in its table.")
+        page.open_with("Can these stories be answered without tracking a belief?", _audited(audit))
     note = (
         "How often a cue alone tells which ending was given, and so which answer is right. Chance "
         "is 50%, and 25% for both twins. Words, their order, negation, length and pixels go "
@@ -99,24 +101,29 @@ def _first_item(page: Page) -> None:
         items = read_stories(page.run.path / CLEAN_FILE)
     lines = []
     for trial in (t for t in trials_of(items[0], rotations=1) if not t.key.get("flipped")):
-        story, right = (view.text for view in trial.clip()), trial.question.options[trial.right]
-        shown = {"story": " ".join(story), "question": trial.question.text}
-        lines.append(shown | {"right answer": menu_of(trial.question).get(right, right)})
+        question, right = trial.question, trial.question.options[trial.right]
+        texts = {
+            "story": " ".join(view.text for view in trial.clip()),
+            "question": question.text,
+            "right answer": menu_of(question).get(right, right),
+        }
+        lines.append({"twin": trial.key.get("twin")} | {n: Quoted(t) for n, t in texts.items()})
     page.table("The first story", lines, "Check here that a file was read as it was meant.")
 
 
 def _one(page: Page, agent: str, audit: Summary) -> None:
     cue, twins = audit["cues"][audit["best"]], page.summary["twin_accuracy"]
     belief, action = (stories.yes_or_no(twins[kind], COIN) for kind in ("belief", "action"))
-    short = (
-        belief
-        if belief == action
-        else f"The belief: {belief.lower()}. The action: {action.lower()}"
-    )
+    short = belief
+    if belief != action:
+        short = f"For the belief, {belief.lower()}; for the action, {action.lower()}"
     shown = {kind: share for kind, share in twins.items() if share["n"]}
     verdict.twin_accuracies(page, shown | {f"best cue: {audit['best']}": cue["twin_accuracy"]})
     answers = [f"{short}. {stories.twin_sentence(page.summary)}"]
-    answers += [_verdict(page, audit["best"], cue["accuracy"]), slot_sections(page)]
+    if meaning := _verdict(page, audit["best"], cue["accuracy"]):
+        page.say(meaning)
+        answers.append(f"The routing verdict is: {page.summary['verdict']}.")
+    answers.append(slot_sections(page))
     question = f"Does {agent} track a character's belief, and act on it?"
     page.open_with(question, "\n".join(filter(None, answers)))
     if caveats.noise_of(page.run):
@@ -173,7 +180,7 @@ def _several(page: Page, rows: pd.DataFrame, factors: Iterable[str]) -> Summary:
             }
             line["tokens"] = tokens_in(Counter(entry.summary.get("usage"))) or None
             line["agent"], figures["verdict"] = entry.link(page.run.path), line["verdict"]
-            page.warnings += entry.warnings
+            page.warnings += replace(entry, name=name).warnings
         lines.append((line, figures))
     page.summary["agents"] = runs
     page.expect(len(runs), len(planned), "runs")
@@ -216,7 +223,7 @@ def _compared(page: Page, runs: Summary) -> None:
     short = _shortened(page.options["agent"])
     beliefs = {name: figures["twin_accuracy"]["belief"] for name, figures in runs.items()}
     listed = "; ".join(f"{name}, {percent(share)}" for name, share in beliefs.items())
-    question = f"How well do {', '.join(short.values())} track a character's belief?"
+    question = f"How well is a character's belief tracked by {', '.join(short.values())}?"
     page.open_with(question, f"Twin accuracy, where a coin scores {COIN:.0%}: {listed}.")
     if len(short) == 1:
         verdict.twin_accuracies(page, beliefs)
