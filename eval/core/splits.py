@@ -14,7 +14,7 @@ from agents.protocol import abilities_of, watched
 from agents.sight import digest, forms_of, sight_of
 from eval.core.episodes import episodes_of, pairs_of
 from probes.splitting import scored
-from relay_env import Episode
+from relay_env import Episode, InputError
 from relay_env.pairs import Pair, demonstrated
 from relay_runs.files import is_there, read_json, write_json
 from relay_runs.folder import FORMAT_VERSION, Run
@@ -73,6 +73,15 @@ def held_out_pairs(
     fresh = [drawn for drawn, is_repeat in enumerate(repeated, 1) if not is_repeat]
     drawn = fresh[count - 1] if len(fresh) >= count else count
     return _without(run, pairs[:drawn], repeated[:drawn], "pairs", count)
+
+
+def require_held_out(role: str, fitting: Sequence[Episode], tested: Sequence[Episode]) -> None:
+    """For a network's test that has no item to spare: refuse it if fitting shows one of them."""
+    if count := sum(_repeated_episodes(None, role, fitting, tested)):
+        raise InputError(
+            f"{role} would see {count} of {len(tested)} test episodes in fitting too; the world's "
+            "seeds must differ in what it is shown"
+        )
 
 
 def recorded_for(run: Run, probes: Path) -> list[Episode]:

@@ -8,6 +8,7 @@ import pandas as pd
 from eval.core import contrasts, statistics
 from eval.core.episode_statistics import effect_sizes, episode_table, figures_of, summarise
 from eval.core.episodes import episodes_of
+from eval.core.splits import left_out
 from eval.core.unanswered import episode_warnings
 from eval.report import caveats, charts, opening
 from eval.report.page import Page, Summary
@@ -34,7 +35,8 @@ def episode_report(page: Page, baselines: bool = False) -> pd.DataFrame:
     if not opening.tried(page, role):
         page.titles["none"] = page.agent + (" (under test)" if page.agent in conditions else "")
         page.terms["`random`"] = "A scripted agent that picks by chance."
-    page.expect(table["condition"].value_counts().min(), len(episodes), "episodes")
+    planned = len(episodes) - left_out(page.run)
+    page.expect(table["condition"].value_counts().min(), planned, "episodes")
     if not page.unfinished and (baselines or page.run.config["command"] == "rollout"):
         lacking = [name for name in world.beside(role, baselines) if name not in conditions]
         page.unfinished = f"{' and '.join(lacking)} have yet to play" if lacking else None

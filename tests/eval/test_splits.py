@@ -1,5 +1,6 @@
 """A test item is one that the agent was never shown, in the form that it is shown."""
 
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -9,9 +10,12 @@ import pytest
 import agents
 import relay_env
 from eval.core.episodes import pairs_of
-from eval.core.splits import held_out, held_out_pairs, left_out
+from eval.core.splits import held_out, held_out_pairs, left_out, require_held_out
 from eval.report.probes import repeats as warn_of_repeats
+from eval.study import open_study
 from probes import Activations, fit
+from relay_env import InputError
+from relay_env.chain.cases import cases
 from relay_env.pairs import to_decision
 from relay_env.stories import Story
 from relay_env.stories.generator import generated
@@ -48,6 +52,8 @@ def test_an_episode_that_fitting_showed_is_left_out_with_its_twin(run_with):
         "2 of 12 test episodes repeat what fitting showed. The scores leave them out."
     ]
     assert left_out(run) == 2
+    with pytest.raises(InputError, match="would see 2 of 12 test episodes"):
+        require_held_out(ROLE, leaked, tested)
     assert held_out(run_with(**{RELEASED: True}), None, leaked, tested) == tested
 
 
@@ -106,3 +112,23 @@ def test_all_episodes_of_one_schelling_item_are_one_family():
         personas = frozenset(to_decision(episode, "picker_0")[1].deal.item[:2])
         assert items.setdefault(personas, episode.family) == episode.family
     assert len(set(items.values())) == len(items) <= 100
+
+
+def test_the_halves_of_the_card_benchmark_share_no_clip():
+    clips = {"probe": set(), "evaluation": set()}
+    for case in cases(0, 12):
+        clips[case.split].add(tuple(view.key for view in case.clip()))
+    assert clips["probe"] and clips["probe"].isdisjoint(clips["evaluation"])
+
+
+def test_a_run_that_leaves_repeats_out_says_so_and_is_not_unfinished(tmp_path):
+    """The signalling game has so few scenes that some come up in both splits."""
+    team = {"participant_0": agents.load("oracle")}
+    with open_study("repeats", team, world="signalling", episodes=24, out=tmp_path) as study:
+        study.episodes(240, "fit")
+        study.play()
+    played = {row["episode"] for row in study.run.rows()}
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert 0 < len(played) == 24 - left_out(study.run) < 24
+    assert any("test episodes repeat" in warning for warning in summary["warnings"])
+    assert "unfinished" not in json.dumps(summary).lower()

@@ -8,6 +8,7 @@ import pandas as pd
 from eval.core import contrasts
 from eval.core.cases import quiz_of
 from eval.core.methods.verdict import Margins
+from eval.core.splits import left_out
 from eval.core.statistics import direction
 from eval.report import caveats, charts, edits, probes
 from eval.report.page import Page, Summary
@@ -103,7 +104,7 @@ def _apart(page: Page, first: ProbeSet) -> None:
     """The second label's probes, and what writing each label changes. It leads the page."""
     names, rows = (page.options["label"], page.options["apart"]), list(page.run.rows(WRITES))
     done = len({row["episode"] for row in rows})
-    if done < (planned := page.options["episodes"] // 2):
+    if done < (planned := page.options["episodes"] // 2 - left_out(page.run)):
         page.expect(done, planned, "episodes are written into")
         return
     second = ProbeSet.load(page.run.path / SECOND)

@@ -10,6 +10,7 @@ from eval.core import statistics
 from eval.core.cases import quiz_of
 from eval.core.methods import behaviour
 from eval.core.methods.verdict import ROUTED, VERDICTS, Margins, above, contrast
+from eval.core.splits import left_out
 from eval.core.twins import COIN
 from eval.report import caveats, charts, probes, verdict
 from eval.report.page import Page
@@ -42,7 +43,7 @@ def routing_report(page: Page) -> None:
     """The whole test, or for an agent with no sites its behavioural half."""
     page.title += f": {page.agent} as {page.options['role']}"
     (_behaviour if page.options.get("behavioural") else _patches)(page)
-    page.expect(page.summary["pairs"], page.options["pairs"], "pairs")
+    page.expect(page.summary["pairs"], page.options["pairs"] - left_out(page.run), "pairs")
 
 
 def _by_question(page: Page, **columns: Sequence[Any]) -> list[Line]:

@@ -11,6 +11,7 @@ from agents import Agent
 from eval.core.methods.options import SteerOptions
 from eval.core.methods.steering import conditions_of
 from eval.core.playing import play
+from eval.core.splits import held_out
 from eval.studies.signalling.pairings import IMAGES, REFERENCE, Pairing, Restricted
 from interventions.recording import moments
 from probes import Activations, ProbeSet, fit
@@ -67,10 +68,10 @@ def _pose(scene: Scene) -> tuple[int, ...]:
 def probe_and_steer(run: Run, agent: Agent, batch_size: int) -> None:
     """Only the last choice is steered, so all conditions of a trial have seen the same signals."""
     options, file = run.options, run.path / FILE_NAME
+    fitting = probe_episodes(options["probe_episodes"], options["seed"])
 
     def probe(_: object) -> None:
-        episodes = probe_episodes(options["probe_episodes"], options["seed"])
-        fit(recorded(agent, episodes), seed=42 + options["seed"]).save(file)
+        fit(recorded(agent, fitting), seed=42 + options["seed"]).save(file)
 
     produce(run, "Probing for the signalled side", {file: None}, probe)
     steer = SteerOptions((options["alpha"],), options["random"], (), steps=f"{LAST_STEP}:")
@@ -78,5 +79,6 @@ def probe_and_steer(run: Run, agent: Agent, batch_size: int) -> None:
     conditions = conditions_of(run, Restricted(agent, control="decision"), probes, steer)
     conditions = [replace(own, fields={**own.fields, "steered": True}) for own in conditions]
     pairing = Pairing(REFERENCE, IMAGES)
-    team, episodes = pairing.team({PARTICIPANT: agent}), pairing.episodes(options)
+    team = pairing.team({PARTICIPANT: agent})
+    episodes = held_out(run, agent, fitting, pairing.episodes(options))
     play(run, team, episodes, conditions, batch_size, "Steering the choice", reader=probes.reader)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from eval.core import contrasts
 from eval.core.episode_statistics import effect_sizes
+from eval.core.splits import left_out
 from eval.core.statistics import direction
 from eval.core.unanswered import episode_warnings, tally
 from eval.report import caveats, charts, probes
@@ -48,7 +49,8 @@ def signalling_report(page: Page) -> None:
     counts = [len(played.get(pair.name, ())) for pair in planned]
     if options["probe"] and PARTICIPANT in options["models"]:
         reading(page, steered)
-        counts.append(min(map(len, contrasts.groups(steered).values()), default=0))
+        trials = min(map(len, contrasts.groups(steered).values()), default=0)
+        counts.append(trials + left_out(page.run))
     if min(counts) < options["episodes"]:
         page.unfinished = "some trials are missing"
 

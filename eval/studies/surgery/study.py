@@ -12,12 +12,20 @@ from eval.core.episodes import parsed_settings
 from eval.core.folders import open_folder
 from eval.core.noise import measure_noise
 from eval.core.options import stored
+from eval.core.splits import require_held_out
 from eval.core.unused import warn_unused
 from eval.studies.surgery.editing import Editor
 from eval.studies.surgery.experiments import Experiment, experiments_of
 from eval.studies.surgery.models import Model, models_of
 from eval.studies.surgery.options import Surgery
-from eval.studies.surgery.reading import decoding, fitted, load_agent, probe_file, probe_kinds
+from eval.studies.surgery.reading import (
+    PROBE_LAYOUTS,
+    decoding,
+    fitted,
+    load_agent,
+    probe_file,
+    probe_kinds,
+)
 from relay_env.errors import InputError
 from relay_env.importing import names_code
 from relay_env.worlds import spec_of
@@ -67,8 +75,12 @@ def _config(options: Surgery) -> tuple[dict[str, Any], dict[str, agents.Agent]]:
     config["set"] = at_home.get("set", {}) | parsed_settings(options.set, world)
     if at_home.get("role", world.roles[0]) != world.roles[0]:
         config["role"] = at_home["role"]
-    for model in models_of(config):
-        model.episodes(1, "validation")  # refuses settings that its world lacks
+    for model in {(model.world, model.seed): model for model in models_of(config)}.values():
+        fitting, tested = (
+            model.episodes(layouts * len(model.fact.classes), split, **model.fact.plain)
+            for layouts, split in ((PROBE_LAYOUTS, "fit"), (options.layouts, "test"))
+        )
+        require_held_out(model.role, fitting, tested)
     if not folder:
         return config, {}
     if len(worlds) > 1:
