@@ -16,7 +16,8 @@ CONTROLS = ("wrong position", "random")
 
 def members(agents: Sequence[str], scaffolds: Sequence[str]) -> dict[str, tuple[str, str | None]]:
     """With several agents or scaffolds, each agent and scaffold by the folder of its own run."""
-    pairs = list(product(agents, [*scaffolds] or [None]))
+    chosen: Sequence[str | None] = scaffolds or (None,)
+    pairs = list(product(agents, chosen))
     return {
         f"agents/{number}-{slug(' '.join(filter(None, pair))[-60:])}": pair
         for number, pair in enumerate(pairs if len(pairs) > 1 else [], 1)

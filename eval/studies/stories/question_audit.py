@@ -13,7 +13,7 @@ from eval.studies.stories.audit import DEPTH, LAST, mentions, words_in
 from relay_env.stories import MultipleChoice
 
 FIRST, USUAL = "the first-mentioned option", "the option that is most often right elsewhere"
-BY_WORDING = "one of the other cues, picked by the question's words"
+BY_WORDING = "a simple cue, picked by the question's words"
 _LEVELS = (12, 100)  # a column may have so many values; the more, if each has two questions
 
 

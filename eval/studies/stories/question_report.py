@@ -11,7 +11,7 @@ from relay_runs.cells import Quoted, percent
 _TERMS = TERMS | {
     "family": "Questions that count as one sample; by default, those about one story.",
     "rotation": "One order of the options. Each comes first in turn.",
-    "cue": "A rule that picks an option without modelling anyone's belief.",
+    "cue": "A way to pick an option without modelling anyone's belief.",
     "chance": "What a guess scores: one over the number of options.",
 }
 _CUE, _DRAWN = "the best cue", 16  # the most lines in the chart
