@@ -59,7 +59,8 @@ with open_study("Adding the belief", {ROLE: agent}, options=options, report=repo
     numbers = {pair.name: number for number, pair in enumerate(fitting.pairs)}
     probes = fitted_from(study.run, numbers, record, study.batch_size)
     edit = agents.Condition(EDIT, [interventions.add(probes, ALPHA)])
-    conditions = [agents.NO_EDIT, edit, *random_controls([edit], draws=3, seed=0)]
+    # A direction that means nothing beats 19 random ones one time in 20.
+    conditions = [agents.NO_EDIT, edit, *random_controls([edit], draws=19, seed=0)]
 
     def asks_of(pair: Pair) -> list[Ask]:
         return [

@@ -47,7 +47,7 @@ def test_own_study(example):
     (folder / "summary.json").unlink()
     assert main(["report", str(folder)]) == 0
     summary = json.loads((folder / "summary.json").read_text())
-    assert len(summary["contrasts"]) == 4 and summary["question"].startswith("Does adding")
+    assert len(summary["contrasts"]) == 20 and summary["question"].startswith("Does adding")
     for against, contrast in summary["contrasts"].items():
         expected = margins["add belief"] - margins[against]
         assert contrast["margin"]["value"] == pytest.approx(expected, abs=1e-8) != 0
