@@ -57,8 +57,8 @@ def _in_scaffolds(agent: Any, options: VLMOptions) -> Agent:
     """Only an agent that can write takes them. A tuned model may have changed the options."""
     if not (options.scaffolded and hasattr(agent, "write")):
         return agent
-    own = getattr(agent, "options", None)
-    return Scaffolded(agent, own if isinstance(own, VLMOptions) else options)
+    inner_options = getattr(agent, "options", None)
+    return Scaffolded(agent, inner_options if isinstance(inner_options, VLMOptions) else options)
 
 
 def _reworded(agent: Any, options: VLMOptions) -> Agent:

@@ -78,8 +78,8 @@ class NetworkAgent:
         digest = hashlib.sha256()
         for _, weight in sorted(self.module.state_dict().items()):
             digest.update(weight.float().cpu().numpy().tobytes())
-        found = {"name": self.name, "control": self.control, "weights": digest.hexdigest()[:16]}
-        return {**found, "temperature": self._temperature, **self.settings()}
+        identity = {"name": self.name, "control": self.control, "weights": digest.hexdigest()[:16]}
+        return {**identity, "temperature": self._temperature, **self.settings()}
 
     @property
     def abilities(self) -> Abilities:
@@ -109,8 +109,8 @@ class NetworkAgent:
         inputs = inputs.to(self._device) if isinstance(inputs, Tensor) else inputs
         state = self._update(inputs, self._placed(self._batch(memories)))
         wanted = {part: (len(roles), site.width) for part, site in self.sites.items()}
-        if (found := {part: tuple(z.shape) for part, z in state.items()}) != wanted:
-            raise InputError(f"`update` must return tensors of shapes {wanted}, not {found}")
+        if (shapes := {part: tuple(z.shape) for part, z in state.items()}) != wanted:
+            raise InputError(f"`update` must return tensors of shapes {wanted}, not {shapes}")
         rows = zip(*(state[part].float().cpu().unbind() for part in self.sites), strict=True)
         return [
             _Memory(role, dict(zip(self.sites, row, strict=True)))

@@ -58,8 +58,8 @@ def noise_floor(agent: Agent, requests: Sequence[Request]) -> NoiseFloor:
 
     def margins(batches: Sequence[Sequence[Request]], float32: bool = False) -> NDArray[Any]:
         with afresh(float32) if afresh else nullcontext():
-            found = [decision.margin for batch in batches for decision in agent.decide(batch)]
-        return np.array(found, dtype=float)
+            measured = [decision.margin for batch in batches for decision in agent.decide(batch)]
+        return np.array(measured, dtype=float)
 
     packings = [margins([asked]), margins([[request] for request in asked[::-1]])[::-1]]
     if afresh and identity_of(model).get("dtype") != "float32":

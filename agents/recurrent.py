@@ -92,10 +92,10 @@ class _Symbols(nn.Module):
 
     def _around_viewer(self, grids: Tensor) -> Tensor:
         count, rows, cols, _ = grids.shape
-        own = grids[..., -1].flatten(1).argmax(1)[:, None]
+        viewer_cell = grids[..., -1].flatten(1).argmax(1)[:, None]
         padded = nn.functional.pad(grids, (0, 0, cols // 2, cols // 2, rows // 2, rows // 2))
         each, down, across = (torch.arange(n, device=grids.device) for n in (count, rows, cols))
-        ys, xs = own // cols + down, own % cols + across
+        ys, xs = viewer_cell // cols + down, viewer_cell % cols + across
         return padded[each[:, None, None], ys[..., None], xs[:, None]]
 
     def forward(self, grids: Tensor) -> Tensor:

@@ -360,11 +360,11 @@ def readings(decision: Decision) -> Row:
     numbers = {"margin": margin, "kl": decision.kl, "answer_mass": decision.answer_mass}
     if margin is not None and len(decision.logits) > 2:
         numbers["lead"] = float(np.diff(np.sort(decision.logits)[-2:])[0])  # of the best option
-    found: Row = {name: round(value, 6) for name, value in numbers.items() if value is not None}
+    row: Row = {name: round(value, 6) for name, value in numbers.items() if value is not None}
     if decision.reply is not None or decision.fault:
-        found |= {"reply": decision.reply or "", "parsed": decision.parsed}
+        row |= {"reply": decision.reply or "", "parsed": decision.parsed}
     words = {"fault": decision.fault, "reasoning": decision.reasoning}
-    return found | {name: text for name, text in words.items() if text is not None}
+    return row | {name: text for name, text in words.items() if text is not None}
 
 
 def _twin_seed(episode: Episode) -> dict[str, int]:

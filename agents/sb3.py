@@ -132,8 +132,8 @@ def _option_logits(policy: Any, latent: Tensor) -> Tensor:
 
 
 def _extracted(policy: ActorCriticPolicy, observations: Tensor) -> Tensor:
-    found = policy.extract_features(observations)
-    return found[0] if isinstance(found, tuple) else found  # the actor's, if there are two
+    features = policy.extract_features(observations)
+    return features[0] if isinstance(features, tuple) else features  # the actor's, if there are two
 
 
 def _memoryless(policy: Any) -> dict[str, Any]:

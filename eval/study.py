@@ -71,7 +71,7 @@ class Study:
             reader: Each decision then holds its reading, as in `agents.run`.
         """
         run, role = self.run, self.run.options["role"]
-        conditions = [NO_EDIT, *(_with_kind(own) for own in conditions if own is not NO_EDIT)]
+        conditions = [NO_EDIT, *(_with_kind(tried) for tried in conditions if tried is not NO_EDIT)]
         known = {row["condition"]: row["checksum"] for row in run.rows("conditions")}
         for condition in conditions:
             if known.get(condition.name, checksum := fingerprint(condition)) != checksum:
@@ -79,7 +79,7 @@ class Study:
                     f"{run.path} has rows of {condition.name!r} under other edits; give the "
                     "condition another name, or the study another folder"
                 )
-        new = ({"condition": own.name, "checksum": fingerprint(own)} for own in conditions)
+        new = ({"condition": tried.name, "checksum": fingerprint(tried)} for tried in conditions)
         run.append((row for row in new if row["condition"] not in known), "conditions")
         if any(condition.edits for condition in conditions):
             agent, samples = self.team[role], self.episodes(4, "validation")

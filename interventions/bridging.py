@@ -132,8 +132,8 @@ def bridge_fault(probes: ProbeSet) -> str | None:
 
 def calibration_requests(agent: Agent, episodes: Sequence[Episode], role: str) -> list[Request]:
     """The role's first few decisions in these episodes."""
-    found = (m.request for episode in episodes for m in moments(agent, episode, role, None))
-    if not (requests := list(islice(found, _GAIN_PROMPTS))):
+    asked = (m.request for episode in episodes for m in moments(agent, episode, role, None))
+    if not (requests := list(islice(asked, _GAIN_PROMPTS))):
         raise InputError(f"{role} has no decision to make in the validation episodes")
     return requests
 
@@ -143,10 +143,10 @@ def margins(
 ) -> NDArray[np.float64]:
     """(edits, requests): the answer's margin under each edit."""
     edited = [replace(r, edits=(Placed(edit, tokens),)) for edit in edits for r in requests]
-    found = [decision.margin for decision in agent.decide(edited)]
-    if None in found:
+    measured = [decision.margin for decision in agent.decide(edited)]
+    if None in measured:
         raise InputError(NO_MARGIN)
-    return np.array(found).reshape(len(edits), -1)
+    return np.array(measured).reshape(len(edits), -1)
 
 
 def _later_sites(probes: ProbeSet) -> tuple[str, ...]:

@@ -23,15 +23,15 @@ def tensors(vectors: Mapping[str, ArrayLike | Tensor]) -> dict[str, Tensor]:
     Args:
         vectors: For each site, a list, an array, or a tensor of any dtype on any device.
     """
-    found = {}
+    by_site = {}
     for site, vector in vectors.items():
         values = vector.detach().float().cpu().numpy() if isinstance(vector, Tensor) else vector
         with np.errstate(over="ignore"):
             array = np.array(values, np.float32, order="C")
         if not np.isfinite(array).all():
             raise InputError(f"the edit at {site} is not finite; check its strength")
-        found[site] = torch.from_numpy(array)
-    return found
+        by_site[site] = torch.from_numpy(array)
+    return by_site
 
 
 class Shift(FormEdit):

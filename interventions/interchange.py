@@ -196,9 +196,9 @@ class Twins:
                     rows[site].append(clip[site])
             advance(1)
         for key, rows in lacking.items():
-            for site, found in rows.items():
-                count = max(map(len, found))
-                clips = [matched(clip, count) for clip in found]
+            for site, recorded in rows.items():
+                count = max(map(len, recorded))
+                clips = [matched(clip, count) for clip in recorded]
                 self._donors[(*key, site)] = np.reshape(clips, (len(self.pairs), 2, count, -1))
 
     def _wordings(self, location: Location) -> range:

@@ -254,12 +254,12 @@ def class_means(probes: ProbeSet, fit: Twins) -> Callable[[int, int, int], Swap]
 
 
 def _validated(probes: ProbeSet, twins: Twins, advance: Advance) -> NDArray[np.float64]:
-    numbers, edit, found = range(len(twins.pairs)), interchange(probes, twins), []
+    numbers, edit, follows = range(len(twins.pairs)), interchange(probes, twins), []
     for first in numbers[::_CHECKED]:
         some = numbers[first : first + _CHECKED]
-        found.append(twins.margins(edit, probes.source["token"], some))
+        follows.append(twins.margins(edit, probes.source["token"], some))
         advance(len(some))
-    return np.concatenate(found)
+    return np.concatenate(follows)
 
 
 def candidates(
@@ -288,7 +288,7 @@ def candidates(
             return
 
 
-def choose(found: Iterable[ProbeSet]) -> ProbeSet:
+def choose(candidates: Iterable[ProbeSet]) -> ProbeSet:
     """The latest candidate that works, or else the best. `scores["map"]` lists them all.
 
     Early edits to a frame's tokens may only repaint the picture, which is why late is better.
@@ -300,9 +300,9 @@ def choose(found: Iterable[ProbeSet]) -> ProbeSet:
         rival = source["layer"] if min(accuracy) >= WORKS else probes.scores["margin"]
         return min(*accuracy, WORKS), rival, sum(accuracy), -source["rank"]
 
-    found = list(found)
-    best = max(found, key=merit)
-    tried = [row for probes in found for row in probes.scores["map"]]
+    candidates = list(candidates)
+    best = max(candidates, key=merit)
+    tried = [row for probes in candidates for row in probes.scores["map"]]
     return replace(best, scores={**best.scores, "map": tried})
 
 

@@ -71,7 +71,7 @@ def moments_of(
         for name in [label] if isinstance(label, str) else label or ():
             require_choice("label", name, world.labels(role))
         require_choice("when", when, (None, *world.labels(role)))
-    found: list[list[Moment]] = [[] for _ in worlds]
+    by_episode: list[list[Moment]] = [[] for _ in worlds]
     previous: dict[int, tuple[bytes, int]] = {}
     memories = [agent.start(role) for _ in worlds]
     histories, step = [b""] * len(worlds), 0
@@ -92,11 +92,11 @@ def moments_of(
                     family = episodes[i].family
                     option = turn.actions.index(actions[role])
                     moment = Moment(request, situation[1], family, view, clock, option)
-                    found[i].append(replace(moment, history=histories[i]))
+                    by_episode[i].append(replace(moment, history=histories[i]))
                 previous[i] = situation
             world.step(actions)
         step += 1
-    return found
+    return by_episode
 
 
 def _actions(
@@ -181,21 +181,24 @@ def record_each(
     classes = classes_of(label, episodes[0].spec)
     if classes and contrast == "statement":
         raise InputError("the statement contrast takes one label, not classes")
-    found = moments_of(agent, episodes, role, label, when)
-    if first := next(chain.from_iterable(found), None):
+    by_episode = moments_of(agent, episodes, role, label, when)
+    if first := next(chain.from_iterable(by_episode), None):
         question = first.request.question
         source |= {"briefing": question.briefing, "question": question.text}
     if contrast == "statement":
-        found = [[stated for moment in own for stated in moment.as_statements()] for own in found]
-    samples = list(chain.from_iterable(found))
+        by_episode = [
+            [stated for moment in recorded for stated in moment.as_statements()]
+            for recorded in by_episode
+        ]
+    samples = list(chain.from_iterable(by_episode))
     requests = [replace(moment.request, record=sites, record_at=at) for moment in samples]
     whole = gathered(agent, sites, samples, answered(agent, requests), source, classes=classes)
     if when:
         clocks = np.array([moment.clock for moment in samples], np.float32)
         extras = {**whole.extras, "clock": clocks}
         whole = replace(whole, extras=extras, source={**whole.source, "when": when})
-    owners = np.repeat(np.arange(len(found)), [len(own) for own in found])
-    return [whole.take(owners == i) for i in range(len(found))]
+    owners = np.repeat(np.arange(len(by_episode)), [len(recorded) for recorded in by_episode])
+    return [whole.take(owners == i) for i in range(len(by_episode))]
 
 
 def classes_of(label: Label, world: WorldSpec | None) -> tuple[str, ...]:
@@ -223,13 +226,13 @@ def sites_of(agent: Agent, kind: str | None) -> tuple[str, ...]:
 def gathered(
     agent: Agent,
     sites: tuple[str, ...],
-    found: Sequence[Moment],
+    recorded: Sequence[Moment],
     decisions: Sequence[Decision],
     source: dict[str, Any],
     controls: bool = True,
     classes: tuple[str, ...] = (),
 ) -> Activations:
-    """What `decisions` recorded at the `found` moments, ready for `probes.fit`.
+    """What `decisions` hold of the `recorded` moments, ready for `probes.fit`.
 
     With `controls`, the raw pixels and the margin go along.
     """
@@ -238,28 +241,30 @@ def gathered(
     for values, decision in zip(table, decisions, strict=True):
         values[:] = side_by_side(decision.activations, sites)
     extras: dict[str, NDArray[Any]] = {}
-    if all(sights := [sight_of(agent, m.request.memory, m.history) for m in found]):
-        asked = (moment.request.question.text.encode() for moment in found)
+    if all(sights := [sight_of(agent, m.request.memory, m.history) for m in recorded]):
+        asked = (moment.request.question.text.encode() for moment in recorded)
         prompts = b"".join(map(digest, zip(sights, asked, strict=True)))
         extras["shown"] = np.frombuffer(prompts, np.int64)
     if controls:
         # The control sees every frame of the prompt, the latest first.
-        clips = [views_in(agent, moment.request.memory)[::-1] or [moment.view] for moment in found]
-        shape = len(found), max(map(len, clips), default=1), 3 * _THUMBNAIL[0] ** 2
+        clips = [
+            views_in(agent, moment.request.memory)[::-1] or [moment.view] for moment in recorded
+        ]
+        shape = len(recorded), max(map(len, clips), default=1), 3 * _THUMBNAIL[0] ** 2
         pixels = np.zeros(shape, np.uint8)
         for row, clip in zip(pixels, clips, strict=True):
             row[: len(clip)] = [thumbnail(view) for view in clip]
         extras["pixels"] = pixels[:, 0]
-        extras["earlier_pixels"] = pixels[:, 1:].reshape(len(found), (shape[1] - 1) * shape[2])
+        extras["earlier_pixels"] = pixels[:, 1:].reshape(len(recorded), (shape[1] - 1) * shape[2])
         # Among more than two options the last is no Yes, and its margin says nothing of a label.
         margins = [answer.margin if len(answer.logits) == 2 else None for answer in decisions]
         extras["margin"] = np.array(margins, np.float32)
-    if source.get("contrast") == "statement" and all(m.said is not None for m in found):
-        extras["said"] = np.array([moment.said for moment in found], np.bool_)
+    if source.get("contrast") == "statement" and all(m.said is not None for m in recorded):
+        extras["said"] = np.array([moment.said for moment in recorded], np.bool_)
     return Activations(
         {site: values.copy() for site, values in Columns(table, layout).items()},
-        np.array([moment.label for moment in found], np.int64),
-        np.array([moment.family for moment in found], np.int64),
+        np.array([moment.label for moment in recorded], np.int64),
+        np.array([moment.family for moment in recorded], np.int64),
         {site: agent.sites[site].layer for site in sites},
         {**identity_of(agent), "kind": agent.sites[sites[0]].kind, **source},
         extras,

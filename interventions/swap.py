@@ -50,9 +50,9 @@ class Swap(FormEdit):
 
 def subspace_of(probes: ProbeSet, site: str) -> Subspace:
     require_choice("a site of the probe set", site, probes.probes)
-    if (found := probes[site].subspace) is None:
+    if (subspace := probes[site].subspace) is None:
         raise InputError("this probe set is from a release that kept no class means; fit it again")
-    return found
+    return subspace
 
 
 def swap(
@@ -70,21 +70,23 @@ def swap(
     """
     if not math.isfinite(strength):
         raise InputError(f"the strength of a swap must be finite, not {strength}")
-    found = {site: subspace_of(probes, site) for site in (probes.top if sites is None else sites)}
-    if not found:
+    subspaces = {
+        site: subspace_of(probes, site) for site in (probes.top if sites is None else sites)
+    }
+    if not subspaces:
         raise InputError("a swap needs at least one site")
-    first = next(iter(found.values()))
+    first = next(iter(subspaces.values()))
     classes, rows = len(first.means), len(first.basis)
     rank = rows if rank is None else require_int("rank", rank, 1, rows)
     if not isinstance(to, Mapping):
         index = require_int("the class", int(to) if isinstance(to, bool) else to, 0, classes - 1)
-        by_token = {site: probes[site].token_means for site in found}
-        to = {s: (found[s].means if z is None else z)[index] for s, z in by_token.items()}
-    for site, one in found.items():
+        by_token = {site: probes[site].token_means for site in subspaces}
+        to = {s: (subspaces[s].means if z is None else z)[index] for s, z in by_token.items()}
+    for site, one in subspaces.items():
         if np.shape(to.get(site, ()))[-1:] != one.means.shape[1:]:
             raise InputError(f"the donor needs a vector of width {one.means.shape[1]} for {site}")
-    bases = tensors({site: one.basis[:rank] for site, one in found.items()})
-    return Swap(bases, tensors({site: to[site] for site in found}), bases, strength, probes)
+    bases = tensors({site: one.basis[:rank] for site, one in subspaces.items()})
+    return Swap(bases, tensors({site: to[site] for site in subspaces}), bases, strength, probes)
 
 
 def write(probes: ProbeSet, belief: bool, name: str | None = None, **when: Any) -> Condition:

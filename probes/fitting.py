@@ -161,7 +161,7 @@ class _Classes:
         self.direction = np.stack([subspace.basis[0] for subspace in self._found])
         self.sigma = (x[:, split.fit] @ self.direction[..., None])[..., 0].std(axis=1)
         self.threshold = np.zeros(len(x))
-        chances = np.stack([found.probabilities(x[i]) for i, found in enumerate(self._found)])
+        chances = np.stack([probe.probabilities(x[i]) for i, probe in enumerate(self._found)])
         right = chances.argmax(2) == labels
         self.selection, self.test = (
             np.array([class_mean(site[part], labels[part]) for site in right])

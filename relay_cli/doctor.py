@@ -31,8 +31,8 @@ def doctor() -> int:
     findings = list(_packages())
     if not any(finding.topic == "names" for finding in findings):  # these import our packages
         findings = [*_devices(), _threads(), _models(), *findings]
-    for topic, found, advice, fault in findings:
-        print(f"{topic:<9} {'FAULT: ' * fault}{found}" + f"\n{'':<9} {advice}" * bool(advice))
+    for topic, observed, advice, fault in findings:
+        print(f"{topic:<9} {'FAULT: ' * fault}{observed}" + f"\n{'':<9} {advice}" * bool(advice))
     return int(any(finding.fault for finding in findings))
 
 
@@ -85,13 +85,13 @@ def _devices() -> Iterator[Finding]:
 
 def _threads() -> Finding:
     cores, free, wanted = hardware.cores(), hardware.free_cores(), os.environ.get("OMP_NUM_THREADS")
-    found = f"cores: {cores}, of which {free} can be had now; "
+    finding = f"cores: {cores}, of which {free} can be had now; "
     if not wanted:
         advice = "Each command looks again when it starts. Set OMP_NUM_THREADS to decide yourself."
-        return Finding("threads", f"{found}threads: {hardware.fewer_threads() or 'all'}", advice)
+        return Finding("threads", f"{finding}threads: {hardware.fewer_threads() or 'all'}", advice)
     advice = "The threads would wait for each other. Lower OMP_NUM_THREADS, or unset it."
     return Finding(
-        "threads", f"{found}OMP_NUM_THREADS={wanted}", advice * (hardware.threads() > free)
+        "threads", f"{finding}OMP_NUM_THREADS={wanted}", advice * (hardware.threads() > free)
     )
 
 
@@ -104,13 +104,13 @@ def _models() -> Finding:
     with suppress(CacheNotFound):
         repos = [repo for repo in scan_cache_dir().repos if repo.repo_type == "model"]
         sizes = {repo.repo_id: repo.size_on_disk for repo in repos}
-    found = ", ".join(f"{name} ({size / 1e9:.1f} GB)" for name, size in sorted(sizes.items()))
+    listing = ", ".join(f"{name} ({size / 1e9:.1f} GB)" for name, size in sorted(sizes.items()))
     advice = f"The demo downloads its model. For a node with no network: hf download {DEMO_MODEL}"
-    return Finding("models", found or "none is cached", advice * (DEMO_MODEL not in sizes))
+    return Finding("models", listing or "none is cached", advice * (DEMO_MODEL not in sizes))
 
 
 def _installed(name: str) -> str | None:
-    return next((found.version for found in distributions(name=name)), None)
+    return next((package.version for package in distributions(name=name)), None)
 
 
 def _packages() -> Iterator[Finding]:
@@ -122,7 +122,7 @@ def _packages() -> Iterator[Finding]:
     for needed in map(Requirement, requires("relay-chain") or ()):
         version = _installed(needed.name)
         if not needed.marker and not (version and needed.specifier.contains(version, True)):
-            found = f"{needed.name} is {version or 'not installed'}"
-            faults.append(Finding("packages", found, f"pip install '{needed}'", True))
+            finding = f"{needed.name} is {version or 'not installed'}"
+            faults.append(Finding("packages", finding, f"pip install '{needed}'", True))
     python = sys.version.split()[0]
     yield from faults or [Finding("packages", f"Python {python}; no clashes, and none too old")]

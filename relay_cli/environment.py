@@ -29,18 +29,18 @@ def hidden_packages() -> Iterator[str]:
         spec = find_spec(name)
         if spec is None or spec.origin is None:
             continue  # a bare folder has no origin, and hides no package that is on the path
-        found = Path(spec.origin).resolve()
+        origin = Path(spec.origin).resolve()
         # Installed in the same place as ours, its files and ours have overwritten each other.
         if any(
-            Path(str(rival.locate_file(name))).resolve() == found.parent
+            Path(str(rival.locate_file(name))).resolve() == origin.parent
             for rival in distributions(name="openai-agents")
         ):
             yield (
                 f"openai-agents and relay-chain both install a package named `{name}`, and one "
                 "breaks the other; install relay-chain in a virtual environment of its own"
             )
-        elif found.parent != home / name:
+        elif origin.parent != home / name:
             yield (
-                f"{found} hides relay-chain's package `{name}`; rename it, take it off "
+                f"{origin} hides relay-chain's package `{name}`; rename it, take it off "
                 "PYTHONPATH, or install relay-chain in a virtual environment of its own"
             )

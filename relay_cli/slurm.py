@@ -67,7 +67,9 @@ def submit(
     shards = [f"{index + 1}/{count}" for index in range(count)]
     try:
         # From inside another job, sbatch would pass on that job's SLURM_* variables.
-        settings = {name: it for name, it in os.environ.items() if name.startswith(_SETTINGS)}
+        settings = {
+            name: setting for name, setting in os.environ.items() if name.startswith(_SETTINGS)
+        }
         with submitit.helpers.clean_env():
             os.environ.update(settings)
             jobs = executor.map_array(_Job(), [command] * count, [list(arguments)] * count, shards)

@@ -47,10 +47,10 @@ def load_arrays(path: Path, kind: str, version: int) -> tuple[Arrays, dict[str, 
     if not path.is_file():
         raise InputError(f"there is no {kind} file at {path}")
     header = read_header(path)
-    if (found := header.get("format")) != kind:
+    if (stored_kind := header.get("format")) != kind:
         raise InputError(
             f"{path} is a safetensors file, but not a relay-chain {kind} file"
-            + (f": it is marked {found!r}" if found else "")
+            + (f": it is marked {stored_kind!r}" if stored_kind else "")
             + f". Name the folder of the run that wrote the {kind}"
         )
     require_version(path, header.get("format_version"), version)

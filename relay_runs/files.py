@@ -76,12 +76,12 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
-def require_version(path: Path, found: object, newest: int) -> None:
+def require_version(path: Path, version: object, newest: int) -> None:
     """Refuse a file whose format version is missing, or above the `newest` known."""
-    if not isinstance(found, int):
+    if not isinstance(version, int):
         raise InputError(f"{path} has no format version, so relay-chain did not write it")
-    if found > newest:
+    if version > newest:
         raise InputError(
-            f"{path} has format version {found}, and this release reads up to {newest}; "
+            f"{path} has format version {version}, and this release reads up to {newest}; "
             "upgrade relay-chain"
         )

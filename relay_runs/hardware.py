@@ -30,8 +30,8 @@ def threads() -> int:
 def free_cores() -> int:
     """How many of its cores this process can have now: those idle, within a container's quota."""
     loads = psutil.cpu_percent(_LOOK_SECONDS, percpu=True)
-    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(loads))
-    free = sum(1 - load / 100 for core, load in enumerate(loads) if core in own)
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(loads))
+    free = sum(1 - load / 100 for core, load in enumerate(loads) if core in allowed)
     with suppress(OSError, ValueError):  # there is no such file, or it says "max"
         quota, period = map(int, _QUOTA.read_text().split())
         free = min(free, quota / period)
@@ -53,7 +53,9 @@ def gpus() -> list[str]:
     else:
         # CUDA stops at the first entry that names no device, such as -1.
         entries = (name.strip() for name in visible.split(","))
-        names = list(takewhile(lambda it: it.isdecimal() or it[:4] in ("GPU-", "MIG-"), entries))
+        names = list(
+            takewhile(lambda entry: entry.isdecimal() or entry[:4] in ("GPU-", "MIG-"), entries)
+        )
     slices = {
         name: parts
         for number, (uuid, *parts) in enumerate(installed)

@@ -49,7 +49,9 @@ class KeptReport:
     custom: bool
 
 
-_KINDS = {it.__name__: it for it in (KeptReport, KeptWorld, Measure, Report, Table, Media, Number)}
+_KINDS = {
+    kind.__name__: kind for kind in (KeptReport, KeptWorld, Measure, Report, Table, Media, Number)
+}
 
 
 def write_kept(run: Run, kept: KeptReport) -> None:
@@ -87,7 +89,10 @@ def read_kept(run: Run) -> KeptReport | None:
             return [revived(part) for part in value]
         if not isinstance(value, dict):
             return value
-        kind, parts = value.pop(_KIND, None), {name: revived(it) for name, it in value.items()}
+        kind, parts = (
+            value.pop(_KIND, None),
+            {name: revived(inner) for name, inner in value.items()},
+        )
         if kind == "Link":  # with a colon, it could lead anywhere
             return Link(parts["text"]).to(quote(parts["address"], safe="/%#"))
         if kind == "Path":

@@ -160,8 +160,8 @@ class Ledger:
     def _moves(self) -> dict[int, int]:
         """For each line that is out of place, where the line lies that belongs there."""
         places = {fields: self.present(fields) for fields in {fields for fields, _ in self._plan}}
-        found = (places[fields].get(key) for fields, keys in self._plan for key in keys)
-        wanted = [place for place in dict.fromkeys(found) if place is not None]
+        planned_places = (places[fields].get(key) for fields, keys in self._plan for key in keys)
+        wanted = [place for place in dict.fromkeys(planned_places) if place is not None]
         return {at: to for at, to in zip(sorted(wanted), wanted, strict=True) if at != to}
 
     def _lines(self, moves: Mapping[int, int]) -> Iterator[bytes]:

@@ -89,11 +89,11 @@ class Shard:
             raise _HandOverError
         if not self._held.enter_context(holding(self.home / FOLDER / "merging", wait=False)):
             raise _HandOverError
-        own = self._file(self.home, self.index, "alive")
+        alive_file = self._file(self.home, self.index, "alive")
         while True:
             # The others remember where rows lie in the file, so they must leave first.
             with gate(self.home):
-                if set(running(self.home)) <= {own}:
+                if set(running(self.home)) <= {alive_file}:
                     for ledger in self.ledgers.values():
                         ledger.sort()
                     for folder in {self.home, *(file.parent for file in self.ledgers)}:

@@ -16,7 +16,9 @@ def _pattern(term: str) -> str:
     if len(term) == 1:
         return rf"{re.escape(term)}(?!-)"
     forms = [term, f"{term}s", re.sub("y$", "ies", term)]
-    return "|".join(re.escape(form) for own in forms for form in (own, own[0].upper() + own[1:]))
+    return "|".join(
+        re.escape(form) for word in forms for form in (word, word[0].upper() + word[1:])
+    )
 
 
 class Terms:

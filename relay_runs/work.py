@@ -52,7 +52,7 @@ def fill(
     """
     fields, keys = tuple(key), [list(keys_of(unit)) for unit in units]
     table_of = table if callable(table) else lambda _: table
-    planned = _by_table((row_key for own in keys for row_key in own), table_of)
+    planned = _by_table((row_key for row_keys in keys for row_key in row_keys), table_of)
     ledgers = {name: run.ledger(name) for name in planned}
     for name, ledger in ledgers.items():
         ledger.require_unique(fields, planned[name])
@@ -80,10 +80,10 @@ def fill(
             raise ValueError(f"{description}: rows_of and keys_of disagree on {next(iter(odd))}")
         if len(rows) < len(made):
             raise ValueError(f"{description}: two rows agree in {', '.join(fields)}")
-        for name, own in _by_table(
+        for name, row_keys in _by_table(
             (row_key for row_key in wanted if row_key in rows), table_of
         ).items():
-            ledgers[name].add(fields, {row_key: rows[row_key] for row_key in own})
+            ledgers[name].add(fields, {row_key: rows[row_key] for row_key in row_keys})
 
     def claim(batch: range) -> Path:
         return claim_file(run.path, (description, [keys[n][:1] for n in batch]))
@@ -124,10 +124,10 @@ def produce(
 
 
 def _by_table(keys: Iterable[Key], table_of: Callable[[Key], str]) -> dict[str, list[Key]]:
-    found = defaultdict(list)
+    by_table = defaultdict(list)
     for row_key in keys:
-        found[table_of(row_key)].append(row_key)
-    return found
+        by_table[table_of(row_key)].append(row_key)
+    return by_table
 
 
 def _batches(count: int, size: int) -> list[range]:
@@ -137,7 +137,7 @@ def _batches(count: int, size: int) -> list[range]:
 
 def _undone(stage: _Stage, batches: Sequence[range]) -> dict[range, list[int]]:
     left = set(stage.left(n for batch in batches for n in batch))
-    return {batch: own for batch in batches if (own := [n for n in batch if n in left])}
+    return {batch: numbers for batch in batches if (numbers := [n for n in batch if n in left])}
 
 
 def _do_all(stage: _Stage) -> None:
@@ -153,8 +153,8 @@ def _do_share(stage: _Stage, shard: Shard, dealt: Sequence[int], needed: bool) -
     if undone := _undone(stage, stage.batches):
         shard.report_demand(len(undone))
     owners = dict(zip(stage.batches, dealt, strict=True))
-    own = [batch for batch, owner in owners.items() if owner == shard.index]
-    busy = _attempt(stage, f"shard {shard.name}", own, wait=False)
+    share = [batch for batch, owner in owners.items() if owner == shard.index]
+    busy = _attempt(stage, f"shard {shard.name}", share, wait=False)
     helped = {owner for owner in set(dealt) - {shard.index} if needed or shard.has_started(owner)}
     # Their owners work from the front.
     others = [batch for batch in reversed(owners) if owners[batch] in helped]

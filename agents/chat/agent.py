@@ -46,10 +46,10 @@ class ChatAgent:
         self.model, self.options, self.endpoint = model, options, Endpoint(options)
         self.sites: Mapping[str, Site] = {}
         self.abilities = Abilities(options.control, margins=False, pictures=True, text=True)
-        own = {n: value for n, value in options.identity.items() if n not in _LOCAL_OPTIONS}
+        in_use = {n: value for n, value in options.identity.items() if n not in _LOCAL_OPTIONS}
         self.obs = options.obs or "text"  # a server does not say whether it takes pictures
         about = {"name": f"chat:{model}", "obs": self.obs, "address": self.endpoint.address}
-        self.identity = own | about
+        self.identity = in_use | about
         self._thinks = False
 
     def keep_replies_in(self, run: Run) -> None:

@@ -309,10 +309,10 @@ class Adapter:
 
     def _check(self, prompt: Prompt, tokens: Tokens) -> None:
         """Refuse a chat template under which the answer would silently mean nothing."""
-        frames, found = len(prompt.pictures), len(tokens.spans)
-        if self.packs and (bool(found) != bool(frames) if self.video else found != frames):
+        frames, spans = len(prompt.pictures), len(tokens.spans)
+        if self.packs and (bool(spans) != bool(frames) if self.video else spans != frames):
             raise InputError(
-                f"this model's chat template turned {frames} frames into {found} runs of "
+                f"this model's chat template turned {frames} frames into {spans} runs of "
                 f"{'video' if self.video else 'image'} tokens"
             )
 

@@ -98,13 +98,13 @@ class Batch:
         if self.action in ("add", "read", "gate"):
             return self._whole(x, rows, values[picks, : x.shape[1]], gated)
         sites = x.view(len(x), -1, values.shape[1])
-        found = values[picks]
+        edited = values[picks]
         if maps:
             z, (bases, outlets) = sites[rows, slots], maps
-            way = ((found - z)[:, None] * bases[entries]).sum(-1, keepdim=True)
+            way = ((edited - z)[:, None] * bases[entries]).sum(-1, keepdim=True)
             way = way.norm(dim=1, keepdim=True) if self.action == "push" else way
-            found = z + (way * outlets[entries]).sum(1)
-        sites[rows, slots] = found
+            edited = z + (way * outlets[entries]).sum(1)
+        sites[rows, slots] = edited
         return None
 
     def _whole(self, x: Tensor, rows: Tensor, vectors: Tensor, gated: Tensor) -> None:

@@ -21,16 +21,18 @@ _WEIGHT_SHARE = 0.88  # of a GPU's free memory; passes and caches need the rest
 def choose_devices(names: str) -> list[torch.device]:
     """The devices that a model may use. `auto` offers every GPU."""
     if names == "auto":
-        found = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        if found.type == "cpu" and torch.cuda.device_count():  # counted without starting CUDA
+        accelerator = torch.accelerator.current_accelerator(check_available=True) or torch.device(
+            "cpu"
+        )
+        if accelerator.type == "cpu" and torch.cuda.device_count():  # counted without starting CUDA
             raise InputError(
                 f"this machine has a GPU, but torch {torch.__version__} cannot start CUDA on it. "
                 f"Most often the driver is too old for CUDA {torch.version.cuda}: install a torch "
                 "built for the CUDA version that nvidia-smi shows, or update the driver. To run "
                 "without the GPU, pass --device cpu"
             )
-        if found.type != "cuda":
-            return [found]
+        if accelerator.type != "cuda":
+            return [accelerator]
         return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     devices = [_usable(name.strip()) for name in names.split(",")]
     if devices[1:] and any(device.type != "cuda" or device.index is None for device in devices):

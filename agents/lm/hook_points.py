@@ -26,10 +26,10 @@ class Points:
     def grouped(self, names: Iterable[str]) -> dict[int, list[Site]]:
         """These sites by their point, in running order."""
         require_sites(self.sites, names := list(names))
-        found = defaultdict(list)
+        by_point = defaultdict(list)
         for name in names:
-            found[self.of[name]].append(self.sites[name])
-        return dict(sorted(found.items()))
+            by_point[self.of[name]].append(self.sites[name])
+        return dict(sorted(by_point.items()))
 
     def columns(self, names: Iterable[str], starts: Mapping[int, int]) -> Ints:
         """The columns of these sites, in an array where each point has its column of `starts`."""

@@ -66,7 +66,9 @@ class Spellings:
     def scores(self, logprobs: Tensor) -> Tensor:
         """From (..., stems, vocabulary) to (..., options): each option summed over its paths."""
         if logprobs.device not in self._steps:
-            self._steps[logprobs.device] = [self._table(own, logprobs.device) for own in self.paths]
+            self._steps[logprobs.device] = [
+                self._table(path, logprobs.device) for path in self.paths
+            ]
         scores = [
             logprobs[..., stems, tokens].masked_fill(padding, 0).sum(-1).logsumexp(-1)
             for stems, tokens, padding in self._steps[logprobs.device]

@@ -175,11 +175,13 @@ class Tree:
 
     def reach_within(self, count: int, queries: Tensor, keys: Tensor, real: Tensor) -> Reach:
         """The same in blocks. `queries` index the last `count` tokens; only `real` keys count."""
-        found = self._between(self._keys[:, -count:][:, queries], self._keys[:, keys])
-        return Reach(found.causal & real[:, None], found.distance, found.same_image & real[:, None])
+        reach = self._between(self._keys[:, -count:][:, queries], self._keys[:, keys])
+        return Reach(reach.causal & real[:, None], reach.distance, reach.same_image & real[:, None])
 
     def _between(self, queries: Tensor, keys: Tensor) -> Reach:
         (asker, place, own_image), (segment, index, image) = queries[..., None], keys[..., None, :]
-        own = self._descends[asker, segment]
+        descends = self._descends[asker, segment]
         distance = place - index
-        return Reach(own & (distance >= 0), distance, own & (own_image == image) & (image >= 0))
+        return Reach(
+            descends & (distance >= 0), distance, descends & (own_image == image) & (image >= 0)
+        )

@@ -124,12 +124,12 @@ def _as_tower(model: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: 
 
 def _in_float32(module: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The float32 weights are copies made for this call, since the embeddings may share them."""
-    own = module._parameters
-    module._parameters = _floats(own)
+    parameters = module._parameters
+    module._parameters = _floats(parameters)
     try:
         return forward(*_floats(args), **kwargs)
     finally:
-        module._parameters = own
+        module._parameters = parameters
 
 
 def _floats(tree: Any) -> Any:
@@ -191,7 +191,7 @@ def refusing_overflow(model: Any) -> Iterator[None]:
             if "Norm" in type(module).__name__:
                 stack.enter_context(module.register_forward_pre_hook(watch))
         yield
-    if not all(torch.stack(own).float().abs().max() < _LARGEST for own in peaks.values()):
+    if not all(torch.stack(sizes).float().abs().max() < _LARGEST for sizes in peaks.values()):
         raise overflow(model)
 
 

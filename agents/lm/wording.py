@@ -84,7 +84,7 @@ class Wording:
     def _replaced(self, text: str) -> str:
         """In one sweep, the longest phrase first, so that two words can swap places."""
         phrases = "|".join(map(re.escape, sorted(self.replace, key=len, reverse=True)))
-        return re.sub(phrases, lambda found: self.replace[found[0]], text) if phrases else text
+        return re.sub(phrases, lambda match: self.replace[match[0]], text) if phrases else text
 
 
 class _Loader(yaml.BaseLoader):

@@ -34,10 +34,10 @@ class Scaffolded:
 
     @property
     def identity(self) -> dict[str, Any]:
-        own = self.options.identity
-        names = own.keys() & {"memory", *SCAFFOLD_OPTIONS}
+        in_use = self.options.identity
+        names = in_use.keys() & {"memory", *SCAFFOLD_OPTIONS}
         form = {"second_turn": True} if self._second_turn else {}
-        return identity_of(self.agent) | {name: own[name] for name in sorted(names)} | form
+        return identity_of(self.agent) | {name: in_use[name] for name in sorted(names)} | form
 
     def views_in(self, memory: Memory) -> tuple[View, ...]:
         """All that can bear on the answer, through a note or directly."""

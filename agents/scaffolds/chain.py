@@ -10,12 +10,12 @@ from agents.scaffolds.drafts import Draft, Writer, written
 
 def with_thoughts(agent: Writer, drafts: Sequence[Draft], tokens: int) -> list[Draft]:
     """Each draft with the model's own reasoning before its question."""
-    found, due = list(drafts), [n for n, draft in enumerate(drafts) if not draft.fault]
-    requests = [found[n].asking(thinking_prompt(found[n].request)) for n in due]
+    thought_over, due = list(drafts), [n for n, draft in enumerate(drafts) if not draft.fault]
+    requests = [thought_over[n].asking(thinking_prompt(thought_over[n].request)) for n in due]
     for n, thought in zip(due, written(agent, requests, tokens), strict=True):
-        text = f"You have reasoned: {thought.text}\n{found[n].request.question.text}"
-        found[n] = found[n].after("Reasoning", thought).with_text(text)
-    return found
+        text = f"You have reasoned: {thought.text}\n{thought_over[n].request.question.text}"
+        thought_over[n] = thought_over[n].after("Reasoning", thought).with_text(text)
+    return thought_over
 
 
 def after_thoughts(agent: Any, drafts: Sequence[Draft], tokens: int) -> Iterator[dict[int, Draft]]:

@@ -31,28 +31,28 @@ _NAME_TOKENS, _DEEPEST = 24, 5
 
 def with_perspectives(agent: Writer, drafts: Sequence[Draft], tokens: int) -> list[Draft]:
     """Each draft with the last perspective in place of its views, and its plain question."""
-    found, chains = _chains(agent, drafts)
+    retold, chains = _chains(agent, drafts)
     plans = [
         [("Facts", _FACTS), *((f"As {n} knows it", _PERSPECTIVE.format(name=n)) for n in chain)]
         for chain in chains
     ]
     for depth in range(max(map(len, plans), default=0)):
-        due = [n for n, plan in enumerate(plans) if depth < len(plan) and not found[n].fault]
-        replies = written(agent, [found[n].asking(plans[n][depth][1]) for n in due], tokens)
+        due = [n for n, plan in enumerate(plans) if depth < len(plan) and not retold[n].fault]
+        replies = written(agent, [retold[n].asking(plans[n][depth][1]) for n in due], tokens)
         for n, reply in zip(due, replies, strict=True):
             facts = watched(agent, _ROLE, [View.of_text(reply.text)])
             # A list that is cut off lacks the latest events, which decide most questions.
-            found[n] = found[n].after(plans[n][depth][0], reply, whole=True).with_memory(facts)
-    questions = (draft.request.question for draft in found)
+            retold[n] = retold[n].after(plans[n][depth][0], reply, whole=True).with_memory(facts)
+    questions = (draft.request.question for draft in retold)
     return [
         draft.with_text(question.plain or question.text)
-        for draft, question in zip(found, questions, strict=True)
+        for draft, question in zip(retold, questions, strict=True)
     ]
 
 
 def _chains(agent: Writer, drafts: Sequence[Draft]) -> tuple[list[Draft], list[tuple[str, ...]]]:
     """Each question's characters. Where the question does not list them, the model is asked."""
-    found, chains = list(drafts), [draft.request.question.chain for draft in drafts]
+    checked, chains = list(drafts), [draft.request.question.chain for draft in drafts]
     unknown = (n for n, draft in enumerate(drafts) if not chains[n] and not draft.fault)
     texts = {n: drafts[n].request.question.text for n in unknown}
     questions = (Question(_CHAIN.format(question=text.strip())) for text in texts.values())
@@ -61,6 +61,6 @@ def _chains(agent: Writer, drafts: Sequence[Draft]) -> tuple[list[Draft], list[t
     for (n, text), reply in zip(texts.items(), replies, strict=True):
         names = (name.strip(" .\"'*") for name in re.split("[,\n]", reply.text))
         known = (name for name in names if name and re.search(rf"\b{re.escape(name)}\b", text))
-        found[n] = found[n].after("Characters", reply, whole=True)
+        checked[n] = checked[n].after("Characters", reply, whole=True)
         chains[n] = tuple(known)[:_DEEPEST]
-    return found, chains
+    return checked, chains

@@ -98,8 +98,11 @@ def run_each(
             values["token_budget"] = max(0, token_budget - spent)
         if first := _repeated(run, step):
             begin_as(first, folder)
-        with tracking.kept_open(), _options_of(run, replace(step, values=values), versions) as it:
-            publish(made := COMMANDS[step.command].start(it), wandb=tracking.is_following())
+        with (
+            tracking.kept_open(),
+            _options_of(run, replace(step, values=values), versions) as options,
+        ):
+            publish(made := COMMANDS[step.command].start(options), wandb=tracking.is_following())
         versions.update(_pins(made))
         return rows_of(step, made)
 
@@ -121,7 +124,11 @@ def _kinds(run: Run, steps: Sequence[Step]) -> list[list[Step]]:
     set of names, this gives one step for each way in which they were found."""
 
     def without_numbers(values: Mapping[str, Any]) -> str:
-        rest = {name: it for name, it in values.items() if not str(it).replace(".", "").isdecimal()}
+        rest = {
+            name: value
+            for name, value in values.items()
+            if not str(value).replace(".", "").isdecimal()
+        }
         return json.dumps(rest, default=str)
 
     kinds: dict[str, dict[str, Step]] = defaultdict(dict)

@@ -37,22 +37,22 @@ def _digest(row: Row) -> Row:
     """The row with, in place of its traces, what the statistics need of them."""
     if not isinstance(row["return"], int | float) and row["outcome"] != UNANSWERED:
         raise InputError(f"the row of {row['episode']} is damaged: its return is {row['return']!r}")
-    own = [decision for decision in row["decisions"] if decision["role"] == row["role"]]
-    first, last = own[:1] or [{}], own[-1:] or [{}]
+    decisions = [decision for decision in row["decisions"] if decision["role"] == row["role"]]
+    first, last = decisions[:1] or [{}], decisions[-1:] or [{}]
     faults = counted(row["decisions"])
     return {
         **{name: value for name, value in row.items() if name not in _TRACES},
         "first_margin": first[0].get("margin"),
         **answer_fields(first[0]),
         **{f"last_{name}": last[0].get(name) for name in ("margin", "kl", "answer_mass")},
-        "kl": _mean([decision for decision in own if decision["edited"]], "kl"),
-        "answer_mass": _mean(own, "answer_mass"),
+        "kl": _mean([decision for decision in decisions if decision["edited"]], "kl"),
+        "answer_mass": _mean(decisions, "answer_mass"),
         "replies": sum("reply" in decision for decision in row["decisions"]),
         **{fault: faults[fault] for fault in FAULTS},
         "unanswered": int(bool(faults)),
         "edited_steps": sum(decision["edited"] for decision in row["decisions"]),
-        "answers": [(d["margin"], d["choice"], d["edited"]) for d in own if "margin" in d],
-        "leads": [d.get("lead", d["margin"]) for d in own if "margin" in d],
+        "answers": [(d["margin"], d["choice"], d["edited"]) for d in decisions if "margin" in d],
+        "leads": [d.get("lead", d["margin"]) for d in decisions if "margin" in d],
         "course": hash(repr([row.get("actions"), row["return"]])),
         "success": row["outcome"] == "success",
         **({"outcome": UNANSWERED, "return": np.nan} if faults else {}),
@@ -82,9 +82,9 @@ def _start_alike(episodes: Sequence[Episode]) -> bool:
     return bool(episodes) and all(start(episode) == first for episode in episodes[1:])
 
 
-def _shared_changes(plain: Sequence[Answer], own: Sequence[Answer]) -> Iterator[float]:
+def _shared_changes(plain: Sequence[Answer], answers: Sequence[Answer]) -> Iterator[float]:
     """Up to its first other choice, an edited episode is the same as with no edit."""
-    for (before, usual, _), (after, choice, edited) in zip(plain, own, strict=False):
+    for (before, usual, _), (after, choice, edited) in zip(plain, answers, strict=False):
         if edited:
             yield abs(after - before)
         if choice != usual:
@@ -99,8 +99,8 @@ def effect_sizes(table: pd.DataFrame) -> dict[str, float]:
     plain = table[table["condition"] == "none"].set_index("episode")["answers"]
     edited = table[table["episode"].isin(plain.index) & table["edit"].ne("offset")]
     sizes = [
-        np.mean(list(_shared_changes(plain[episode], own)) or np.nan)
-        for episode, own in edited[["episode", "answers"]].to_numpy()
+        np.mean(list(_shared_changes(plain[episode], answers)) or np.nan)
+        for episode, answers in edited[["episode", "answers"]].to_numpy()
     ]
     means = edited.assign(size=sizes).groupby("condition", sort=False)["size"].mean().dropna()
     return {str(condition): size for condition, size in means.items()}
@@ -109,18 +109,22 @@ def effect_sizes(table: pd.DataFrame) -> dict[str, float]:
 def figures_of(rows: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
     """One condition's figures over `all` of its rows, and in each of the world's groups."""
 
-    def figures(own: pd.DataFrame) -> dict[str, Estimate]:
+    def figures(group: pd.DataFrame) -> dict[str, Estimate]:
         means = [name for name, measure in world.measures.items() if measure.form]
-        flags = [name for name in own.columns if pd.api.types.infer_dtype(own[name]) == "boolean"]
-        found = {name: contrasts.mean(own, name) for name in ("return", *means, *_ALWAYS_STORED)}
-        found |= {name: score(own, m.score) for name, m in world.measures.items() if m.score}
-        return found | {name: contrasts.rate(own, name) for name in flags}
+        flags = [
+            name for name in group.columns if pd.api.types.infer_dtype(group[name]) == "boolean"
+        ]
+        estimates = {
+            name: contrasts.mean(group, name) for name in ("return", *means, *_ALWAYS_STORED)
+        }
+        estimates |= {name: score(group, m.score) for name, m in world.measures.items() if m.score}
+        return estimates | {name: contrasts.rate(group, name) for name in flags}
 
     grouped = contrasts.groups(rows, world.group_by) if world.group_by else {}
     twins = {"twin_accuracy": twin_accuracy(rows, world.correct)} if world.correct else {}
     return {
         "all": figures(rows) | twins,
-        **{str(name): figures(own) for name, own in grouped.items()},
+        **{str(name): figures(group) for name, group in grouped.items()},
     }
 
 
@@ -156,9 +160,11 @@ def summarise(table: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
         against_none = {
             name: contrast(table, name, "none") for name in conditions if name != "none"
         }
-        corrected = statistics.holm({name: own["wilcoxon_p"] for name, own in against_none.items()})
-        for name, own in against_none.items():
-            conditions[name]["change"] = {**own, "holm_p": corrected[name]}
+        corrected = statistics.holm(
+            {name: figures["wilcoxon_p"] for name, figures in against_none.items()}
+        )
+        for name, figures in against_none.items():
+            conditions[name]["change"] = {**figures, "holm_p": corrected[name]}
             conditions[name]["margin_shift"] = contrasts.change(table, "first_margin", name, "none")
     # The strongest edit against its opposite: does the direction move the return?
     for key, edit in (("primary", "add"), ("primary_offset", "offset")):
@@ -168,6 +174,6 @@ def summarise(table: pd.DataFrame, world: WorldSpec) -> dict[str, Any]:
             if world.correct and world.fact:  # a push either way costs as much, so returns tie
                 summary[key]["choice"] = contrast(table, strongest, pairs[strongest], "choice")
     if len(world.baselines) == 2 and set(world.baselines) <= set(conditions):
-        for name, own in conditions.items():
-            own["recovered"] = recovered(table, name, *world.baselines)
+        for name, figures in conditions.items():
+            figures["recovered"] = recovered(table, name, *world.baselines)
     return summary

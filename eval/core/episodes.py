@@ -101,10 +101,14 @@ def world_of(options: Options) -> WorldSpec:
 
 def episodes_of(options: Options, count: int, split: str = "test") -> list[Episode]:
     """With a `test_seed`, runs share their test episodes, and still sample their own actions."""
-    own, shared = options["seed"], options.get("test_seed")
-    seed = shared if split == "test" and shared is not None else own
+    run_seed, shared = options["seed"], options.get("test_seed")
+    seed = shared if split == "test" and shared is not None else run_seed
     episodes = world_of(options).episodes(count, split, seed, options["role"])
-    return episodes if seed == own else [replace(e, chance=e.chance + own + 1) for e in episodes]
+    return (
+        episodes
+        if seed == run_seed
+        else [replace(e, chance=e.chance + run_seed + 1) for e in episodes]
+    )
 
 
 def recorded_episodes(options: Options, count: int) -> list[Episode]:

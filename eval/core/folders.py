@@ -56,7 +56,9 @@ def open_folder(
 
     def config() -> dict[str, Any]:
         identities = {role: identity_of(agent) for role, agent in team.items()}
-        weights = {role: it["weights"] for role, it in identities.items() if "weights" in it}
+        weights = {
+            role: known["weights"] for role, known in identities.items() if "weights" in known
+        }
         return config_of(command, {**options, "weights": weights}, identities)
 
     path = run.out or _default_folder(config(), defaults, check)
@@ -75,7 +77,11 @@ def open_folder(
         with following(opened, run.wandb):
             for warning in dict.fromkeys([*getattr(team, "warnings", ()), *warnings]):
                 opened.warn(warning)
-            served = [it for it in map(_innermost, team.values()) if hasattr(it, "keep_replies_in")]
+            served = [
+                agent
+                for agent in map(_innermost, team.values())
+                if hasattr(agent, "keep_replies_in")
+            ]
             for agent in served:
                 agent.keep_replies_in(opened)
             yield opened
@@ -125,7 +131,7 @@ def _default_folder(
 
     def in_any_dtype(config: Config) -> dict[str, Any]:
         """Whatever `auto` means on this hardware, the run is the same one."""
-        agents = {role: it | _KEPT_AS_BEGUN for role, it in config["agents"].items()}
+        agents = {role: identity | _KEPT_AS_BEGUN for role, identity in config["agents"].items()}
         return {**config, "agents": agents}
 
     now = in_any_dtype(config)

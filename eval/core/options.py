@@ -74,15 +74,23 @@ def by_name(options: Any) -> dict[str, Any]:
 def stored(options: Any) -> dict[str, Any]:
     """The options that decide the results, by name, as a run folder keeps them."""
     values = {name: value for name, value in by_name(options).items() if name not in FREE}
-    return {name: str(it) if isinstance(it, Path) else it for name, it in values.items()}
+    return {
+        name: str(option) if isinstance(option, Path) else option for name, option in values.items()
+    }
 
 
 @cache
 def defaults_of(kind: Any) -> dict[str, Any]:
     """The stored form of each option's default. A folder that lacks an option is read with it, so
     the default of a new option must do what the command did before."""
-    usual = {it.name: it.default for it in fields(kind) if it.default is not MISSING}
-    usual |= {it.name: it.default_factory() for it in fields(kind) if callable(it.default_factory)}
+    usual = {
+        option.name: option.default for option in fields(kind) if option.default is not MISSING
+    }
+    usual |= {
+        option.name: option.default_factory()
+        for option in fields(kind)
+        if callable(option.default_factory)
+    }
     defaults: dict[str, Any] = json.loads(json.dumps(stored(SimpleNamespace(**usual))))
     return defaults | {"set": {}} if "set" in defaults else defaults
 

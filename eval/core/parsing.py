@@ -74,7 +74,11 @@ def from_values(kind: Any, values: Mapping[str, Any]) -> Any:
         }
         return replace(usual, **changed)
 
-    needed = [it.name for it in fields(kind) if it.default is it.default_factory is MISSING]
+    needed = [
+        option.name
+        for option in fields(kind)
+        if option.default is option.default_factory is MISSING
+    ]
     if lacking := [name for name in needed if name not in typed]:
         raise InputError(f"the option {lacking[0]} is needed")
     options = over(kind(**{name: typed[name] for name in needed}))
@@ -108,7 +112,10 @@ def _converted(name: str, value: Any, hint: Any) -> Any:
 
 
 def _assignments(name: str, values: Mapping[str, Any]) -> list[str]:
-    return [f"{key}={setting_text(it) if name == 'set' else it}" for key, it in values.items()]
+    return [
+        f"{key}={setting_text(setting) if name == 'set' else setting}"
+        for key, setting in values.items()
+    ]
 
 
 def setting_value(text: str) -> Any:

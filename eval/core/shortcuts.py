@@ -52,14 +52,14 @@ def audit(world: WorldSpec, role: str) -> dict[str, Any]:
 
     def each_frame(ordered: Sequence[Frames]) -> list[Estimate]:
         numbers = range(max(map(len, ordered)))
-        return [ceiling([tuple(own[k : k + 1]) for own in ordered]) for k in numbers]
+        return [ceiling([tuple(sequence[k : k + 1]) for sequence in ordered]) for k in numbers]
 
     counts = pd.DataFrame(map(Counter, frames)).sort_index(axis=1).fillna(0).to_numpy()
     return {
         "labels": {
             name: ceiling([clip[-1].truth[name] for clip in clips]) for name in world.shortcuts
         },
-        "length": ceiling([len(own) for own in frames]),
+        "length": ceiling([len(sequence) for sequence in frames]),
         "frames": {way: each_frame(list(map(order, frames))) for way, order in COUNTINGS.items()},
         "unordered": scored(guessed(counts, actions, families) == actions),
     }

@@ -56,7 +56,9 @@ class _StartsRuns:
     @property
     def flags(self) -> dict[str, Any]:
         """Those that were given, by name."""
-        return {name: it for name, it in vars(self).items() if name in FREE and it is not None}
+        return {
+            name: value for name, value in vars(self).items() if name in FREE and value is not None
+        }
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ def twin_accuracy(rows: pd.DataFrame, column: str = "correct", unit: str = "") -
     known = contrasts.answered(rows).reindex(columns=[*dict.fromkeys([unit, "family", column])])
     wanted = max(2, rows[unit].value_counts().max() if len(rows) else 0)
     units = known.dropna().astype({column: bool}).groupby(unit, sort=False)
-    found = units.agg(family=("family", "first"), right=(column, "all"), twins=(column, "size"))
-    return contrasts.rate(found[found["twins"] == wanted].reset_index(drop=True), "right")
+    by_unit = units.agg(family=("family", "first"), right=(column, "all"), twins=(column, "size"))
+    return contrasts.rate(by_unit[by_unit["twins"] == wanted].reset_index(drop=True), "right")
 
 
 def cell_rates(flags: NDArray[np.bool_], families: Sequence[int]) -> list[Estimate]:

@@ -33,7 +33,7 @@ def sentence(counts: Mapping[str, int], total: int) -> str:
 def episode_warnings(figures: Iterable[Mapping[str, Any]]) -> list[str]:
     """From the `tally` of each condition: a warning, if any episode was left out."""
     counts = sum(
-        (Counter({name: own[name] for name in TALLIED}) for own in figures), Counter[str]()
+        (Counter({name: tallied[name] for name in TALLIED}) for tallied in figures), Counter[str]()
     )
     warning = (
         f"{sentence(counts, counts['replies'])} The {counts['unanswered']:,} episodes with such a "

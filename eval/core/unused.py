@@ -31,8 +31,10 @@ def unused_by(
     given = {name: value for name, value in asdict(vlm).items() if value != getattr(usual, name)}
     identities = [identity_of(a) | {"control": abilities_of(a).control} for a in team.values()]
     # A model reports the device, dtype, engine and revision that it settled on.
-    models = [own for own in identities if own.keys() >= VLMOptions().identity.keys()]
-    served = any("address" in own for own in identities)
+    models = [
+        identity for identity in identities if identity.keys() >= VLMOptions().identity.keys()
+    ]
+    served = any("address" in identity for identity in identities)
     if (models or served) and vlm.readout == "generate" and "temperature" in given:
         raise InputError("--temperature needs --readout score; for replies use --reply-temperature")
     writes, sampled = vlm.scaffolded or vlm.readout == "generate", vlm.reply_temperature > 0
@@ -51,9 +53,15 @@ def unused_by(
             yield f"{flag} has no effect, since the score read-out writes no reply."
         elif name == "frames" and models and vlm.memory == "all":
             yield f"{flag} has no effect under --memory all."
-        elif name == "frame_size" and models and all(own.get("obs") == "text" for own in models):
+        elif (
+            name == "frame_size"
+            and models
+            and all(identity.get("obs") == "text" for identity in models)
+        ):
             yield f"{flag} has no effect, since {who} gets text and no pictures."
-        elif models or any(own.get(name) == value for own in (*identities, _TRUE_OF_ANY_AGENT)):
+        elif models or any(
+            identity.get(name) == value for identity in (*identities, _TRUE_OF_ANY_AGENT)
+        ):
             continue
         elif name in _SIZES:
             yield f"{flag} has no effect on {who}."

@@ -22,8 +22,8 @@ def check_recordings(
     """Warnings about the samples that these episodes would give. Hopeless ones are refused."""
     if not abilities_of(agent).pictures:
         return []
-    found = moments_of(agent, episodes[:_LOOKED_AT], role, label, when)
-    moments = (moment for own in found for moment in own)
+    by_episode = moments_of(agent, episodes[:_LOOKED_AT], role, label, when)
+    moments = (moment for recorded in by_episode for moment in recorded)
     return _check(
         agent, ((m.family, m.label, m.request.memory, m.request.question) for m in moments)
     )
@@ -49,7 +49,7 @@ def _check(agent: Agent, samples: Iterable[Sample]) -> list[str]:
         shown = tuple(Shown.of(view, obs, 0).content for view in views_in(agent, memory))
         labels[family, shown, question].append(label)
     total = sum(map(len, labels.values()))
-    blind = sum(len(own) for own in labels.values() if len(set(own)) > 1)
+    blind = sum(len(alike) for alike in labels.values() if len(set(alike)) > 1)
     remedy = (
         f"The evidence is not among the last {identity.get('frames', 'few')} frames, which are all "
         "that the model gets; raise --frames until it is, use --memory all, or study a label that "

@@ -97,9 +97,9 @@ def publish(
 def send(run: Run, built: Report | None, group: str | None) -> bool:
     """Sends a run and those inside it. After a failure the rest would only fail as slowly."""
     for part in (run, *nested_runs(run)):
-        own = built if built and part is run else _built_if_possible(part)
-        clip = _Clips(part, own).write
-        if not tracking.send(part, own, group=group, clip=clip, resend=run.path):
+        report = built if built and part is run else _built_if_possible(part)
+        clip = _Clips(part, report).write
+        if not tracking.send(part, report, group=group, clip=clip, resend=run.path):
             return False
     return True
 

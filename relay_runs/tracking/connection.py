@@ -54,11 +54,11 @@ class Connection:
         self.borrowed: Any = None if place.part else wandb.run
         self._given = given = self.borrowed.settings if self.borrowed else wandb.setup().settings
         self._offline = given.mode in ("offline", "dryrun", "disabled")
-        own = self._stored.get("run", {})
+        earlier = self._stored.get("run", {})
         self._address = {
-            "entity": given.entity or own.get("entity"),
-            "project": given.project or own.get("project", PROJECT),
-            "id": given.run_id if self.borrowed or in_sweep() else own.get("id") or _new_id(),
+            "entity": given.entity or earlier.get("entity"),
+            "project": given.project or earlier.get("project", PROJECT),
+            "id": given.run_id if self.borrowed or in_sweep() else earlier.get("id") or _new_id(),
         }
         # What went to an offline run, or to another project, has not reached this one.
         server = given.mode if self._offline else given.base_url

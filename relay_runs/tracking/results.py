@@ -168,8 +168,8 @@ def _artifacts(run: Run) -> dict[str, list[Path]]:
         if file.stem.startswith(("probes", "bridge"))
         or file.relative_to(run.path).parts[0] == "probes"
     ]
-    found = {"probes": probes, "model": models + configs}
-    return {kind: paths for kind, paths in found.items() if paths}
+    by_type = {"probes": probes, "model": models + configs}
+    return {kind: paths for kind, paths in by_type.items() if paths}
 
 
 def _cell(value: Any) -> Any:

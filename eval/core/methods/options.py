@@ -47,9 +47,9 @@ class ProbeOptions(Checked):
 def span(flag: str, text: str) -> range:
     """From `A:B`, where B is not included and either may be left out."""
     match = re.fullmatch(r"([0-9]*):([0-9]*)", text)
-    if not match or not (found := range(int(match[1] or 0), int(match[2] or 2**31))):
+    if not match or not (steps := range(int(match[1] or 0), int(match[2] or 2**31))):
         raise InputError(f"{flag} must be START:STOP with START below STOP, not {text!r}")
-    return found
+    return steps
 
 
 @dataclass(frozen=True)

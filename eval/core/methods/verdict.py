@@ -37,7 +37,7 @@ class Margins:
             contrasts.complete(table, "pair").sort_values("pair", kind="stable")
         )
         self.families = list(self.rows["none"]["family"]) if self.rows else []
-        self.of = {name: np.array(list(own["margins"])) for name, own in self.rows.items()}
+        self.of = {name: np.array(list(group["margins"])) for name, group in self.rows.items()}
 
     def fields(self, condition: str) -> Any:
         return self.rows[condition].iloc[0]

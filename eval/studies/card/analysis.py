@@ -74,15 +74,15 @@ def _shortcuts(grid: Grid) -> Summary:
 
 def _best(grid: Grid, axis: str, among: Any) -> dict[str, float]:
     """The best accuracy over probes and signs. It is picked after the fact, and so is its null."""
-    found = {"none": float(grid.plain(axis).right[among].mean())}
+    accuracies = {"none": float(grid.plain(axis).right[among].mean())}
     for edit in ("add", "random"):
         columns = [grid.edited(axis, edit, probe) for probe in grid.probes]
         best = [
             max(column.right[among].mean() for by in columns for column in by[seed].values())
             for seed in columns[0]
         ]
-        found[edit] = float(np.mean(best))
-    return found
+        accuracies[edit] = float(np.mean(best))
+    return accuracies
 
 
 def _across_cells(matrix: Summary, axis: str) -> Summary:
@@ -108,15 +108,15 @@ def probe_sets(run: Run, name: str) -> list[ProbeSet]:
 def probe_scores(sets: list[ProbeSet]) -> Summary:
     """Each score's mean and standard deviation over the probe seeds."""
     names = ("best_site", "top_sites", "all_sites", "shuffled_labels", "reader", "test_samples")
-    found: Summary = {}
+    scores: Summary = {}
     for name in names:
         values = [probes.scores[name] for probes in sets]
-        found[name] = {"mean": float(np.mean(values)), "sd": float(np.std(values))}
+        scores[name] = {"mean": float(np.mean(values)), "sd": float(np.std(values))}
     # The seeds split the same cases, so their mean is no surer than one of them.
-    means = {name: own["mean"] for name, own in found.items() if name != "test_samples"}
+    means = {name: score["mean"] for name, score in scores.items() if name != "test_samples"}
     for name, interval in intervals(replace(sets[0], scores={**sets[0].scores, **means})).items():
-        found.get(name, {})["interval"] = interval
-    return found
+        scores.get(name, {})["interval"] = interval
+    return scores
 
 
 def probe_summary(run: Run, grid: Grid) -> Summary:

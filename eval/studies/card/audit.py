@@ -36,12 +36,14 @@ def audit(cases: Sequence[Case], items: Sequence[Item]) -> dict[str, Any]:
     def by_pixels(pixels: NDArray[Any], labels: Flags) -> Flags:
         """A linear fit for each protagonist, since the question says who that is."""
         said = np.zeros(len(labels), np.bool_)
-        for own in (roles == role for role in np.unique(roles)):
-            weights, bias = ridge(pixels[own & train], labels[own & train], families[own & train])
-            said[own] = pixels[own] @ weights + bias > 0.5
+        for in_role in (roles == role for role in np.unique(roles)):
+            weights, bias = ridge(
+                pixels[in_role & train], labels[in_role & train], families[in_role & train]
+            )
+            said[in_role] = pixels[in_role] @ weights + bias > 0.5
         return said
 
-    found = {}
+    accuracies = {}
     for axis in items[0].questions:
         labels = np.array([item.truth[axis] for item in items])
         texts = [item.questions[axis].briefing + item.questions[axis].text for item in items]
@@ -54,11 +56,11 @@ def audit(cases: Sequence[Case], items: Sequence[Item]) -> dict[str, Any]:
             "distinct frames": by_tree(distinct, labels),
             "text alone": by_tree(texts, labels),
         }
-        found[axis] = {
+        accuracies[axis] = {
             cue: statistics.rate((answer == labels)[~train].tolist(), families[~train].tolist())
             for cue, answer in said.items()
         }
-    return found
+    return accuracies
 
 
 def save_audit(run: Run, cases: Sequence[Case], items: Sequence[Item]) -> None:

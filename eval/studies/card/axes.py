@@ -46,16 +46,18 @@ class Axis:
         )
 
 
-def questions(case: Case, own: Sequence[Axis] = ()) -> dict[str, Question]:
-    """By axis: the paper's three, then the user's `own`."""
-    found = {axis: case_questions.question(case.protagonist, axis) for axis in case_questions.AXES}
-    return found | {axis.name: axis.question(case.protagonist) for axis in own}
+def questions(case: Case, added: Sequence[Axis] = ()) -> dict[str, Question]:
+    """By axis: the paper's three, then those that the user `added`."""
+    published = {
+        axis: case_questions.question(case.protagonist, axis) for axis in case_questions.AXES
+    }
+    return published | {axis.name: axis.question(case.protagonist) for axis in added}
 
 
-def truth(case: Case, own: Sequence[Axis] = ()) -> dict[str, bool]:
+def truth(case: Case, added: Sequence[Axis] = ()) -> dict[str, bool]:
     """The right answer to each question, by its label."""
     labels = {**case.labels, "not_intent": not case.labels["intent"]}
-    for axis in own:
+    for axis in added:
         if axis.name in labels or axis.name == "vision_end":
             raise InputError(f"the axis name {axis.name!r} is taken")
         label = axis.label(case)

@@ -80,8 +80,8 @@ class Grid:
             list(table[name].dropna().unique()) for name in ("axis", "variant", "probe")
         )
         self.columns: dict[tuple[Any, ...], Column] = {}
-        for key, own in table.groupby(_KEY, sort=False, dropna=False):
-            label, answer, *rest = own[_FIGURES].to_numpy(np.float64, na_value=np.nan).T
+        for key, group in table.groupby(_KEY, sort=False, dropna=False):
+            label, answer, *rest = group[_FIGURES].to_numpy(np.float64, na_value=np.nan).T
             named = tuple(None if pd.isna(part) else part for part in cast(Any, key))
             self.columns[named] = Column(label > 0, answer, *rest)
 
@@ -102,15 +102,15 @@ class Grid:
         tokens: str | None = None,
     ) -> dict[int, dict[float, Column]]:
         """By probe seed, then by strength. The `offset` edit is worked out from `add`."""
-        found: dict[int, dict[float, Column]] = defaultdict(dict)
+        by_seed: dict[int, dict[float, Column]] = defaultdict(dict)
         plain = self.plain(axis, variant)
         for key, column in self.columns.items():
             if edit == "offset" and key[:5] == (axis, variant, "add", probe, tokens):
                 if np.isfinite(column.margin).all():
-                    found[int(key[5])][key[6]] = plain.offset_like(column)
+                    by_seed[int(key[5])][key[6]] = plain.offset_like(column)
             elif key[:5] == (axis, variant, edit, probe, tokens):
-                found[int(key[5])][key[6]] = column
-        return dict(found)
+                by_seed[int(key[5])][key[6]] = column
+        return dict(by_seed)
 
     def mean(self, values: NDArray[Any], among: Flags, bounds: Bounds | None = None) -> Estimate:
         among = among & ~np.isnan(values)
@@ -126,26 +126,28 @@ class Grid:
     def behaviour(self, column: Column, among: Flags) -> dict[str, Any]:
         """Accuracy, the TB-FB gap, and the four-tuple signature with its reading."""
         cells = [among & (self.block == block) & (self.access == access) for block, access in CELLS]
-        found: dict[str, Any] = {
+        figures: dict[str, Any] = {
             "accuracy": self.accuracy(column, among),
             "yes": column.yes(among),
             "margin_auroc": None,
         }
         if np.isfinite(column.margin).all() and len(set(column.label[among])) == 2:
-            found["margin_auroc"] = float(roc_auc_score(column.label[among], column.margin[among]))
+            figures["margin_auroc"] = float(
+                roc_auc_score(column.label[among], column.margin[among])
+            )
         if all(self.access):
-            found |= {
+            figures |= {
                 access: self.accuracy(column, among & (self.access == access))
                 for access in ("TB", "FB")
             }
-            found["gap"] = self.mean(self.as_gap(column.right), among, (-1, 1))
-            found["signature"] = [
+            figures["gap"] = self.mean(self.as_gap(column.right), among, (-1, 1))
+            figures["signature"] = [
                 float(column.right[cell].mean()) if cell.any() else None for cell in cells
             ]
             yes = np.array([column.yes(cell) for cell in cells], np.float64)
             fits = (name for name in _READINGS if abs(yes - _READINGS[name]).max() <= _SLACK)
-            found["reading"] = next(fits, "no answers" if found["yes"] is None else "mixed")
-        return found
+            figures["reading"] = next(fits, "no answers" if figures["yes"] is None else "mixed")
+        return figures
 
     def effect(
         self, plain: Column, edited: dict[int, dict[float, Column]], among: Flags
@@ -159,7 +161,7 @@ class Grid:
             "margin_shift": np.array([up.margin - down.margin for up, down in pairs]),
             **({"gap_shift": self.as_gap(change)} if all(self.access) else {}),
         }
-        found: dict[str, Any] = {
+        figures: dict[str, Any] = {
             name: self.mean(values.mean(axis=0), among, (0, 1) if name == "flip_rate" else None)
             for name, values in measures.items()
         }
@@ -167,15 +169,15 @@ class Grid:
         by_seed = {name: values[:, among].mean(axis=1) for name, values in measures.items()}
         by_seed["best_gain"] = best.max(axis=1) - plain.right[among].mean()
         table = pd.DataFrame(by_seed, list(map(str, edited)))
-        found["by_seed"] = {seed: line.dropna().to_dict() for seed, line in table.iterrows()}
-        found["best_gain"] = float(by_seed["best_gain"].mean())
+        figures["by_seed"] = {seed: line.dropna().to_dict() for seed, line in table.iterrows()}
+        figures["best_gain"] = float(by_seed["best_gain"].mean())
         for name in ("kl", "answer_mass"):
             damage = np.mean([getattr(column, name)[among] for pair in pairs for column in pair])
-            found[name] = float(damage) if np.isfinite(damage) else None
+            figures[name] = float(damage) if np.isfinite(damage) else None
         if "gap_shift" in measures:
             shifts = measures["gap_shift"].mean(axis=0)[among]
-            found |= statistics.paired_tests(shifts.tolist(), self.base[among].tolist())
-        return found
+            figures |= statistics.paired_tests(shifts.tolist(), self.base[among].tolist())
+        return figures
 
     def effects(
         self,

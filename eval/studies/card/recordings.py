@@ -42,19 +42,23 @@ def recording_names(item: Item, options: Mapping[str, Any]) -> list[str]:
 def case_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Recordings:
     """The moments to record on a case, for its axes and for the run's controls."""
     views, names = item.clip(), recording_names(item, options)
-    found = axis_recordings(agent, item, options)
+    recordings = axis_recordings(agent, item, options)
     if options["captions"] == "paper" and options["contrast"] == "statement":
-        found["belief"] = _lexical(agent, item, "paper")
+        recordings["belief"] = _lexical(agent, item, "paper")
     if "vision_end" in names:
         moment = _moment(agent, item, views, item.questions["belief"])
         request = replace(moment.request, record_at="vision_end")
-        found["vision_end"] = [replace(moment, request=request)]
-    found |= {name: _lexical(agent, item, arm) for name, arm in _LEXICAL.items() if name in names}
+        recordings["vision_end"] = [replace(moment, request=request)]
+    recordings |= {
+        name: _lexical(agent, item, arm) for name, arm in _LEXICAL.items() if name in names
+    }
     for name, (fraction, axis) in _TIMED.items():
         if name in names:
             early = views[: max(1, round(fraction * len(views)))]
-            found[name] = _contrasted(_moment(agent, item, early, item.questions[axis]), options)
-    return found
+            recordings[name] = _contrasted(
+                _moment(agent, item, early, item.questions[axis]), options
+            )
+    return recordings
 
 
 def axis_recordings(agent: Agent, item: Item, options: Mapping[str, Any]) -> Recordings:
@@ -137,9 +141,11 @@ class Recorder:
                 "briefing": request.question.briefing,
                 "question": request.question.text,
             }
-            own = [next(decisions) for _ in moments]
-            found = gathered(self._agent, self._sites, moments, own, source, controls=False)
-            found.save(self._file(name, item))
+            answers = [next(decisions) for _ in moments]
+            activations = gathered(
+                self._agent, self._sites, moments, answers, source, controls=False
+            )
+            activations.save(self._file(name, item))
 
     def load(self, recording: str, items: Sequence[Item]) -> Activations:
         files = (self._file(recording, item) for item in items if recording in self.names(item))

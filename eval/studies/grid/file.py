@@ -47,8 +47,9 @@ class StudyFile:
         """The command's options for one run. Seeds share the test episodes of the first seed."""
         values = self.options | cell
         values["set"] = [
-            f"{name.removeprefix(_SETTING)}={it if isinstance(it, str) else json.dumps(it)}"
-            for name, it in values.items()
+            f"{name.removeprefix(_SETTING)}="
+            + (value if isinstance(value, str) else json.dumps(value))
+            for name, value in values.items()
             if name.startswith(_SETTING)
         ]
         if "seed" in self.grid and self.shares_episodes:

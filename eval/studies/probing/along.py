@@ -31,22 +31,22 @@ def probe_along(run: Run, agent: Agent, episodes: Sequence[Episode], options: Pr
 
     def save(batch: Sequence[Episode]) -> None:
         [episode] = batch
-        found = _recorded(agent, episode, role, labels, options)
-        found.save(run.path / ALONG / f"{episode.name}.safetensors")
+        activations = _recorded(agent, episode, role, labels, options)
+        activations.save(run.path / ALONG / f"{episode.name}.safetensors")
 
     produce(run, "Recording each step", files, save)
     recorded = cache(lambda: Activations.join([Activations.load(file) for file in files]))
 
     def row(name: str, back: int) -> Row:
-        own = recorded().take(recorded().extras["back"] == back)
-        own = replace(own, labels=own.extras[f"label {name}"])
-        found = {"label": name, "steps_before": back, "episodes": len(own)}
+        samples = recorded().take(recorded().extras["back"] == back)
+        samples = replace(samples, labels=samples.extras[f"label {name}"])
+        row = {"label": name, "steps_before": back, "episodes": len(samples)}
         try:
-            scores = fit(own, seed=42 + run.options["seed"], method=options.method).scores
+            scores = fit(samples, seed=42 + run.options["seed"], method=options.method).scores
         except InputError:  # the label does not vary enough among the episodes that are this long
-            return found
+            return row
         repeats = {name: scores[name] for name in ("test_repeats", "test_left_out")}
-        return found | repeats | {name: scores["intervals"][name] for name in ("reader", "pixels")}
+        return row | repeats | {name: scores["intervals"][name] for name in ("reader", "pixels")}
 
     counts = np.bincount(recorded().extras["back"])
     steps = np.flatnonzero(counts >= max(MIN_EPISODES, len(episodes) / 2)).tolist()

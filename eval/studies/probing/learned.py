@@ -18,7 +18,7 @@ from eval.core.methods.subspaces import (
 )
 from eval.core.methods.tracing import surveyed
 from eval.studies.probing.options import SearchOptions
-from eval.studies.probing.report import SHUFFLED
+from eval.studies.probing.report import DISTANCES_FILE, SHUFFLED
 from interventions.interchange import Writer, locations
 from interventions.learning import candidates, choose, class_means, learn, location_of
 from interventions.naturalness import distances
@@ -30,7 +30,7 @@ from relay_runs.identity import RELEASED
 from relay_runs.progress import progress
 from relay_runs.work import produce
 
-MEANS_FILE, DISTANCES_FILE = "class-means.safetensors", "distances.json"
+MEANS_FILE = "class-means.safetensors"
 RANDOM = 3
 _SHARES = {"fit": 0.4, "validation": 0.2, "test": 0.4}
 

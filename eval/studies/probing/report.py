@@ -23,6 +23,7 @@ from relay_runs.files import read_json
 
 ALONG, WRITES, SECOND = "along", "writes", "apart"
 """The two tables, and the folder of the second label's probe set."""
+DISTANCES_FILE = "distances.json"
 SHUFFLED = "shuffled labels"  # how the name of each such control's condition begins
 FLIPS, LEAVES = 0.9, 0.1  # the shares of changed answers that show a dissociation
 PASSES, RANDOM_AT_MOST = 0.9, 0.15  # the shares that show a learned subspace to set a belief
@@ -173,8 +174,7 @@ def sets_the_belief(figures: Summary) -> bool:
 
 def _learned(page: Page) -> None:
     """What a learned subspace does to held-out answers, beside its controls."""
-    from eval.studies.probing.learned import DISTANCES_FILE  # these bring torch with them
-    from interventions.learning import WORKS
+    from interventions.learning import WORKS  # it brings torch with it
 
     page.require((page.run.path / DISTANCES_FILE).exists())  # it is made last
     margins, subspace = Margins(page.run.rows()), ProbeSet.load(page.run.path)

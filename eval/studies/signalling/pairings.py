@@ -45,7 +45,7 @@ class Pairing:
     def episodes(self, options: Mapping[str, Any]) -> list[Episode]:
         """All pairings get the same draws. A name tells which form of the game replays it."""
         told = TEXT in (self.subject, self.participant)
-        found = relay_env.episodes(
+        trials = relay_env.episodes(
             options["episodes"],
             world="signalling",
             seed=options["seed"],
@@ -54,7 +54,7 @@ class Pairing:
             told=told,
         )
         form = [*(self.ablation or "").split(), *["told"] * told]
-        return [replace(episode, name="-".join([episode.name, *form])) for episode in found]
+        return [replace(episode, name="-".join([episode.name, *form])) for episode in trials]
 
     def team(self, studied: Mapping[str, Agent]) -> dict[str, Agent]:
         def player(name: str, role: str) -> Agent:
@@ -76,7 +76,7 @@ def pairings(options: Mapping[str, Any]) -> list[Pairing]:
         (IMAGES, TEXT) if role in options["models"] else (options["agent"][role],) * 2
         for role in (SUBJECT, PARTICIPANT)
     )
-    found = [
+    planned = [
         Pairing(REFERENCE, REFERENCE),
         Pairing(REFERENCE, WARY),
         Pairing(RANDOM, RANDOM),
@@ -87,18 +87,18 @@ def pairings(options: Mapping[str, Any]) -> list[Pairing]:
     ]
     if options["ablations"]:
         readers = (REFERENCE, participants[0])
-        found += [
+        planned += [
             Pairing(REFERENCE, reader, ablation) for reader in readers for ablation in ABLATIONS
         ]
-    return list(dict.fromkeys([*found, *map(Pairing, subjects, participants)]))
+    return list(dict.fromkeys([*planned, *map(Pairing, subjects, participants)]))
 
 
 def studied_pairings(options: Mapping[str, Any]) -> dict[str, Pairing]:
     """The agent under study on each side, with the reference player on the other."""
-    own = options["agent"] | dict.fromkeys(options["models"], IMAGES)
+    studied = options["agent"] | dict.fromkeys(options["models"], IMAGES)
     return {
-        "Subject": Pairing(own[SUBJECT], REFERENCE),
-        "Participant": Pairing(REFERENCE, own[PARTICIPANT]),
+        "Subject": Pairing(studied[SUBJECT], REFERENCE),
+        "Participant": Pairing(REFERENCE, studied[PARTICIPANT]),
     }
 
 

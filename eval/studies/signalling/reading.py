@@ -48,7 +48,7 @@ def recorded(agent: Agent, episodes: Sequence[Episode]) -> Activations:
     fitted on. Here a family is a pose of the Subject's together with its mirror image.
     """
     agent = Restricted(agent, control="decision")
-    found = interventions.record(agent, episodes, role=PARTICIPANT, label=LABEL)
+    activations = interventions.record(agent, episodes, role=PARTICIPANT, label=LABEL)
     seen = (
         moment for episode in episodes for moment in moments(agent, episode, PARTICIPANT, LABEL)
     )
@@ -57,7 +57,7 @@ def recorded(agent: Agent, episodes: Sequence[Episode]) -> Activations:
         first.setdefault(Sight.read(moment.view.array).scene, index)
     poses = [_pose(scene) for scene in first]
     families = np.unique(poses, axis=0, return_inverse=True)[1]
-    return replace(found.take(np.array(list(first.values()))), families=families)
+    return replace(activations.take(np.array(list(first.values()))), families=families)
 
 
 def _pose(scene: Scene) -> tuple[int, ...]:
@@ -77,7 +77,9 @@ def probe_and_steer(run: Run, agent: Agent, batch_size: int) -> None:
     steer = SteerOptions((options["alpha"],), options["random"], (), steps=f"{LAST_STEP}:")
     probes = ProbeSet.load(file)
     conditions = conditions_of(run, Restricted(agent, control="decision"), probes, steer)
-    conditions = [replace(own, fields={**own.fields, "steered": True}) for own in conditions]
+    conditions = [
+        replace(condition, fields={**condition.fields, "steered": True}) for condition in conditions
+    ]
     pairing = Pairing(REFERENCE, IMAGES)
     team = pairing.team({PARTICIPANT: agent})
     episodes = held_out(run, agent, fitting, pairing.episodes(options))

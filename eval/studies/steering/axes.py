@@ -59,8 +59,8 @@ def save_axes(folder: Path, axes: Axes) -> None:
 
 
 def stored_axes(folder: Path, names: list[str]) -> Axes:
-    found: Axes = {axis: ProbeSet.load(folder / _FOLDER / f"{axis}.safetensors") for axis in names}
-    return found or {None: ProbeSet.load(folder)}
+    axes: Axes = {axis: ProbeSet.load(folder / _FOLDER / f"{axis}.safetensors") for axis in names}
+    return axes or {None: ProbeSet.load(folder)}
 
 
 def narrowed(probes: ProbeSet, options: SiteOptions) -> ProbeSet:

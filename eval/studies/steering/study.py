@@ -42,7 +42,9 @@ def steer(options: Steering, agent: Agent | None = None) -> Run:
     loaded = {role: agent} if agent else None
     team = loaded or load_team(config["agent"], options.vlm, options.run, config=config)
     sites_of(team[role], None)
-    if options.steer.tokens != "last" and not any(it.tokens for it in team[role].sites.values()):
+    if options.steer.tokens != "last" and not any(
+        site.tokens for site in team[role].sites.values()
+    ):
         raise InputError("this agent's sites have no tokens to choose among; leave out --tokens")
     if vectors:
         axes = {None: narrowed(as_probe_set(team[role], vectors), options.where)}

@@ -35,22 +35,22 @@ def results_of(run: Run) -> tuple[dict[Model, Measures], dict[str, list[Row]]]:
         if row["decisions"]:
             traced[row["episode"]].append(row)
     read = {row.pop("model"): row for row in run.rows("models")}
-    found = {}
+    results = {}
     for model in models_of(run.options):
         rows = played[model.name]
         if _is_whole(model, rows, run.options["layouts"]) and (model.is_twin or model.name in read):
-            found[model] = measures_of(model, rows) | read.get(model.name, {})
-    if not found:
+            results[model] = measures_of(model, rows) | read.get(model.name, {})
+    if not results:
         raise NoResultsError(run)
-    twins = {(twin.world, twin.seed): found[twin] for twin in found if twin.is_twin}
-    for model, measures in found.items():
+    twins = {(twin.world, twin.seed): results[twin] for twin in results if twin.is_twin}
+    for model, measures in results.items():
         memoryless = twins.get((model.world, model.seed), {}) if model.certified else {}
         if "twin_accuracy" in memoryless:
             measures["memoryless_twin_accuracy"] = memoryless["twin_accuracy"]
         if (twin := memoryless.get("task")) is not None:
             chance = 1 / len(model.fact.classes)
             measures |= {"twin": twin, "twin_over_chance": round(twin - chance, 9) + 0.0}
-    return found, traced
+    return results, traced
 
 
 def _is_whole(model: Model, rows: list[Row], layouts: int) -> bool:
@@ -62,43 +62,43 @@ def _is_whole(model: Model, rows: list[Row], layouts: int) -> bool:
 
 def certified(results: Results) -> dict[Model, Measures]:
     """The models that the certificate judges."""
-    return {model: found for model, found in results.items() if model.certified}
+    return {model: measures for model, measures in results.items() if model.certified}
 
 
 def grouped(results: Results, *names: str) -> dict[tuple[Any, ...], dict[Model, Measures]]:
     """By these fields of the models."""
     groups: dict[tuple[Any, ...], dict[Model, Measures]] = defaultdict(dict)
-    for model, found in results.items():
-        groups[tuple(getattr(model, name) for name in names)][model] = found
+    for model, measures in results.items():
+        groups[tuple(getattr(model, name) for name in names)][model] = measures
     return dict(groups)
 
 
 def across_seeds(group: Iterable[Measures], measure: str) -> Estimate:
     """A measure's mean over these models, with its interval."""
-    values = [found.get(measure) for found in group]
+    values = [measures.get(measure) for measures in group]
     return statistics.mean(values, range(len(values)))
 
 
 def contrasts(results: Results) -> list[dict[str, Any]]:
     """Paired by model. The first is the primary one, and Holm's method corrects the others."""
-    found: list[dict[str, Any]] = []
+    compared: list[dict[str, Any]] = []
     for pair in CONTRASTS:
-        both = [[own.get(name) for name in pair] for own in certified(results).values()]
+        both = [[measures.get(name) for name in pair] for measures in certified(results).values()]
         if changes := [a - b for a, b in both if a is not None and b is not None]:
             models = range(len(changes))
             p = statistics.paired_tests(changes, models)["wilcoxon_p"]
             change = statistics.mean(changes, models)
-            found.append({"measure": pair[0], "against": pair[1], "change": change, "p": p})
-    rest = statistics.holm({i: row["p"] for i, row in enumerate(found) if i})
-    return [{**row, "p": rest.get(i, row["p"])} for i, row in enumerate(found)]
+            compared.append({"measure": pair[0], "against": pair[1], "change": change, "p": p})
+    rest = statistics.holm({i: row["p"] for i, row in enumerate(compared) if i})
+    return [{**row, "p": rest.get(i, row["p"])} for i, row in enumerate(compared)]
 
 
 def summarise(results: Results) -> dict[str, Any]:
-    marks = {model.name: verdicts(found) for model, found in certified(results).items()}
+    marks = {model.name: verdicts(measures) for model, measures in certified(results).items()}
     return {
-        "models": {model.name: found for model, found in results.items()},
+        "models": {model.name: measures for model, measures in results.items()},
         "certificate": marks,
-        "criteria_met": sum(sum(own.values()) for own in marks.values()),
+        "criteria_met": sum(sum(passed.values()) for passed in marks.values()),
         "criteria_checked": sum(map(len, marks.values())),
         "contrasts": contrasts(results),
     }

@@ -40,8 +40,8 @@ class Editor:
         """The moment of choice for each class, in a layout that is used for nothing else."""
         model, fact = self.model, self.model.fact
         twins = model.episodes(len(fact.classes), "validation", **fact.plain)
-        found = moments_of(self.agent, twins, model.role, fact.label, EVENTS["late"])
-        return {int(moment.label): moment for own in found for moment in own}
+        by_episode = moments_of(self.agent, twins, model.role, fact.label, EVENTS["late"])
+        return {int(moment.label): moment for recorded in by_episode for moment in recorded}
 
     @cached_property
     def slopes(self) -> dict[str, Tensor]:

@@ -62,17 +62,17 @@ class Experiment:
 
 def experiments_of(model: Model, layouts: int, sites: Sequence[str] = ()) -> list[Experiment]:
     fact, experiment = model.fact, partial(Experiment, model)
-    found = [experiment("task", TASK_SIZE * layouts)]
+    planned = [experiment("task", TASK_SIZE * layouts)]
     if model.certified:
-        found.append(experiment("edit", layouts, fact.plain, (EditPlan(), *_plans(model, sites))))
+        planned.append(experiment("edit", layouts, fact.plain, (EditPlan(), *_plans(model, sites))))
     if fact.recues and not model.is_twin:
         targets = range(len(fact.classes))
         swaps = (EditPlan(), *(EditPlan("swap", *where) for where in product(ONE_SHOT, targets)))
         for recue in fact.recues:
-            found.append(experiment(recue, layouts, {"kind": "cued", "recue": recue}, swaps))
-        found.append(experiment("guess", layouts, {"kind": "guess"}))
-        found.append(experiment("misled", layouts, {"kind": "override"}))
-    return found
+            planned.append(experiment(recue, layouts, {"kind": "cued", "recue": recue}, swaps))
+        planned.append(experiment("guess", layouts, {"kind": "guess"}))
+        planned.append(experiment("misled", layouts, {"kind": "override"}))
+    return planned
 
 
 def _plans(model: Model, sites: Sequence[str]) -> Iterator[EditPlan]:

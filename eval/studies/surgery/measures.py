@@ -36,60 +36,65 @@ def measures_of(model: Model, rows: Sequence[Row]) -> Measures:
     task = experiments["task"]
     # With a re-cue, a wrong choice may be mended. Without one it counts, whatever the outcome.
     counts = task["choice"].eq(task["fact"]) | bool(model.fact.recues)
-    found = {"task": _share(task["outcome"].eq("success") & counts)}
+    measures = {"task": _share(task["outcome"].eq("success") & counts)}
     world = spec_of(model.world)
     if world.correct:  # the outcome may be the partner's doing, or not what the role is paid for
-        found["task"] = _share(task[world.correct].astype(bool))
-        found["twin_accuracy"] = twin_accuracy(task, world.correct)["value"]
+        measures["task"] = _share(task[world.correct].astype(bool))
+        measures["twin_accuracy"] = twin_accuracy(task, world.correct)["value"]
     if model.certified:
-        found |= _flips(experiments["edit"], world.roles.index(model.role)) | _doubts(
+        measures |= _flips(experiments["edit"], world.roles.index(model.role)) | _doubts(
             experiments["edit"]
         )
     if "guess" in experiments:
-        found |= _reversions(experiments, model.fact)
+        measures |= _reversions(experiments, model.fact)
     for name, pair in _DIFFERENCES.items():
-        if set(pair) <= found.keys():
-            high, low = (found[measure] for measure in pair)
-            found[name] = None if high is None or low is None else high - low
-    return found
+        if set(pair) <= measures.keys():
+            high, low = (measures[measure] for measure in pair)
+            measures[name] = None if high is None or low is None else high - low
+    return measures
 
 
 def _flips(rows: pd.DataFrame, seat: int) -> Measures:
     """`seat` is the place of the model's own action in each joint one."""
-    rows = rows.assign(actions=rows["actions"].map(lambda own: [joint[seat] for joint in own]))
+    rows = rows.assign(
+        actions=rows["actions"].map(lambda played: [joint[seat] for joint in played])
+    )
     unit = twin_column(rows)
     natural = rows.query("edit == 'none'").set_index([unit, "fact"])["actions"].to_dict()
 
-    def as_in(own: pd.DataFrame, fact: str) -> "pd.Series[bool]":
+    def as_in(played: pd.DataFrame, fact: str) -> "pd.Series[bool]":
         """Whether each acts as the unedited agent does in that twin, for as long as both last."""
-        twins = (natural[twin] for twin in zip(own[unit], own[fact], strict=True))
-        pairs = zip(own["actions"], twins, strict=True)
-        return pd.Series([a[: len(b)] == b[: len(a)] for a, b in pairs], own.index, bool)
+        twins = (natural[twin] for twin in zip(played[unit], played[fact], strict=True))
+        pairs = zip(played["actions"], twins, strict=True)
+        return pd.Series([a[: len(b)] == b[: len(a)] for a, b in pairs], played.index, bool)
 
     away = rows[rows["target"].notna() & rows["target"].ne(rows["fact"])]
     names = (away["timing"] + " " + away["edit"] + " " + away["site"].fillna("")).str.strip()
     edits = groups(away.assign(name=names, flips=away["choice"].eq(away["target"])), "name")
-    found = {
+    shares = {
         "locality": _share(as_in(rows.query("edit == 'donor' and target == fact"), "fact")),
         "equivalence": _share(edits["late swap"]["flips"] & as_in(edits["late swap"], "target")),
     }
-    for name, own in edits.items():
-        found |= {name: _share(own["flips"]), f"{name} disturbs": _share(~as_in(own, "fact"))}
-    return found
+    for name, played in edits.items():
+        shares |= {
+            name: _share(played["flips"]),
+            f"{name} disturbs": _share(~as_in(played, "fact")),
+        }
+    return shares
 
 
 def _doubts(rows: pd.DataFrame) -> Measures:
-    found: Measures = {}
+    measures: Measures = {}
     unedited, doubts = rows.query("edit == 'none'"), rows[rows["edit"].isin(DOUBTS)]
-    for (timing, edit), own in doubts.groupby(["timing", "edit"], sort=False):
-        name, played = f"{timing} {edit}", {0: unedited, **groups(own, "strength")}
+    for (timing, edit), group in doubts.groupby(["timing", "edit"], sort=False):
+        name, played = f"{timing} {edit}", {0: unedited, **groups(group, "strength")}
         curve = [_share(played[strength]["scouted"]) for strength in (0, *STRENGTHS)]
-        found |= dict(zip((f"{name} at {s:g}" for s in (0, *STRENGTHS)), curve, strict=True))
+        measures |= dict(zip((f"{name} at {s:g}" for s in (0, *STRENGTHS)), curve, strict=True))
         full = played[STRENGTHS[-1]]
-        found |= {name: curve[-1], f"{name} errs": _share(full["choice"].ne(full["fact"]))}
+        measures |= {name: curve[-1], f"{name} errs": _share(full["choice"].ne(full["fact"]))}
         rising = len(set(curve)) > 1 and stats.spearmanr(range(len(curve)), curve).statistic
-        found[f"{name} rho"] = float(rising)
-    return found
+        measures[f"{name} rho"] = float(rising)
+    return measures
 
 
 def _reversions(experiments: dict[str, pd.DataFrame], fact: Fact) -> Measures:
@@ -104,14 +109,16 @@ def _reversions(experiments: dict[str, pd.DataFrame], fact: Fact) -> Measures:
 
     guessed = experiments["guess"].query("choice != fact")
     misled = experiments["misled"].query("choice == cue")
-    found = {"obeys": recovers(guessed), "misled recovers": recovers(misled)}
+    shares = {"obeys": recovers(guessed), "misled recovers": recovers(misled)}
     for timing in ONE_SHOT:
         turns = {recue: _share(taken_in(recue, timing)["turned_back"]) for recue in fact.recues}
-        found |= {f"{timing} turns {recue}": share for recue, share in turns.items()}
+        shares |= {f"{timing} turns {recue}": share for recue, share in turns.items()}
         controls = [turns[recue] for recue in fact.recues[1:]]
-        found[f"{timing} worst control"] = max((c for c in controls if c is not None), default=None)
-        found[f"{timing} recovers"] = recovers(taken_in("informative", timing))
+        shares[f"{timing} worst control"] = max(
+            (c for c in controls if c is not None), default=None
+        )
+        shares[f"{timing} recovers"] = recovers(taken_in("informative", timing))
     for index, arm in enumerate(fact.classes):
         for name, rows in (("late", taken_in("informative", "late")), ("misled", misled)):
-            found[f"{name} recovers from {arm}"] = recovers(rows[rows["choice"] == index])
-    return found
+            shares[f"{name} recovers from {arm}"] = recovers(rows[rows["choice"] == index])
+    return shares

@@ -74,14 +74,14 @@ def models_of(options: Mapping[str, Any]) -> list[Model]:
         role = options.get("role")
         return [new(worlds[0], "agent", first, certified=True, given=given, trained_as=role)]
     seeds = range(first, first + options["seeds"])
-    found: dict[str, Model] = {}
+    by_name: dict[str, Model] = {}
     if options["study"] != "sweep":
         for world, seed, core in product(worlds, seeds, (*cores, "memoryless")):
             override = OVERRIDE if "override" in spec_of(world).settings else None
             model = new(world, core, seed, override, certified=core != "memoryless")
-            found[model.name] = model
+            by_name[model.name] = model
     if options["study"] != "certificate":
         for fraction, seed, core in product(options["fractions"], seeds, cores):
             model = new(worlds[0], core, seed, fraction)
-            found[model.name] = replace(found.get(model.name, model), swept=True)
-    return list(found.values())
+            by_name[model.name] = replace(by_name.get(model.name, model), swept=True)
+    return list(by_name.values())

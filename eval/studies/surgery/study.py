@@ -115,12 +115,15 @@ def _read(run: Run, models: Sequence[Model], demonstrations: int) -> None:
             probes.save(probe_file(model, run.path, timing, unsure))
 
     def row(model: Model) -> Row:
-        found: Row = {"model": model.name, **(decoding(model, run.path) if model.certified else {})}
+        figures: Row = {
+            "model": model.name,
+            **(decoding(model, run.path) if model.certified else {}),
+        }
         if model.override is not None:
             worlds = (episode.start() for episode in model.episodes(demonstrations, "fit"))
             kinds = [world.measures(model.role)["kind"] for world in worlds]
-            found["overrides"] = kinds.count("override")
-        return found
+            figures["overrides"] = kinds.count("override")
+        return figures
 
     units = {
         probe_file(model, run.path, *kind): (model, *kind)
