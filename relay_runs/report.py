@@ -117,9 +117,13 @@ class Report:
     @property
     def doubts(self) -> list[str]:
         """Every reason to doubt the answer, the main one first."""
-        stopped = f"Unfinished: {self.unfinished}. Run the command again to resume."
-        small = f"The run is small. A figure marked {FEW} has no interval, and may be chance."
-        reasons = [self.unfinished and stopped, *self.warnings, FEW in self.answer and small]
+        reasons = [*self.warnings]
+        if self.unfinished:
+            reasons.insert(0, f"Unfinished: {self.unfinished}. Run the command again to resume.")
+        if FEW in self.answer:
+            reasons += [
+                f"The run is small: a figure with {FEW} has no interval, and may be chance."
+            ]
         return list(dict.fromkeys(filter(None, [*reasons, self.doubt])))
 
     @property

@@ -5,8 +5,6 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
 from relay_runs.cells import Cell, Link, Number
 from relay_runs.report import Table
 
@@ -52,10 +50,11 @@ def as_csv(table: Table) -> bytes:
 
 def as_latex(table: Table) -> bytes:
     """A `tabular` for the package booktabs, below a comment from which to make its caption."""
+    import pandas as pd  # `relay --help` comes through this module
 
-    def guarded(text: str) -> str:
+    def guarded(cell: object) -> str:
         """A line's first `[` or `*` would be read as a part of the line break before it."""
-        text = " ".join(text.split())
+        text = " ".join(str(cell).split())
         return f"{{}}{text}" if text.startswith(("[", "*")) else text
 
     frame = pd.DataFrame(table.texts, columns=list(table.columns), dtype=object)

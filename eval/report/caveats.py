@@ -42,7 +42,7 @@ def noise(page: Page, effects: Mapping[str, float], leads: ArrayLike) -> None:
         page.say("The answers have no margins, so no noise floor can be measured.")
         return
     if not (floor := noise_of(page.run)):
-        page.warn("This run has no noise floor. Its command, run again, adds one.")
+        page.say("This run has no noise floor. Its command, run again, adds one.")
         return
     ties = int((sizes <= floor["margin"]).sum())
     small = [name for name, effect in effects.items() if abs(effect) <= floor["effect"]]

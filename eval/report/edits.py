@@ -66,9 +66,8 @@ def dose_response(page: Page, conditions: Summary, title: str = "Dose and respon
         for name, panel in (titles | {"return": "return"}).items()
     }
     note = (
-        "Closed loop, over all episodes, with 95% intervals. Several random directions have a "
-        "ring each, and a line for their mean. The offset adds to the answer's logit what the "
-        "edit adds on average. A line has a gap where no episode gave its figure."
+        "Closed loop, over all episodes. Each random direction has a ring. The offset adds the "
+        "edit's mean effect to the answer's logit. A gap means that no episode gave the figure."
     )
     chart = charts.curves(doses, "alpha")
     page.figure("dose-response", f"{title}: {axis}" if axis else title, chart, note)
@@ -112,7 +111,7 @@ def interchange(page: Page, margins: Margins, titles: Sequence[str] = ()) -> Sum
         for name, edit in figures.items()
     ]
     note = (
-        f"{len(plain)} held-out pairs, with 95% intervals. Each clip gets the belief that it does "
+        f"{len(plain)} held-out pairs. Each clip gets the belief that it does "
         "not hold, so with no edit these are the agent's mistakes. An edit that erases the "
         "belief, or forces one answer, scores 50%."
     )
@@ -165,6 +164,5 @@ def write_table(page: Page, title: str, outcomes: Summary, lead: bool = False) -
     notes = [
         f"The subspace has rank {probes.source['rank']}, in {place(probes)}.",
         *(meaning for word, meaning in _WRITTEN.items() if word in words),
-        "Brackets are 95% intervals.",
     ]
     page.table(title, pivoted(measured, "condition"), " ".join(notes), headline=True, lead=lead)

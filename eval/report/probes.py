@@ -4,16 +4,17 @@ from collections import Counter
 
 from eval.report import charts
 from eval.report.page import Page, Summary
+from eval.report.words import and_
 from probes import ProbeSet
 from probes.intervals import chance, intervals
-from relay_runs.cells import Number, number, percent
+from relay_runs.cells import number, percent
 
 _REMEDY = "Record more episodes"
-
-
-def accuracies(probes: ProbeSet) -> dict[str, Number]:
-    """Each held-out accuracy with its interval, by the name of its score."""
-    return {name: percent(estimate) for name, estimate in intervals(probes).items()}
+_CUES = {
+    "shuffled_labels": "shuffled labels",
+    "wording_alone": "the wording alone",
+    "pixels": "raw pixels",
+}
 
 
 def label_of(probes: ProbeSet) -> str:
@@ -24,18 +25,15 @@ def label_of(probes: ProbeSet) -> str:
 
 
 def decoding(probes: ProbeSet) -> str:
-    """The main accuracies, in a sentence or two."""
-    score = accuracies(probes)
+    """The main held-out accuracies in words, beside those that need no belief."""
+    score = {name: percent(estimate) for name, estimate in intervals(probes).items()}
+    controls = [f"{cue} {score[name]}" for name, cue in _CUES.items() if name in score]
     text = (
-        f"Decoding {label_of(probes)} on {probes.scores['test_samples']} test samples: "
-        f"{score['reader']} with one probe over many sites, {score['best_site']} at the best "
-        f"site, {score['shuffled_labels']} with shuffled labels."
+        f"Probes read {label_of(probes)} at {score['top_sites']} on the top sites, where edits go, "
+        f"and at {score['reader']} over many sites. The controls: {and_(controls)}."
     )
-    if "pixels" in score:
-        text += (
-            f" Raw pixels give {score['pixels']}; while the fact is in view, a probe may be "
-            "reading perception and not memory."
-        )
+    if probes.source.get("contrast") == "statement" and "wording_alone" not in score:
+        text += " The report of these probes also has the score of the wording alone."
     return text
 
 
@@ -102,10 +100,8 @@ def repeats(page: Page, probes: ProbeSet, axis: str | None = None) -> str:
     """Warns of test samples that the agent was also shown for fitting. Returns the probes' name."""
     name, scores = f"The {axis} probes" if axis else "The probes", probes.scores
     if count := scores.get("test_repeats"):
-        total, outcome = (
-            scores["test_samples"] + scores["test_left_out"],
-            "Their scores leave those out.",
-        )
+        total = scores["test_samples"] + scores["test_left_out"]
+        outcome = "Their scores leave those out."
         if not scores["test_left_out"]:
             outcome = "Too few would remain, so their scores count those, and are not held out."
         page.warn(f"{name} had met {count} of their {total} test samples in fitting. {outcome}")

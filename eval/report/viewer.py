@@ -196,7 +196,7 @@ class _Pack:
         self, episode: Episode, row: Row, roles: Sequence[str]
     ) -> dict[tuple[str, int], Any]:
         """Adds the row's track. Gives the questions, entries and action, by role and step."""
-        steps: dict[str, list[list[int]]] = {role: [] for role in roles}
+        steps: dict[str, list[list[float]]] = {role: [] for role in roles}
         track: dict[str, Any] = {"deeds": [], "events": [], "roles": steps}
         asked: dict[tuple[str, int], Any] = {}
         seen: dict[str, bytes] = {}

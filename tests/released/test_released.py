@@ -99,6 +99,8 @@ def test_each_command_finds_its_folder_and_gives_the_same_figures(stored, name, 
     skipped = NO_FIGURES | ({"small_share", "decodable", "verdict"} if name in REJUDGED else set())
     changed = list(differences(before, summaries(folder), 1e-8, skipped=skipped))
     assert bool(changed) == (name in CORRECTED), changed[:5]
+    for summary in summaries(folder).values():
+        assert summary["question"].endswith("?") and summary["answer"] and summary["doubt"]
 
 
 @pytest.mark.parametrize(

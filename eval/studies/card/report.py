@@ -220,8 +220,11 @@ def _caveats(page: Page, grid: Grid) -> None:
     }
     for axis in grid.probes:
         first, cell = probe_sets(page.run, axis)[0], matrix[axis][axis]
-        wording = {"wording_alone": page.summary["probes"][axis]["wording_alone"] or 0}
-        probes.doubt(page, replace(first, scores=wording | first.scores), axis, "Use more bases")
+        scores = {
+            "wording_alone": page.summary["probes"][axis]["wording_alone"] or 0,
+            **first.scores,
+        }
+        probes.doubt(page, replace(first, scores=scores), axis, "Use more bases")
         mass = cell["add"]["answer_mass"]
         share = mass and mass / grid.plain(axis).answer_mass.mean()
         caveats.damage(page, first, page.options["alpha"], cell["random"]["kl"] or 0, share, axis)

@@ -76,6 +76,7 @@ def _wordings(page: Page, cells: Cells) -> None:
         for column in (_DIFFERENTLY, "margin shift")
     )
     page.say(page.answer)
+    page.doubt = "Only these wordings were tried, and others may matter more."
     page.answer = "Every episode is played alike under all the wordings."
     if most[_DIFFERENTLY].value:
         page.answer = (

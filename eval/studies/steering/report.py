@@ -13,12 +13,6 @@ from eval.studies.steering.axes import stored_axes
 from probes import ProbeSet
 from relay_runs.cells import number, points, signed
 
-_CUES = {
-    "shuffled_labels": "shuffled labels",
-    "wording_alone": "the wording alone",
-    "pixels": "raw pixels",
-}
-
 
 def steering_report(page: Page) -> None:
     """The episodes under each edit, the probes behind it, and any sign of damage."""
@@ -31,7 +25,7 @@ def steering_report(page: Page) -> None:
     if first.outside:
         _vectors(page, first)
     else:
-        page.findings[:0] = map(_steered_sites, axes.values())
+        page.findings[:0] = map(probes.decoding, axes.values())
         probes.probe_scores(page, first, probes.meaning_of(page, first))
         probes.probe_map(page, first)
     edits.dose_response(page, conditions)
@@ -48,8 +42,7 @@ def steering_report(page: Page) -> None:
         page.summary["bridge"] = {n: getattr(bridge, n) for n in ("threshold", "push", "hold")}
         page.say(
             f"The bridge pushes about {bridge.push:g} logits toward Yes when the probe reads above "
-            f"{bridge.threshold:g}, and {bridge.hold:g} toward No otherwise.",
-            probes.decoding(first),
+            f"{bridge.threshold:g}, and {bridge.hold:g} toward No otherwise."
         )
 
 
@@ -62,21 +55,6 @@ def _vectors(page: Page, vectors: ProbeSet) -> None:
     }
     lines = [{"site": site, "length": number(vectors[site].scale, ".3g")} for site in vectors.top]
     page.table("The vectors", lines, "'other sites' adds such vectors at sites of the same kind.")
-
-
-def _steered_sites(probe_set: ProbeSet) -> str:
-    """How good the sites are that an edit goes to, beside what needs no belief."""
-    accuracy = probes.accuracies(probe_set)
-    cues = ", ".join(f"{cue} {accuracy[name]}" for name, cue in _CUES.items() if name in accuracy)
-    text = (
-        f"The {len(probe_set.top)} steered sites decode {probes.label_of(probe_set)} at "
-        f"{accuracy['top_sites']} on held-out layouts. Beside that: {cues}."
-    )
-    if probe_set.source.get("contrast") == "statement" and "wording_alone" not in accuracy:
-        text += (
-            " The wording alone may score above 50%; the report of these probes has that figure."
-        )
-    return text
 
 
 def _damage(page: Page, axis: str | None, probe_set: ProbeSet) -> None:
@@ -113,14 +91,12 @@ def _matrix(page: Page, table: pd.DataFrame) -> None:
             shows_n = change["n"] < len(rows)
             shown[axis, signed(alpha, 1), title] = cell(change, control=largest, shows_n=shows_n)
     note = (
-        "The change from no edit, paired by episode, with 95% intervals. In brackets is the "
-        "largest change under a random direction of the same norm. Rates change in points."
+        "The change from no edit, paired by episode. In brackets is the largest change under a "
+        "random direction of the same norm. Rates change in points."
     )
     page.table("Steering along each axis", pivoted(shown, "axis", "alpha"), note, True, lead=True)
     marks = {(f"change in {t}", "", f"{a} {alpha}"): c for (a, alpha, t), c in shown.items() if c.n}
-    note = (
-        "Changes from no edit, with 95% intervals. A cross is the largest under a random direction."
-    )
+    note = "Changes from no edit. A cross is the largest under a random direction."
     if marks:
         page.figure("axes", "Each axis beside chance", charts.dots(marks, level=0), note, lead=True)
 
