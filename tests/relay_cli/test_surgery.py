@@ -67,6 +67,17 @@ def test_imitation_learns_the_maze(trained):
     assert curve[-1]["step"] == 200 and curve[-1]["loss"] < curve[0]["loss"] / 10
 
 
+def test_the_viewer_gets_a_reading_that_follows_the_swap(operated):
+    read = {
+        (row["fact"], made["reading"] > 0.5)
+        for row in rows(operated)
+        if row["trial"] == "edit" and row["condition"] in ("swap to left", "swap to right")
+        for made in row["decisions"]
+        if made["edited"] and row["choice"] != row["fact"]
+    }
+    assert read == {(0, False), (1, True)}  # the probe's True is the left arm
+
+
 def test_a_swap_sends_the_agent_down_the_other_arm_and_a_random_edit_does_not(operated):
     ends = {
         (r["fact"], r["condition"], r["outcome"]) for r in rows(operated) if r["trial"] == "edit"

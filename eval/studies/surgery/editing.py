@@ -1,7 +1,7 @@
 """From an experiment's plans to edits, and from those to rows."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from torch import Tensor
@@ -85,7 +85,7 @@ class Editor:
         return edit
 
     def rows(self, experiment: Experiment) -> list[Row]:
-        """Only the first layout's rows keep their decisions, which would be most of the file."""
+        """Only the first layout's rows keep decisions and readings: they would fill the file."""
         classes, episodes = self.model.fact.classes, experiment.episodes()
         about = {"model": self.model.name, "trial": experiment.name}
         conditions = [
@@ -97,9 +97,8 @@ class Editor:
             )
             for plan in experiment.plans
         ]
-        team = {self.model.role: self.agent}
-        traced = {episode.name for episode in episodes if episode.seed == episodes[0].seed}
-        return [
-            {**row, "decisions": row["decisions"] if row["episode"] in traced else []}
-            for row in agents.run(team, episodes, conditions, batch_size=_EPISODES_AT_ONCE)
-        ]
+        play = partial(agents.run, {self.model.role: self.agent}, batch_size=_EPISODES_AT_ONCE)
+        first = [episode for episode in episodes if episode.seed == episodes[0].seed]
+        reader = None if self.model.is_twin else self.probes("late").reader
+        later = play(rest, conditions) if (rest := episodes[len(first) :]) else []
+        return play(first, conditions, reader=reader) + [{**row, "decisions": []} for row in later]
