@@ -107,7 +107,7 @@ def of_file(path: Path, options: Options) -> Material:
     splits = {name: read_stories(path, options["format"], name) for name in ("fit", "test")}
     with suppress(InputError):  # a file may name only the other two
         splits["validation"] = read_stories(path, options["format"], "validation")
-    files, lines = {}, []
+    files, lines = dict[str, bytes](), []
     for name, items in splits.items():
         files |= clean_files(items)
         rows = map(json.loads, files[CLEAN_FILE].splitlines())

@@ -93,15 +93,15 @@ def test_the_page_says_what_came_out(reasoned, tmp_path, browser):  # noqa: F811
     run = Run.read(shutil.copytree(reasoned, tmp_path / "run"))
     curve = [row | {"sample": HOSTILE} for row in run.curve()]
     (run.path / "curve.jsonl").write_text("".join(json.dumps(row) + "\n" for row in curve))
+    right = [row | {"correct": True} for row in run.rows()]
+    (run.path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in right))
     assert relay("report", run.path) == 0
     tab = browser.new_page()
     tab.goto((run.path / "report.html").as_uri())
     text = tab.inner_text("body")
-    before, after = (
-        sum(row["correct"] is True for row in run.rows(table)) / 24 for table in ("stock", "rows")
-    )
+    before = sum(row["correct"] is True for row in run.rows("stock")) / 24
     said = text.partition("on 24 held-out prompts")[2].partition("a change of")[0]
-    assert f"from {before:.0%}" in said and f"to {after:.0%}" in said
+    assert f"from {before:.0%}" in said and "to 100%" in said and before < 1
     assert "Does GRPO make" in text and "--reasoning chain" in text
     assert "When the belief becomes decodable" in text
     assert HOSTILE in text and tab.evaluate("window.hit") is None

@@ -8,9 +8,12 @@ import relay_env
 from relay_env.chain import features as f
 from relay_env.chain.partners import RoleBatch
 from relay_env.world import expert_actions
+from relay_env.worlds import spec_of
 from tests.relay_env.play import MAP, ROLES, started
-from train.shaping import Shaped, potential
+from train.shaping import Shaped
 from train.vector import BatchVecEnv
+
+potential = spec_of("chain").coaching.potential
 
 
 def expert_game():

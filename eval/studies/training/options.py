@@ -120,7 +120,7 @@ class Sft(Checked):
     """The role that the model plays in a world; by default its first."""
     steps: Annotated[int, within(1, 100_000)] = 200
     """Gradient steps."""
-    examples: Annotated[int, within(1, 4096)] = 8
+    examples: Annotated[int, within(1, 4096)] = 16
     """Questions, decisions or episodes in each step."""
     rate: LearningRate = 5e-4
     """The highest learning rate. It falls to 0 along a cosine."""

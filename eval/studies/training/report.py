@@ -5,6 +5,7 @@ import shlex
 
 import pandas as pd
 
+from agents import VLMOptions
 from eval.core import contrasts
 from eval.core.episodes import settings_of
 from eval.core.stories import scores
@@ -18,7 +19,7 @@ from relay_runs.cells import number, percent, points, signed
 from relay_runs.frames import frame_of
 
 _METHODS = {"imitation": "copying the expert", "ppo": "training by PPO", "lora": "tuning by LoRA"}
-_NOT_ADOPTED = {"reasoning": "none", "readout": "score", "control": "decision"}
+_NOT_ADOPTED = ("reasoning", "reasoning_tokens", "readout", "max_new_tokens", "control")
 _SAMPLES = 6
 _TERMS = {
     "SFT": "Supervised tuning: the model learns to copy the right answers.",
@@ -33,7 +34,7 @@ def training_report(page: Page) -> None:
     episode_report(page, baselines=True)
     learning_curves(page)
     role, method = page.options["role"], page.run.config["command"].removeprefix("train ")
-    page.question = f"How well does {role} play new episodes after {_METHODS[method]}?"
+    page.question = f"How well does {page.agent} play {role} after {_METHODS[method]}?"
     _how_to_use(page)
 
 
@@ -95,26 +96,26 @@ def _asked(page: Page) -> tuple[pd.DataFrame, str, str]:
     page.expect(figures.get(STOCK, {}).get(units, 0), page.options["pairs"], units)
     if units == "pairs":
         stories.explain_pairs(page)
-        page.say(f"After tuning: {stories.twin_sentence(figures['none'])}")
+        page.say("The model was tested after tuning.", stories.twin_sentence(figures["none"]))
         rows = rows[rows["question"].isin(page.options["questions"])]
     key = rows.filter(["pair", "question", "twin", "flipped", "case", "rotation"])
-    rows = rows.assign(episode=list(key.itertuples(index=False, name=None)))
+    rows = rows.assign(episode=key.groupby(list(key.columns)).ngroup())
     # A model that is taught the form of a reply has gained, so no answer counts as a wrong one.
     return rows.assign(correct=rows["correct"].eq(True)), "correct", "prompts of the taught kinds"
 
 
 def _against_stock(page: Page, rows: pd.DataFrame, column: str, units: str) -> str:
     """The answer, from rows under both models."""
-    both = contrasts.changes(rows, column, "none", STOCK)
+    both = contrasts.changes(rows, column, "none", STOCK).rename(columns={0: "tuned", 1: STOCK})
     if both.empty:
         return "This run cannot tell yet: the two models have no answered item in common."
     change, p = contrasts.mean(both, "change"), contrasts.tests(both)["wilcoxon_p"]
     if column == "return":
-        name, gain = "return", signed(change)
-        after, before = (number(contrasts.mean(both, model)) for model in (0, 1))
+        name, gain = "return", str(signed(change))
+        after, before = (number(contrasts.mean(both, model)) for model in ("tuned", STOCK))
     else:
         name, gain = "accuracy", f"{points(change, 0)} points"
-        after, before = (percent(contrasts.rate(both, model)) for model in (0, 1))
+        after, before = (percent(contrasts.rate(both, model)) for model in ("tuned", STOCK))
     page.headline(f"held-out {name}", after)
     page.summary["against_stock"] = {"change": change, "p": p, STOCK: before.value}
     verdict = {1: "Yes", 0: "No gain was shown", -1: "No, it does worse"}[significant(change, p)]
@@ -132,6 +133,8 @@ def _how_to_use(page: Page) -> None:
         words = ["relay", "rollout", "--world", page.world.name, "--role", role, "--agent", agent]
         if settings := settings_of(options):
             words += ["--set", *(f"{name}={json.dumps(value)}" for name, value in settings.items())]
-    for name, usual in _NOT_ADOPTED.items():
-        words += [f"--{name}", options[name]] if options.get(name, usual) != usual else []
+    for name in _NOT_ADOPTED:
+        if options.get(name, usual := getattr(VLMOptions, name)) != usual:
+            words += [f"--{name.replace('_', '-')}", str(options[name])]
+    words += ["--prompts", "THE_SAME_FILE"] if options.get("prompts") else []
     page.say(f"To {'play' if role else 'test'} the trained agent: {shlex.join(words)}")

@@ -15,6 +15,7 @@ from relay_runs.cells import Number, number
 from relay_runs.files import user_path
 from relay_runs.folder import Run
 from relay_runs.nesting import run_at
+from relay_runs.report import Line
 
 _FIGURES = {
     "held-out": ("belief, twin accuracy", "action, twin accuracy"),
@@ -71,7 +72,7 @@ def transfer_report(page: Page) -> None:
     entries = page.require(
         [Entry.of(name, run) for name, run in runs.items() if run and any(run.rows())]
     )
-    figures = {}
+    figures: Line = {}
     for entry in entries:
         line = entry.headline()
         figures |= {f"{entry.name}: {name}": line.get(name) for name in _FIGURES[entry.name]}

@@ -47,11 +47,12 @@ def tuning_report(page: Page) -> None:
     routed = listed([model for model in models if tests[model]["verdict"] == ROUTED])
     returns = "; ".join(f"{model} {number(played[model]['all']['return'])}" for model in models)
     page.open_with(
-        "Does teaching a model the belief make it act on that belief?",
+        f"Does teaching {page.agent} the belief make it act on that belief?",
         f"The test finds the belief routed to action in {routed or 'none of the models'}. The "
         f"returns: {returns}."
         if models
         else "No model has been through all of its tests yet.",
+        "Each model was tuned once. Another seed or recipe may end otherwise.",
     )
 
 
