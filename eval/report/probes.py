@@ -97,14 +97,15 @@ def probe_map(page: Page, probes: ProbeSet, title: str = "Probes by layer and he
 
 
 def repeats(page: Page, probes: ProbeSet, axis: str | None = None) -> str:
-    """Warns of test samples that the agent was also shown for fitting. Returns the probes' name."""
+    """Counts test samples that the agent was also shown for fitting. Returns the probes' name."""
     name, scores = f"The {axis} probes" if axis else "The probes", probes.scores
     if count := scores.get("test_repeats"):
         total = scores["test_samples"] + scores["test_left_out"]
-        outcome = "Their scores leave those out."
-        if not scores["test_left_out"]:
-            outcome = "Too few would remain, so their scores count those, and are not held out."
-        page.warn(f"{name} had met {count} of their {total} test samples in fitting. {outcome}")
+        met = f"{name} had met {count} of their {total} test samples in fitting."
+        if scores["test_left_out"]:
+            page.say(met, "Their scores leave those out.")
+        else:
+            page.warn(f"{met} Too few would remain, so their scores are not held out.")
     return name
 
 

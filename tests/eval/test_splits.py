@@ -11,7 +11,7 @@ import agents
 import relay_env
 from eval.core.episodes import pairs_of
 from eval.core.splits import held_out, held_out_pairs, left_out, require_held_out
-from eval.report.probes import repeats as warn_of_repeats
+from eval.report.probes import repeats as count_repeats
 from eval.study import open_study
 from probes import Activations, fit
 from relay_env import InputError
@@ -97,13 +97,15 @@ def test_a_probe_is_not_scored_on_what_it_could_learn_by_heart(run_with):
     probes = fit(replace(samples, extras={"shown": shown}), test_families=test)
     assert (probes.scores["test_samples"], probes.scores["test_left_out"]) == (60, 60)
     assert probes.scores["intervals"]["reader"]["low"] < 0.5
-    warn_of_repeats(page := run_with(), probes)
-    assert "60 of their 120" in page.warnings[0]
+    page, findings = run_with(), []
+    page.say = lambda *sentences: findings.extend(sentences)
+    count_repeats(page, probes)
+    assert "60 of their 120" in findings[0] and not page.warnings
 
     tiny = fit(replace(samples, extras={"shown": shown % 4}), test_families=test)
     assert tiny.scores["test_samples"] == 120 and tiny.scores["intervals"]["reader"]["n"] == 4
-    warn_of_repeats(page, tiny)
-    assert "not held out" in page.warnings[1]
+    count_repeats(page, tiny)
+    assert "not held out" in page.warnings[0]
 
 
 def test_all_episodes_of_one_schelling_item_are_one_family():

@@ -60,11 +60,12 @@ def probe_along(run: Run, agent: Agent, episodes: Sequence[Episode], options: Pr
         table=ALONG,
     )
     if repeating := [row for row in run.rows(ALONG) if row.get("test_repeats")]:
-        counted = sum(not row["test_left_out"] for row in repeating)
+        outcome = "Their scores leave those out"
+        if counted := sum(not row["test_left_out"] for row in repeating):
+            outcome += f", but for {counted} that would have too few, and are not held out"
         run.warn(
-            f"{len(repeating)} of the probes by step met test samples in fitting, as episodes "
-            f"begin alike. Their scores leave those out. In {counted} too few would remain, so "
-            "those count them, and are not held out."
+            f"Episodes begin alike, so {len(repeating)} of the probes by step met test samples in "
+            f"fitting. {outcome}."
         )
 
 
