@@ -25,6 +25,10 @@ PACKAGES = ("relay_env", "agents", "probes", "interventions", "relay_runs", "eva
 PACKAGES += ("eval.card", "eval.reporting")
 OTHERS = ("agents.network.NetworkAgent", "agents.sb3.from_sb3", "agents.noise.noise_floor")
 OTHERS += ("agents.scaffolds.Scaffolded", "agents.scaffolds.Writer", "agents.scaffolds.Reply")
+OTHERS += ("eval.core.cases.twins_of", "eval.core.asking.Ask", "eval.core.asking.ask_each")
+OTHERS += ("eval.core.conditions.random_control", "eval.core.conditions.random_controls")
+OTHERS += ("eval.core.contrasts.contrast", "eval.report.page.Page")
+OTHERS += ("interventions.route.survey", "interventions.route.tuned_write")
 OTHERS += ("relay_env.pairs.Quiz", "relay_env.pairs.pair_at")
 
 

@@ -203,9 +203,11 @@ def test_the_generated_pages_are_up_to_date():
 
 
 def test_the_tutorials_notebook_runs_in_a_kernel(tiny, tmp_path):
-    text = TUTORIAL.with_suffix(".ipynb").read_text("utf-8").replace(MODEL, tiny)
-    notebook = nbformat.reads(text.replace("frame_size=128", "frame_size=64"), 4)
+    notebook = nbformat.read(TUTORIAL.with_suffix(".ipynb"), 4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('"tuned"', f"{tiny!r}, frames=1, frame_size=64")
+        cell.source = cell.source.replace("episodes=8", "episodes=2")
     kernel = nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
     last = [cell for cell in kernel.execute().cells if cell.cell_type == "code"][-1]
-    assert "toward not crossed" in last.outputs[0].text
+    assert "write not crossed" in last.outputs[0].text
     assert "My first steering" in (tmp_path / "runs/tutorial/report.html").read_text("utf-8")
