@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eval.core import scores, statistics
+from eval.core import contrasts, scores, statistics
 from probes import Activations
 from probes.intervals import accuracy_interval, worth
 
@@ -28,6 +28,17 @@ class Case:
 
 def _mean(truth: float, draw: Callable[[Rng, int], Any]) -> Case:
     return Case(truth, 8, lambda rng, n: statistics.mean(draw(rng, n).tolist(), range(n)))
+
+
+def _returns(share: float) -> Case:
+    """So many of the episodes win 1, and each has small gains or costs besides."""
+
+    def estimate(rng: Rng, n: int) -> Mapping[str, Any]:
+        wins = rng.random(n) < share
+        rows = {"return": wins + rng.normal(0, 0.05, n), "outcome": wins, "family": range(n)}
+        return contrasts.mean(pd.DataFrame(rows), "return")
+
+    return Case(share, 8, estimate)
 
 
 def _uneven(rng: Rng, n: int) -> Mapping[str, Any]:
@@ -106,6 +117,7 @@ CASES = {
     "mean: a win in 3 of 10": _mean(0.3, lambda r, n: (r.random(n) < 0.3) + r.normal(0, 0.05, n)),
     "mean: rare changes": _mean(0.1, lambda r, n: r.choice([-1, 0, 1], n, p=[0.05, 0.8, 0.15])),
     "mean: uneven families": Case(0, 8, _uneven),
+    "return: a win in 1 of 10": _returns(0.1),
     "ratio": Case(0.6, 8, _ratio),
     "difference of groups": Case(1, 8, _difference),
     "rate: 50%": _rate(0.5),
@@ -123,7 +135,9 @@ CASES = {
 }
 BEYOND = {
     "mean: log-normal": _mean(np.exp(0.5), lambda rng, n: rng.lognormal(size=n)),
-    "mean: a win in 1 of 10": _mean(0.1, lambda r, n: (r.random(n) < 0.1) + r.normal(0, 0.05, n)),
+    "paired change: a win in 1 of 10": _mean(
+        0.1, lambda rng, n: (rng.random(n) < 0.1) + rng.normal(0, 0.05, n)
+    ),
     "seeds: exponential": _seeds(1, lambda rng, n: rng.exponential(size=n)),
 }
 """Truths that hang on outcomes which a small sample often lacks. No interval can know of those."""

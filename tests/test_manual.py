@@ -25,6 +25,7 @@ from eval.commands import COMMANDS
 from eval.core import parsing
 from eval.core.episodes import stored_with_world
 from eval.core.folders import only_checking
+from eval.core.options import WorldOptions
 from eval.report import replay, viewer
 from eval.studies.grid.file import read_study
 from relay_cli.launching import parse_with_launch
@@ -153,7 +154,7 @@ def test_commands_in_text_fences_are_parsed_and_begun(page, tiny, tmp_path, monk
         options, _ = parse_with_launch(command, words[len(command.split()) :])
         given = re.sub(r"--out \S+", "", line)
         lacks_file = "runs/" in given or not all(map(os.path.exists, INPUTS.findall(given)))
-        if hasattr(options, "world") and not lacks_file:
+        if isinstance(getattr(options, "world", None), WorldOptions) and not lacks_file:
             stored_with_world(options)  # the world, its settings and the role
         if command == "run":
             read_study(options.file)

@@ -27,10 +27,14 @@ def _samples(rows: pd.DataFrame, column: str) -> tuple[list[float], list[Any]]:
 
 
 def mean(rows: pd.DataFrame, column: str) -> Estimate:
+    """The column's mean, with an interval over families."""
+    if column == "return" and "outcome" in rows:
+        return statistics.mean_return(*_samples(rows, column), answered(rows)["outcome"].nunique())
     return statistics.mean(*_samples(rows, column))
 
 
 def rate(rows: pd.DataFrame, column: str) -> Estimate:
+    """The share of rows in which the column is true, with an interval over families."""
     flags, families = _samples(rows, column)
     return statistics.rate(list(map(bool, flags)), families)
 
@@ -73,6 +77,7 @@ def changes(rows: pd.DataFrame, column: str, condition: str, against: str) -> pd
 
 
 def change(rows: pd.DataFrame, column: str, condition: str, against: str) -> Estimate:
+    """The mean of the `changes`."""
     return mean(changes(rows, column, condition, against), "change")
 
 

@@ -15,6 +15,9 @@ from scipy import stats
 MIN_FAMILIES = 8
 """With fewer, the interval of a skewed quantity that has no bounds misses it too often."""
 
+MIN_FAMILIES_OF_ONE_ENDING = 30
+"""With fewer, an ending that comes one time in ten is too often missing from the sample."""
+
 TOO_FEW = f"under {MIN_FAMILIES} independent samples"
 ALIKE = "all alike"
 UNSTABLE = "its divisor may be 0"
@@ -128,6 +131,18 @@ def mean(
     known = [row for row, value in enumerate(values) if value is not None]
     column = [[values[row] for row in known]]
     return jackknife(np.array(column), [families[row] for row in known], lambda m: m, bounds)
+
+
+def mean_return(returns: Sequence[float], families: Sequence[Any], endings: int) -> Estimate:
+    """The mean return of episodes that ended in so many different ways.
+
+    A few episodes that all end alike say nothing of what another ending pays, and get no interval.
+    """
+    estimate = mean(returns, families)
+    if endings > 1 or estimate["low"] is None or len(set(families)) >= MIN_FAMILIES_OF_ONE_ENDING:
+        return estimate
+    why = f"under {MIN_FAMILIES_OF_ONE_ENDING} independent samples, all with one ending"
+    return _without_interval(estimate["value"], estimate["n"], why)
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, families: Sequence[Any]) -> Estimate:
