@@ -3,9 +3,9 @@
 from contextlib import chdir
 from pathlib import Path
 
+from eval.chaining import values_of
 from eval.commands import COMMANDS
 from eval.core.artifacts import with_artifacts
-from eval.core.chain import values_of
 from eval.core.parsing import from_values
 from eval.core.tools import Rerun
 from relay_env import InputError

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import agents
-from eval.core import chain
+from eval import chaining
 from eval.core.episodes import recorded_episodes, stored_with_world
 from eval.studies.grid.file import read_study
 from relay_cli import running
@@ -46,7 +46,7 @@ def _in_a_users_folder(tmp_path, monkeypatch):
     """No page is drawn, and the user's modules are forgotten afterwards."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-    monkeypatch.setattr(chain, "publish", lambda run, wandb: (run.path / "summary.json").touch())
+    monkeypatch.setattr(chaining, "publish", lambda run, wandb: (run.path / "summary.json").touch())
     monkeypatch.setattr(running, "_publish", lambda *_: None)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -141,7 +141,7 @@ def test_a_grid_mixes_no_two_versions_of_its_world(capsys, monkeypatch):
 
     write("rules/pay.py", "PAY = 1.0")
     assert relay("run study.yaml --out grid") == 0 and len(cells("grid")) == 3
-    monkeypatch.setattr(chain, "publish", lambda *_, **__: write("rules/pay.py", "PAY = 7.0"))
+    monkeypatch.setattr(chaining, "publish", lambda *_, **__: write("rules/pay.py", "PAY = 7.0"))
     assert relay("run study.yaml --out edited-meanwhile") == 2
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from eval.core.chain import Step, require_unchanged, run_each
+from eval.chaining import Step, require_unchanged, run_each
 from eval.core.folders import open_folder
 from eval.core.options import FREE
 from eval.core.tools import Grid

@@ -8,7 +8,7 @@ from typing import Any
 
 from agents import Request, VLMOptions
 from agents.protocol import abilities_of, watched
-from eval.core.chain import Step, require_unchanged, run_each
+from eval.chaining import Step, require_unchanged, run_each
 from eval.core.folders import kept, open_folder
 from eval.core.methods.options import GeneratorOptions
 from eval.core.options import by_name, refuse_changed, stored

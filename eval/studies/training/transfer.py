@@ -1,7 +1,7 @@
 """`relay transfer`: one arm of the comparison of methods. A study file runs them all."""
 
 from agents import VLMOptions
-from eval.core.chain import Step, require_unchanged, start
+from eval.chaining import Step, require_unchanged, start
 from eval.core.folders import open_folder
 from eval.core.options import by_name, stored
 from eval.report.entries import Entry

@@ -7,7 +7,7 @@ from agents import Agent, Condition
 from agents.lm.agent import LanguageAgent
 from agents.lm.gradients import fast_engine
 from agents.vlm.feature_files import FeatureFiles
-from eval.core.chain import Step, passed_on, start
+from eval.chaining import Step, passed_on, start
 from eval.core.episodes import episodes_of
 from eval.core.folders import open_folder
 from eval.core.methods.options import OBJECTIVES, ProbeOptions, SteerOptions
