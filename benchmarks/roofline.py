@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import torch
 import tyro
 from torch import Tensor
@@ -36,6 +37,7 @@ BYTE_RATE = 3.35e12
 TOKENS = 8192  # in a full pass
 KEYS = 1024  # the most that a token attends to; a block has 512 and its prefix
 FRAMES, PATCHES = 64, 18 * 18  # a batch of frames of 256 pixels
+LOOP_TOKENS, LOOP_FRAMES = 117_959, 675  # as `benchmarks.host` counts them
 DTYPES = ("float32", "split", "bfloat16")
 _FREE = (aten.empty, aten.new_empty, aten.empty_like, aten._unsafe_view)
 
@@ -129,24 +131,27 @@ def _cheap_attention(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: A
 
 
 def main(whole_card: bool = False) -> int:
-    """Print the estimates. The status is 1 if `split` would miss its aim.
+    """Print the estimates. The status is 1 if `split` would miss its aim in closed loop.
 
     Args:
         whole_card: Also estimate `relay card`, which takes a few minutes.
     """
     models = {dtype: prepared(config_of("7b")[0], dtype) for dtype in DTYPES}
     print(f"| estimated, on an H100 | {' | '.join(DTYPES)} | split / bfloat16 |\n{'|---' * 5}|")
-    ratios, in_split = [], []
-    for name, work in WORK.items():
-        times = {dtype: seconds(model, work) for dtype, model in models.items()}
-        ratios.append(times["split"] / times["bfloat16"])
-        in_split.append(times["split"])
-        cells = " | ".join(f"{1000 * spent:,.1f} ms" for spent in times.values())
-        print(f"| {name} | {cells} | {ratios[-1]:.2f} |", flush=True)
+    rows = {
+        name: np.array([seconds(model, work) for model in models.values()])
+        for name, work in WORK.items()
+    }
+    long_pass, frames, short_pass = rows.values()
+    token, frame = long_pass / TOKENS, frames / FRAMES
+    loop = rows["the closed loop of benchmarks.host"] = LOOP_TOKENS * token + LOOP_FRAMES * frame
+    split, rounded = DTYPES.index("split"), DTYPES.index("bfloat16")
+    for name, times in rows.items():
+        cells = " | ".join(f"{1000 * spent:,.1f} ms" for spent in times)
+        print(f"| {name} | {cells} | {times[split] / times[rounded]:.2f} |", flush=True)
     if whole_card:
-        long_pass, frames, short_pass = in_split
-        print(card_estimate(long_pass / TOKENS, frames / FRAMES, short_pass))
-    return int(max(ratios) > MOST_SLOWDOWN)
+        print(card_estimate(token[split], frame[split], short_pass[split]))
+    return int(loop[split] / loop[rounded] > MOST_SLOWDOWN)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,8 @@ from tests.tiny.families import FAST
 from tests.tiny.text import FAST_TEXT
 
 GB = 10**9
+SAME_LAYERS = {"smolvlm2", "llava_next_video_mistral", "llama_base", "qwen2_5_vl", "internvl"}
+"""Families whose decoder layers are those of another one here."""
 
 
 def seen(agent, *seeds):
@@ -209,7 +211,7 @@ def second_device():
         yield "lazy"
 
 
-@pytest.mark.parametrize("family", [*FAST, *FAST_TEXT])
+@pytest.mark.parametrize("family", sorted({*FAST, *FAST_TEXT} - SAME_LAYERS))
 def test_layers_on_two_devices(family, second_device):
     agent, reference = make_agent(parts=build(family)), make_agent(family, engine="reference")
     if family.endswith("moe"):  # the backend has no grouped product
