@@ -190,6 +190,10 @@ class _Probed(_Moved):
     def __call__(self, site: str, z: Tensor, seen: Seen) -> Tensor:
         return z + self.values[site].to(z.device)
 
+    def side_by_side(self, sites: Sequence[str], z: Tensor) -> Tensor:
+        """The same for all the heads of a layer, in two operations."""
+        return z + torch.cat([self.values[site] for site in sites], dim=1).to(z.device)
+
 
 def attributions(
     agent: Agent, case: Counterfactual, sites: Mapping[str, Sequence[str]], points: int = POINTS
@@ -281,7 +285,9 @@ def _through_edits(
             base = patchers[0].case.base
             requests.append(replace(base, edits=(*base.edits, *moves, *probes)))
     scores = agent.log_probabilities(requests).split(len(shares))
-    margin = sum(group[0].case.margin(s).mean() for group, s in zip(by_case, scores, strict=True))
+    margin: Any = sum(
+        group[0].case.margin(s).mean() for group, s in zip(by_case, scores, strict=True)
+    )
     leaves = [zero for by_site in zeros.values() for zero in by_site.values()]
     if margin.requires_grad:  # it does not if the answer depends on none of the sites
         leaves = list(torch.autograd.grad(margin, leaves, materialize_grads=True))

@@ -120,7 +120,8 @@ class Calls:
     """An edit that can only be called, for answers that have the same number of rows.
 
     It is called once for each site. Under `vmap` it still sees a single answer's (tokens, width),
-    so one that mixes tokens does not mix answers.
+    so one that mixes tokens does not mix answers. An edit with a method `side_by_side(sites, z)`
+    gets one call of that instead, wherever it writes all the sites of a point.
     """
 
     def __init__(self, edit: Edit, answers: list[list[int]], points: Points) -> None:
@@ -143,6 +144,10 @@ class Calls:
         x[rows] = torch.stack([edited(*answer) for answer in zip(*given, strict=True)])
 
     def _edited(self, point: int, z: Tensor, *read: Tensor) -> Tensor:
+        sites = sorted(self.writes[point], key=lambda site: site.index)
+        if hasattr(self._edit, "side_by_side") and len(sites) * sites[0].width == z.shape[1]:
+            edited: Tensor = self._edit.side_by_side([site.name for site in sites], z)
+            return edited
         seen = Seen()
         for earlier, values in zip(self._read, read, strict=True):
             parts = values.split(self.reads[earlier][0].width, dim=1)
