@@ -40,7 +40,7 @@ def token_map(page: Page, effects: Mapping[str, list[float]], prompt: Mapping[st
     first = int(np.argmax(np.abs(table).max(axis=0) > 1e-4 * limit))
     starts = range(max(0, first - _BEFORE, count - _STRIPS * _STRIP), count, _STRIP)
     chart = Figure((charts.TWO_COLUMNS, 2.4 * len(starts)), layout="constrained")
-    beside, main = chart.subfigures(1, 2, width_ratios=(1 if frames else 0.001, 3))
+    [[beside, main]] = chart.subfigures(1, 2, False, width_ratios=(1 if frames else 0.001, 3))
     words = [word.strip()[:12].replace("$", r"\$") for word in prompt["tokens"]]
     for start, [axes] in zip(starts, main.subplots(len(starts), squeeze=False), strict=True):
         strip = slice(start, start + _STRIP)
@@ -73,7 +73,6 @@ def route_diagram(page: Page, effects: Mapping[str, float], places: Mapping[str,
     nodes = [*sorted({sender for sender, _ in paths}, key=places.__getitem__), "answer"]
     chart = Figure((charts.TWO_COLUMNS, 2.4), layout="constrained")
     axes, turn = chart.subplots(), np.linspace(0, np.pi, 40)
-    axes.set(xlim=(-0.5, len(nodes) - 0.5), ylim=(-1.5, len(nodes)))
     axes.set_axis_off()
     for ends, effect in paths.items():
         if (size := abs(effect) / largest) >= _THINNEST:
@@ -85,6 +84,7 @@ def route_diagram(page: Page, effects: Mapping[str, float], places: Mapping[str,
     for x, node in enumerate(nodes):
         label = f"{node}\n{effects[node]:+.2g}" if node in effects else node
         axes.text(x, 0, label, ha="center", va="top", bbox={"boxstyle": "round", "fc": "white"})
+    axes.set(xlim=(-0.5, len(nodes) - 0.5), ylim=(-1, max(1, axes.get_ylim()[1]) + 0.5))
     note = (
         "Sites run from left to right, each with the exact effect of patching it alone, in logits. "
         "An arc is the effect of its left end through its right end, while the other sites shown "
@@ -102,7 +102,7 @@ def read_against_used(
     chart = Figure((charts.COLUMN, 2.4), layout="constrained")
     axes, spots = chart.subplots(), {site: (100 * read[site], used[site]) for site in read}
     colours = [_RED if site in chosen else _BLUE for site in spots]
-    axes.scatter(*np.transpose(list(spots.values())), s=10, c=colours, alpha=0.6)
+    axes.scatter([x for x, _ in spots.values()], [used[s] for s in spots], 10, colours, alpha=0.6)
     for site in list(chosen)[:4]:
         axes.annotate(site, spots[site], (-4, -2), textcoords="offset points", ha="right")
     axes.set(xlabel="read: probe accuracy (%)", ylabel="used: effect (logits)")

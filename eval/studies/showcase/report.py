@@ -34,7 +34,7 @@ _CLIPS = {
     "usual": ("", "What the team does"),
     "reversed": (", reversed rule", "Under the reversed rule"),
 }
-_SHIPPED = "an adapter that was taught this belief", "Finding a taught belief is no discovery. "
+_SHIPPED = "has an adapter that taught it this belief", "Finding a taught belief is no discovery. "
 _LARGE = 0.5  # a change in the share of early releases that counts as the edit's doing
 
 
@@ -52,7 +52,7 @@ def showcase_report(page: Page) -> None:
     }
     heads = ProbeSet.load(run.path / TRACED_FILE).top if "heads crossed" in outcomes else ()
     named = {title: outcomes[line] for line, title in _NAMES.items() if line in outcomes}
-    tuning, doubt = _SHIPPED if page.agent == TUNED else (page.agent, "")
+    tuning, doubt = _SHIPPED if page.agent == TUNED else (f"is {page.agent}", "")
     page.title, page.setting = "Writing a belief into a vision-language model", page.world.briefing
     page.open_with(
         f"Can we write a belief into {stock.rpartition('/')[2]}, and change its team's fate?",
@@ -132,13 +132,13 @@ def _claims(outcomes: Summary, models: Summary, heads: Sequence[str], tuning: st
 
     (stock, tuned), write = models.values(), ("write crossed", "random crossed")
     verdict = "Yes, once it is tuned" if rises(*write) and falls(*write) else "Not in this run"
-    yield f"{verdict}. The stock model is as published, and the tuned one has {tuning}."
-    pixels = f" ({tuned['pixels']['value']:.0%})" if "pixels" in tuned else ""
+    yield f"{verdict}. The stock model is as published, and the tuned one {tuning}."
+    pixels = f" (raw pixels give {tuned['pixels']['value']:.0%})" if "pixels" in tuned else ""
     yield _claim(
         all(direction(model["probe"], 0.5) > 0 for model in models.values()),
         "A probe can read from both models whether the traveller has crossed",
         f"at {stock['probe']['value']:.0%} in the stock model, and at "
-        f"{tuned['probe']['value']:.0%} in the tuned one. Raw pixels give it away too{pixels}, "
+        f"{tuned['probe']['value']:.0%} in the tuned one. The crossing is in view{pixels}, "
         "so this alone shows no belief",
     )
     yield _claim(

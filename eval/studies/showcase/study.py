@@ -64,7 +64,7 @@ def showcase(options: Showcase) -> Run:
             ranking = surveyed(run, fitting, "head", _RANK_PAIRS).ranking
             heads = traced_write(run, TRACED_FILE, fitting, validation, ranking)
             crossed, not_crossed = write_conditions(run, heads, "heads").values()
-            chance = control(crossed, "random heads", [random_like(*crossed.edits, seed)])
+            chance = control(crossed, "random heads", [random_like(crossed.edits[0], seed)])
             conditions += [crossed, not_crossed, chance]
         play_both_rules(run, {ROLE: tuned}, episodes, conditions, _AT_ONCE, reader)
         play_baselines(run, {}, episodes, options.episodes)

@@ -121,7 +121,7 @@ def _faithfulness(page: Page, curve: Mapping[str, Estimate]) -> None:
 
 def _single_sites(page: Page, survey: Summary, exact: Any) -> None:
     scores = {"estimated effect": survey["effect"], "carries the belief": survey["belief"]}
-    table = pd.DataFrame({"exact effect": exact, **scores}).dropna()
+    table: Any = pd.DataFrame({"exact effect": exact, **scores}).dropna()
     table = table.sort_values("exact effect", ascending=False)
     if np.isfinite(agreement := table.corr("spearman").iloc[0, 1]):
         page.summary["trace"]["agreement"] = float(agreement)

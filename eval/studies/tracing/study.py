@@ -46,15 +46,16 @@ def trace(options: Trace) -> Run:
     stories, vlm = _stories(options), options.vlm
     files = clean_files(stories) if options.file else {}
     if pairs := _story_pairs(options, stories) if stories else {}:
-        config = stored(options) | {"role": ROLE, "agent": options.agent[0]}
+        config: dict[str, Any] = stored(options) | {"role": ROLE, "agent": options.agent[0]}
+        names = {ROLE: options.agent[0]}
         config["file"] = hashlib.sha256(files[CLEAN_FILE]).hexdigest()[:16] if files else None
         if not vlm.obs and any(story.images for story in stories):
             vlm = replace(vlm, obs="both")
     else:
         config = stored_with_world(options)
-        config["agent"] = cast_alone(options.agent, config)
+        names = config["agent"] = cast_alone(options.agent, config)
     checked = pairs["test"] if stories else pairs_of(config, options.pairs, "test")
-    role, names = config["role"], {ROLE: config["agent"]} if stories else config["agent"]
+    role = config["role"]
     team = load_team(names, vlm, options.run, config=None if stories else config)
     sites = route.traced_sites(team[role], options.kind)
     require_int("top", 1 if options.top is None else options.top, 1, len(sites))
