@@ -3,7 +3,6 @@ command: transfer
 options:
   agent: HuggingFaceTB/SmolLM2-135M-Instruct
   steps: 200
-  reasoning_tokens: 64
   question_set: examples/questions.csv
 grid:
   method: [stock, sft, grpo, grpo-chain]
