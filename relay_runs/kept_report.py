@@ -30,7 +30,7 @@ class KeptWorld:
         copies: 1 for each row that only repeats an earlier one, and else 0.
     """
 
-    PARTS = ("name", "measures", "group_by", "correct", "baselines")
+    PARTS = ("name", "briefing", "measures", "group_by", "correct", "baselines")
 
     parts: Mapping[str, Any]
     settings: Mapping[str, str]

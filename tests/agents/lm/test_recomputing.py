@@ -48,7 +48,7 @@ def tuned(until, dtype):
     with running_out(agent, until):
         rows = list(tuner.run(objective, 2))
     assert hook_count(agent.model) == hooks
-    return rows, torch.cat([weight.grad.flatten() for weight in tuner._weights])
+    return rows, torch.cat([weight.grad.flatten() for weight in tuner.weights])
 
 
 @pytest.mark.parametrize(("dtype", "remedies"), [("float32", (1, 2, 7)), ("mixed", (2,))])
