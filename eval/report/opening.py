@@ -176,7 +176,10 @@ def _shortcuts(page: Page, role: str) -> None:
         "the frames without their order": audited["unordered"],
     }
     best = max(cues, key=lambda cue: cues[cue]["value"] or 0)
-    page.say(f"The best shortcut, {best}, would give a twin accuracy of {percent(cues[best])}.")
+    page.say(
+        f"Of the shortcuts that were tried, the best is {best}. It would give a twin accuracy of "
+        f"{percent(cues[best])}."
+    )
     note = (
         f"What an agent could reach on one cue alone, in {EPISODES} validation episodes of this "
         "world. Each figure is a ceiling, the share of pairs in which the cue differs, except the "

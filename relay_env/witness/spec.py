@@ -47,7 +47,8 @@ SPEC = WorldSpec(
     shortcuts={"reality": "where the star is", "first": "where the star started"},
     challenge=Challenge(
         "Does {} act on what the traveller has seen, and not on where the star is?",
-        "A cue may beat a coin with no belief. The table of shortcuts says how far each gets.",
+        "A rule that ignores the traveller can win too: go by where the star was one event before "
+        "the boxes closed.",
     ),
     group_by="twin",
     groups={
