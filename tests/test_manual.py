@@ -1,13 +1,12 @@
 """The manual's commands and snippets run: small, and with a tiny model for the real one.
 
-A `text` fence holds commands that are slow, or need a server, a cluster or a file of the user's.
-Each is parsed as it stands, and taken as far as is cheap.
+A `text` fence holds commands that are slow, or need a server or a file of the user's. They get
+stand-ins for those. A command that needs a cluster, a window or wandb's server is only parsed.
 """
 
 import contextlib
 import io
 import json
-import os
 import re
 import runpy
 import shlex
@@ -18,35 +17,45 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
+import safetensors.numpy
 
+import agents
 from agents.lm import families
 from eval.commands import COMMANDS
 from eval.core import parsing
-from eval.core.episodes import stored_with_world
-from eval.core.folders import only_checking
-from eval.core.options import WorldOptions
 from eval.report import replay, viewer
 from eval.studies.grid.file import read_study
 from relay_cli.launching import parse_with_launch
 from relay_cli.main import main
 from tests.relay_env.test_stories import as_csv
+from tests.released.record import answer
 from tests.released.test_released import touched
+from tests.standin import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"  # its notebook is run in its place
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MODELS = re.compile(r"(?<![^=])((HuggingFaceTB|EleutherAI|Qwen)/.*|MODEL|PLAYER|JUDGE)$")
-INPUTS = re.compile(r"[^\s=]+\.(?:csv|jsonl?|safetensors)\b")
-BEYOND_A_TEST = re.compile(r"chat:|wandb-artifact:|--slurm|[ =]tuned\b|^play")
+MODELS = re.compile(r"(?<![^=])((HuggingFaceTB|EleutherAI|Qwen)/.*|MODEL|PLAYER|JUDGE|tuned)$")
+ADDRESS = "http://127.0.0.1:8000/v1"
+ONLY_PARSED = re.compile(r"wandb-artifact:|--slurm|^play")
+RUN_BY_THEIR_OWN_TESTS = re.compile(r"friction.yaml|comparison.yaml|items=runs/survey")
 
 VLM = "--frame-size 64 --dtype float32"
 STEER = "--episodes 2 --validation-episodes 2 --random 1"
 ROUTING = "--pairs 8 --probe-pairs 8 --map-pairs 1"
 TUNE = "--polish 1 --examples 2 --checkpoints 1 --checkpoint-pairs 4"
 IMITATE = "--demonstrations 48 --updates 4 --episodes-per-update 4"
+SFT = "--steps 1 --examples 1 --episodes 2 --checkpoints 1 --validation 0 --checkpoint-pairs 0"
+SMALL_WITH = {
+    "das": "--episodes 16 --layers 1 --ranks 1 --learning-steps 1 --shuffles 1",
+    "--reasoning": "--episodes 2 --reasoning-tokens 2",
+    "--router": "--pairs 2 --router-stories 4 --router-steps 1",
+    "--study": "--fractions 0.1",
+}
 SMALL = {
     "rollout": "--episodes 4",
     "probe": f"--episodes 16 {VLM}",
@@ -58,11 +67,15 @@ SMALL = {
     "validate": "--seeds 1 --trained-seeds 0 --pairs 8 --probe-pairs 16",
     "tuning": f"--agent MODEL --steps 1 1 1 --episodes 2 --validation-episodes 2 "
     f"--probe-episodes 16 --bases 4 --alpha 1 2 {TUNE} {ROUTING} {VLM}",
-    "surgery": f"--architectures gru --seeds 1 --fractions 0 0.1 --layouts 4 {IMITATE}",
+    "surgery": f"--architectures gru --seeds 1 --fractions 0 0.1 --layouts 2 {IMITATE}",
     "signal": "--episodes 8 --probe-episodes 32 --random 1 --frame-size 64",
     "train imitation": f"--episodes 4 {IMITATE}",
     "train ppo": "--steps 1 --episodes 2 --width 8",
     "train lora": f"--agent MODEL --steps 2 --episodes 2 {TUNE} {VLM}",
+    "train sft": f"{SFT} {VLM}",
+    "train grpo": f"{SFT} --group 2 {VLM}",
+    "train stories": "--steps 1 --examples 1 --pairs 1 --rank 2 --checkpoints 1",
+    "trace": f"--pairs 8 --fit-pairs 8 --validation-pairs 2 --rank-pairs 1 --top 2 {VLM}",
     "stories": "--pairs 1 --routing-pairs 0",
     "check": VLM,
     "report": "",
@@ -87,11 +100,14 @@ def reduced(words):
         starts = [0, *(i for i, word in enumerate(words) if i and word.startswith("--"))]
         return {words[i]: words[i:j] for i, j in pairwise([*starts, len(words)]) if i < j}
 
-    small, own = options(SMALL.get(command_of(words), "").split()), options(words)
+    sizes = [SMALL.get(command_of(words), ""), *(SMALL_WITH.get(word, "") for word in words)]
+    small, own = options(" ".join(sizes).split()), options(words)
     small = {name: one for name, one in small.items() if name != "--agent" or name not in own}
-    if "--probes" in own:
+    if {"--probes", "--vectors", "chat:MODEL"} & set(words):
         for size in ("--probe-pairs", "--probe-episodes"):
-            small.pop(size, None)  # it is refused beside probes that are already fitted
+            small.pop(size, None)  # it is refused where no probes are fitted
+    if "chat:MODEL" in words:
+        small = {name: one for name, one in small.items() if name in ("--pairs", "--routing-pairs")}
     return [word for one in (own | small).values() for word in one]
 
 
@@ -142,29 +158,42 @@ def text_commands(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if text_commands(page)], ids=lambda page: page.name
 )
-def test_commands_in_text_fences_are_parsed_and_begun(page, tiny, tmp_path, monkeypatch):
+def test_commands_in_text_fences_run(page, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "examples", "examples")
-    Path("mine.csv").write_text(as_csv(), "utf-8")
+    write_users_files(tiny)
     monkeypatch.setattr(parsing, "with_artifacts", lambda options: options)  # it would ask wandb
     monkeypatch.setattr(replay, "write_video", lambda path, _: touched(path))
     monkeypatch.setattr(viewer, "MAX_STEPS", 1)
     for words in text_commands(page):
         command, line = command_of(words), " ".join(words)
         options, _ = parse_with_launch(command, words[len(command.split()) :])
-        given = re.sub(r"--out \S+", "", line)
-        lacks_file = "runs/" in given or not all(map(os.path.exists, INPUTS.findall(given)))
-        if isinstance(getattr(options, "world", None), WorldOptions) and not lacks_file:
-            stored_with_world(options)  # the world, its settings and the role
         if command == "run":
             read_study(options.file)
-        elif not (lacks_file or BEYOND_A_TEST.search(line)):
+        if not (ONLY_PARSED.search(line) or RUN_BY_THEIR_OWN_TESTS.search(line)):
+            if "--out" in words:  # a page may use one name twice
+                shutil.rmtree(options.run.out, ignore_errors=True)
             small = [MODELS.sub(tiny, word) for word in reduced(words) if "@step1000" not in word]
-            is_cheap = command == "rollout" and "--reasoning" not in words
-            with contextlib.nullcontext() if is_cheap else only_checking():
-                assert main(small + ([*VLM.split(), "--episodes", "1"] if is_cheap else [])) == 0, (
-                    line
-                )
+            with serving(answer) as server:
+                if "chat:" in line:
+                    small = [word for word in small if word not in ("--base-url", ADDRESS)]
+                    small += ["--base-url", server.url]
+                assert main(small) == 0, line
+
+
+def write_users_files(tiny):
+    shutil.copytree(ROOT / "examples", "examples")
+    study = Path("examples/wordings.yaml")
+    small = re.sub(r"episodes: \d+", "episodes: 2", study.read_text())
+    study.write_text(small.replace(TEXT_MODEL, tiny))
+    Path("mine.csv").write_text(as_csv(), "utf-8")
+    cells = [f"Cell {number}" for number in range(1, 20)]
+    cells[7] = "What will Ann do?"
+    Path("bigtom.csv").write_text(";".join(cells))
+    rows = (f"Story {n},Where?,cup,box,cup,{split}" for n, split in enumerate(["test", "train"]))
+    header = "story,question,option_a,option_b,answer,split"
+    Path("my-questions.csv").write_text("\n".join([header, *rows]))
+    width = agents.load(tiny).sites["residual.2"].width
+    safetensors.numpy.save_file({"2": np.ones(width, np.float32)}, "mine.safetensors")
 
 
 @cache
