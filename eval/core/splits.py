@@ -22,6 +22,8 @@ from relay_runs.identity import RELEASED
 from relay_runs.nesting import run_at
 
 Item = TypeVar("Item")
+LEFT_OUT = "The scores leave them out."
+"""Ends a note on repeats that is no reason for doubt."""
 _FILE = "left_out.json"
 _RECORDED = {"probe": "episodes", "steer": "probe_episodes"}  # the option that counts them
 _SPARE = 4  # so many times the wanted pairs are drawn, where some are repeats
@@ -103,7 +105,7 @@ def _without(
 ) -> list[Item]:
     remaining = list(compress(tested, scored(repeated)))
     if count := sum(repeated):
-        outcome = "The scores leave them out."
+        outcome = LEFT_OUT
         if len(remaining) == len(tested):
             outcome = "Too few would remain, so the scores count them, and are not held out."
         run.warn(f"{count} of {len(tested)} test {noun} repeat what fitting showed. {outcome}")

@@ -70,7 +70,8 @@ def twin_sentence(conditions: Summary, world: WorldSpec) -> str:
     edited = conditions.keys() - {"none", *world.baselines}
     return (
         f"{'With no edit, twin' if edited else 'Twin'} accuracy is {percent(accuracy)} of "
-        f"{accuracy['n']:,} pairs, where a coin has {COIN:.0%}. "
+        f"{accuracy['n']:,} pairs, where a coin has {COIN:.0%}. A pair is two episodes that call "
+        "for opposite actions, and counts only if both are right. "
     )
 
 
@@ -98,7 +99,7 @@ def _challenge(page: Page, who: str, table: pd.DataFrame) -> None:
         page.headline(measure.title, scores["none"])
         page.say(page.answer)
         answer = (
-            f"{yes_or_no(not level)}. It scores {scores['none']} in '{measure.title}', which "
+            f"{yes_or_no(not level)}. Its score for '{measure.title}' is {scores['none']}, which "
             f"{'does not clearly beat' if level else 'beats'} scripted players that lack the "
             f"skill: {and_([f'{rival} at {scores[rival]}' for rival in level or rivals])}."
         )
@@ -133,6 +134,7 @@ def _steered(page: Page, who: str) -> None:
     else:
         page.answer = f"No change was shown: {page.answer}."
         page.doubt = "The belief may still be used, through other sites or directions than these."
+    page.answer += " Those are the strongest edit in its two opposite directions."
     if offset:
         control = f"A mere 'offset', which carries no belief, gives {cell(offset[measure])}."
         (page.warn if moved and direction(offset[measure]) == moved else page.say)(control)

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 
 from agents import NO_EDIT
 from eval.commands import REPORTS
+from eval.core.splits import LEFT_OUT
 from eval.report import viewer
 from eval.report.glossary import glossary
 from eval.report.kept import keep, kept_report
@@ -56,7 +57,8 @@ def build_report(run: Run, report: Callable[[Page], None] | None = None) -> Repo
     page = Page(run)
     (report or resolve_name(f"eval.{REPORTS[command]}"))(page)
     language(page)
-    page.warnings += run.warnings()
+    for warning in run.warnings():
+        (page.say if warning.endswith(LEFT_OUT) else page.warn)(warning)
     # Only a world that the report has used is looked at, as a run may have none.
     world = page.episodes[0].spec if page.episodes else vars(page).get("world")
     page.terms = glossary(world) | page.terms

@@ -74,7 +74,7 @@ SPEC = WorldSpec(
     },
     challenge=Challenge(
         "Can {} pick for a judge whose taste is not its own?",
-        "Unless the setting `mirror` is on, to pick against one's own taste wins too.",
+        "To pick against one's own taste wins too, unless the world is set to mirror the judge.",
         "success",
         ("own-taste", "random"),
     ),

@@ -132,5 +132,5 @@ def test_a_run_that_leaves_repeats_out_says_so_and_is_not_unfinished(tmp_path):
     played = {row["episode"] for row in study.run.rows()}
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert 0 < len(played) == 24 - left_out(study.run) < 24
-    assert any("test episodes repeat" in warning for warning in summary["warnings"])
+    assert any("test episodes repeat" in finding for finding in summary["findings"])
     assert summary["unfinished"] is None

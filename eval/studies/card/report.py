@@ -38,8 +38,12 @@ def dataset_report(page: Page) -> None:
     kinds = [(row["protagonist"], row["block"]) for row in page.run.rows()]
     page.title, page.setting, page.summary = "Relay Chain cases", _SETTING, {"cases": len(kinds)}
     loading = f"datasets.load_dataset({str(page.run.path.resolve())!r})"
-    answer = f"{len(kinds)} cases, in pairs of a TB and an FB twin. Load them with {loading}."
-    page.open_with("What is in this CARD dataset?", answer, _SHORTCUT)
+    answer = (
+        f"{len(kinds)} short clips with questions, in pairs. In one clip of a pair the role can "
+        "see the event (TB, true belief), and in the other it cannot (FB, false belief)."
+    )
+    page.open_with("What is in this dataset for the CARD benchmark?", answer, _SHORTCUT)
+    page.say(f"Load it with {loading}.")
     _cases(page, kinds)
     _questions(page)
 
@@ -124,7 +128,8 @@ def _primary_contrast(page: Page) -> None:
     page.open_with(
         f"Does steering {page.agent} along its belief probes change what it says a role should do?",
         f"{yes_or_no(bool(moved))}: the gap-shift on {who}'s {axis} question is "
-        f"{points(shift)} points, and {points(cell['random']['gap_shift'])} in random directions."
+        f"{points(shift)} points, and {points(cell['random']['gap_shift'])} in random directions. "
+        "That is how much more the steering helps where the role could see than where it could not."
         f"\n{page.question} {page.answer}",
         "The gap-shift cannot show that a belief drives an action. It is 0 for a model that uses "
         "the belief but is stuck on one answer, and large for a direction that only means Yes.",

@@ -36,8 +36,8 @@ def grid_report(page: Page) -> None:
     page.setting = f"{len(entries)} runs of {command}. Each seed has {shared}."
     page.expect(len(entries), math.prod(map(len, options["grid"].values())), "runs")
     answer = standing(page, seed_means(page, variants), entries, "across seeds")
-    over = f", over each {varied.replace('prompts', 'wording')}" if varied else ""
-    page.open_with(f"What does {command} give for {agents_of(entries)}{over}?", answer)
+    over = f", as we vary {varied.replace('prompts', 'wording')}" if varied else ""
+    page.open_with(f"What are the results for {agents_of(entries)}{over}?", answer)
     explain(page, entries)
     if any(entry.rows and not entry.shares_world(entries[0]) for entry in entries):
         page.warn(

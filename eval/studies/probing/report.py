@@ -199,13 +199,17 @@ def _learned(page: Page) -> None:
         )
     if min(subspace.scores["validation"]) < WORKS:
         page.say(f"No place reaches {WORKS:.0%} in every cell on validation, so the best is taken.")
+    page.say(f"The subspace has rank {source['rank']}, and lies in {edits.place(subspace)}.")
     page.say(f"With no edit, {span(figures['none']['right'])} of the answers are right.")
+    limit = "over" if figures["random"]["changed"]["value"] > RANDOM_AT_MOST else "within"
+    page.setting = page.world.briefing
     page.open_with(
-        f"Is there a place in {source['name']} where its belief can be set, so that it acts on it?",
-        f"{yes_or_no(sets_the_belief(figures))}. In {edits.place(subspace)}, with rank "
-        f"{source['rank']}, {span(follows)} of the held-out answers follow the twin's belief, and "
-        f"random subspaces change {percent(figures['random']['changed'])}. A Yes takes at least "
-        f"{PASSES:.0%} under every wording and rule, against at most {RANDOM_AT_MOST:.0%}.",
+        f"Can we set a belief inside '{source['name']}', so that it acts on it?",
+        f"{yes_or_no(sets_the_belief(figures))}. We edit a few directions so that they hold the "
+        f"opposite belief. {span(follows)} of the held-out answers then follow it, and a Yes takes "
+        f"at least {PASSES:.0%}. Random edits of the same size change "
+        f"{percent(figures['random']['changed'])} of the answers, which is {limit} the limit of "
+        f"{RANDOM_AT_MOST:.0%}.",
         doubt,
     )
     _shuffles(page, margins)

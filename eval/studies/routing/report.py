@@ -166,8 +166,9 @@ def validation_report(page: Page) -> None:
     )
     page.open_with(
         "Does the routing test give the right verdict on agents whose wiring is known?",
-        f"{'Yes' if all(right) and not any(wrong) else 'Not always'}. It calls {sum(right)} of "
-        f"{len(right)} routed agents routed, and wrongly says so of {sum(wrong)} of {len(wrong)}.",
+        f"{'Yes' if all(right) and not any(wrong) else 'Not always'}. {len(right)} agents were "
+        f"wired to act on the belief that probes read, and the test finds {sum(right)} of them. "
+        f"{len(wrong)} were wired otherwise, and it wrongly flags {sum(wrong)}.",
         "These agents were built for the test. A real model may be wired like none of them.",
     )
     groups = {

@@ -34,7 +34,10 @@ _CLIPS = {
     "usual": ("", "What the team does"),
     "reversed": (", reversed rule", "Under the reversed rule"),
 }
-_SHIPPED = "has an adapter that taught it this belief", "Finding a taught belief is no discovery. "
+_SHIPPED = (
+    "was taught to notice when its partner has crossed a gate",
+    "Finding a taught belief is no discovery. ",
+)
 _LARGE = 0.5  # a change in the share of early releases that counts as the edit's doing
 
 
@@ -145,7 +148,8 @@ def _claims(outcomes: Summary, models: Summary, heads: Sequence[str], tuning: st
         all(direction(cell, 0.5) <= 0 for cell in stock["right"])
         and all(direction(cell, 0.5) > 0 for cell in tuned["right"]),
         "The stock model ignores it, and the tuned one acts on it",
-        f"{span(stock['right'])} of their answers are right, against {span(tuned['right'])}",
+        f"{span(stock['right'])} of the first's answers are right, and {span(tuned['right'])} of "
+        "the second's",
     )
     yield _claim(
         rises(*write),

@@ -1,5 +1,6 @@
 """The report of `relay steer`."""
 
+import numpy as np
 import pandas as pd
 
 from eval.core import contrasts
@@ -106,20 +107,37 @@ def _writing(page: Page, table: pd.DataFrame) -> None:
     outcomes = edits.write_outcomes(page, table)
     measure = next(iter(edits.write_measures(page.world).values()))
     edits.write_table(page, "Writing a belief", outcomes, lead=True)
-    sentences = []
+    sizes = []  # of each write's change, and of its random control's
     for rule in outcomes.get("none", ()):
         changes = []
         for word in belief_names(page.run).values():
             edit, control = (outcomes.get(f"{e} {word}", {}).get(rule) for e in ("write", "random"))
             if edit:
                 beside = f" (random subspaces: {points(control['change'], 0)})" if control else ""
+                sizes.append([abs((e and e["change"]["value"]) or 0) for e in (edit, control)])
                 changes.append(f"by {points(edit['change'], 0)} points for '{word}'{beside}")
-        sentences.append(
+        page.say(
             f"Under the {rule} rule, writing changes {measure.title} {', and '.join(changes)}."
         )
+    written, random = np.max([[0, 0], *sizes], axis=0)
+    answer = f"In these episodes, no write changes the share of {measure.title}."
+    if written:
+        answer = (
+            f"In these episodes, a write changes the share of {measure.title} by up to "
+            f"{100 * written:.0f} points. "
+        )
+        if not any(line.startswith("random") for line in outcomes):
+            answer += "No random edit was run beside it."
+        elif random < written / 2:
+            answer += f"Random edits of the same size change it by at most {100 * random:.0f}."
+        else:
+            answer += (
+                f"But random edits of the same size change it by up to {100 * random:.0f}, so this "
+                "does not show that a belief was written."
+            )
     page.open_with(
         f"What becomes of the team when a belief is written into {page.agent}?",
-        twin_sentence(page.summary["conditions"], page.world) + " ".join(sentences),
+        f"{answer} {twin_sentence(page.summary['conditions'], page.world)}".strip(),
         "A push on the answer can also change these outcomes. A belief shows only in a write that "
         "turns round with the rule.",
     )

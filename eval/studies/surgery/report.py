@@ -79,8 +79,8 @@ def _findings(page: Page, results: Results) -> None:
     verdict = yes_or_no(not (misses["late swap"] or misses["late random"]))
     page.answer = (
         f"{'In part' if verdict == 'Yes' and misses else verdict}. A swap of the belief flips "
-        f"{share('late swap')} of choices, and a random edit {share('late random')}. Of the "
-        f"certificate's {checked} checks, {met} are met."
+        f"{share('late swap')} of choices, and a random edit {share('late random')}. Of "
+        f"{checked} checks that were fixed beforehand, {met} are met."
     )
     page.headline("share of choices that a swap flips", share("late swap"))
     if any("twin_accuracy" in measures for measures in results.values()):

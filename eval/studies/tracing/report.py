@@ -55,7 +55,7 @@ def trace_report(page: Page) -> None:
     page.title = f"Trace: {page.agent}"
     told = page.options["file"] or page.options["stories"]
     page.setting = _OF_STORIES if told else page.world.briefing
-    question = f"Does the belief of {page.agent} reach its action through a few sites?"
+    question = f"Do a few places inside '{page.agent}' carry its belief to its action?"
     page.open_with(question, answer, _DOUBT if chosen else _NO_ROUTE)
     route.head_map(page, survey, chosen)
     if chosen:
@@ -88,9 +88,10 @@ def _verdict(summary: Summary, noise: float) -> tuple[str, str]:
         for order in ("trace", "probe accuracy", "chance")
     )
     evidence = (
-        f"Patching {len(sites)} of {summary['of']} sites ({listed(sites, 4)}) restores "
-        f"{percent(traced)} of the twins' difference on held-out pairs. As many sites restore "
-        f"{percent(probed)} if chosen by probe accuracy, and {percent(chance)} by chance."
+        f"We give {len(sites)} of {summary['of']} sites ({listed(sites, 4)}) their values from a "
+        f"twin case with the opposite belief. That moves the answer {percent(traced)} of the way "
+        f"to the twin's. The sites with the best probes move it {percent(probed)}, and random ones "
+        f"{percent(chance)}."
     )
     if direction(traced, 0.5) <= 0:
         return "spread", f"No small set of sites is shown to carry the belief. {evidence}"
@@ -104,8 +105,8 @@ def _verdict(summary: Summary, noise: float) -> tuple[str, str]:
             "every question, so they may carry the answer or a plan, and not the belief."
         )
     return "belief", (
-        f"Yes. {evidence} A write there moves the answer toward the written "
-        "belief in both wordings and under both rules, as no push on the answer could."
+        f"Yes. {evidence} Writing a belief there works even if the prompt reverses the rule, as no "
+        "push on the answer could."
     )
 
 

@@ -13,7 +13,7 @@ from eval.report import stories
 from eval.report.emergence import emergence
 from eval.report.episodes import episode_report, learning_curves
 from eval.report.page import Page
-from eval.report.words import significant
+from eval.report.words import and_, significant
 from eval.studies.training.options import STOCK
 from relay_runs.cells import number, percent, points, signed
 from relay_runs.frames import frame_of
@@ -60,6 +60,9 @@ def sft_or_grpo_report(page: Page) -> None:
     answer = "It has not been tested yet."
     if next(page.run.rows(), None):
         answer = _against_stock(page, *(_played if options.get("role") else _asked)(page))
+        if "twin_accuracy" in page.summary and "belief" not in options["questions"]:
+            after = percent(page.summary["twin_accuracy"]["belief"])
+            answer += f" Beliefs were not taught: on those it gets both twins right in {after}."
         _how_to_use(page)
     else:
         page.unfinished = f"{curve[-1]['step']} of {options['steps']} steps, and no test yet"
@@ -70,19 +73,24 @@ def sft_or_grpo_report(page: Page) -> None:
     lines = samples[:: -(-len(samples) // _SAMPLES) or 1]
     page.table("Sampled replies", lines, "The first try at the first task of some steps.")
     page.terms = {**page.terms, **_TERMS}
+    task = "these questions"
+    if options.get("role"):
+        task = f"playing {options['role']} in {page.world.name}"
+    elif "twin_accuracy" in page.summary:
+        task = f"questions on {and_(options['questions'])} in short stories"
     page.open_with(
-        f"Does {method} make {page.agent} better on this task?",
+        f"Does {method} make {page.agent} better at {task}?",
         answer,
-        "This is one seed, tested on the task that it was tuned on. It does not show that the "
-        "model tracks beliefs anywhere else.",
+        "This is one seed, tested on the task that it was tuned on. A shortcut may solve that "
+        "task, with no grasp of beliefs.",
     )
 
 
 def _played(page: Page) -> tuple[pd.DataFrame, str, str]:
+    page.titles["none"] = "tuned"
     rows = episode_report(page, baselines=True)
     page.findings = [text for text in page.findings if not text.startswith("With no edit")]
     page.summary["players"] = {"none": f"{page.agent}, tuned", STOCK: page.agent}
-    page.say("In the tables, 'none' is the tuned model.")
     return rows, page.world.correct or "return", "episodes"
 
 
