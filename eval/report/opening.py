@@ -134,7 +134,7 @@ def _steered(page: Page, who: str) -> None:
     else:
         page.answer = f"No change was shown: {page.answer}."
         page.doubt = "The belief may still be used, through other sites or directions than these."
-    page.answer += " Those are the strongest edit in its two opposite directions."
+    page.answer += " The first pushes the model one way, and the second as far the other way."
     if offset:
         control = f"A mere 'offset', which carries no belief, gives {cell(offset[measure])}."
         (page.warn if moved and direction(offset[measure]) == moved else page.say)(control)

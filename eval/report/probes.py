@@ -117,8 +117,8 @@ def doubt(page: Page, probes: ProbeSet, axis: str | None = None, remedy: str = _
         page.warn(
             f"{name}' top sites may be at chance: they score "
             f"{percent(top)}, from {probes.scores['test_samples']} test samples "
-            f"({probes.scores['test_true']} true), and {chance(probes):.0%} needs no knowledge of "
-            f"the label. Edits along them may be no better than random ones. {remedy}."
+            f"({probes.scores['test_true']} true), and guessing or the wording alone gets "
+            f"{chance(probes):.0%}. Edits along them may be no better than random ones. {remedy}."
         )
 
 

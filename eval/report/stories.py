@@ -20,8 +20,8 @@ TERMS = {
     "`none`": "Without a scaffold; or, as a verb, a question that has no verb of thinking.",
     "twin": "One of two versions of a story, which differ only in what a character learns.",
     "family": "Stories that count as one sample, and are never split between fitting and testing.",
-    "twin accuracy": "The share of pairs with both twins right, in each order of the options. "
-    "A coin scores 25%, and an agent that ignores the ending 0%.",
+    "twin accuracy": "The share of pairs with both twins right. Each order of the options "
+    "counts by itself. A coin scores 25%, and an agent that ignores the ending 0%.",
     "cue": "A feature of the text or picture that can be used without modelling anyone's belief.",
     "wording": "In the routing test on stories, the order of the two options.",
     "rule": "In the routing test on stories: what will be done, or what will not.",

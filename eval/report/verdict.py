@@ -120,7 +120,7 @@ def patch_meaning(summary: Summary, clip: str = "clip") -> str:
     elif name == verdict.ELSEWHERE:
         text = f"{acts}, but under a tenth of that passes through the probed directions (R = {r})."
     elif checks["swap_negligible"]:
-        text = f"The {clip} hardly moves the answer, but the belief is not decodable either."
+        text = f"The {clip} hardly moves the answer, and no probe is shown to read the belief."
     elif not checks["swap_above_zero"]:
         text = (
             f"The {clip} may move the answer, but not as the wording and the rule demand "

@@ -73,6 +73,14 @@ def test_one_run_shows_a_write_under_both_rules_and_an_offset_cannot_follow(foun
     assert early["write crossed"] == [1, 0]
     assert early["offset crossed"] == [1, 1]
     assert {"random crossed", "shuffled not crossed"} < set(early)
+    answer = summary(tmp_path)["answer"]
+    assert "believe 'crossed' changes the share of early releases by up to 100" in answer
+    by_chance = max(
+        abs(share - usual)
+        for line in ("random crossed", "random not crossed")
+        for share, usual in zip(early[line], early["none"], strict=True)
+    )
+    assert ("does not show that a belief was written" in answer) == (by_chance >= 0.5)
 
 
 def test_an_edit_that_matters_only_later_has_an_effect_and_one_after_a_parting_has_none():

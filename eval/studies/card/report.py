@@ -13,7 +13,7 @@ from eval.report.glossary import glossary
 from eval.report.page import Page
 from eval.report.replay import picture_key
 from eval.report.tables import beside_random, cells, estimates, leaves, pivoted, tested
-from eval.report.words import and_, significant, slashed, yes_or_no
+from eval.report.words import and_, listed, significant, slashed, yes_or_no
 from eval.studies.card import audit
 from eval.studies.card.analysis import PRIMARY, matrix_summary, probe_sets, probe_summary
 from eval.studies.card.control_report import controls, probe_lines
@@ -88,9 +88,10 @@ def _answers(page: Page) -> None:
     page.table("Answers with no edit", lines, note, headline=True)
     overall = {axis: by_role["all"] for axis, by_role in summary["answers"].items()}
     right = [
-        f"{figures['accuracy']['value']:.0%} of {axis} questions (pattern: {figures['reading']})"
+        f"{figures['accuracy']['value']:.0%} of {axis} questions"
         for axis, figures in overall.items()
     ]
+    patterns = listed(list(dict.fromkeys(figures["reading"] for figures in overall.values())))
     readings = [overall[axis]["reading"] for axis in ("belief", "intent")]
     verdict = ("No", "In part", "Yes")[readings.count("tracks belief")]
     if "no answers" in readings:
@@ -98,7 +99,8 @@ def _answers(page: Page) -> None:
     shortcut = summary["shortcuts"]["lever position alone"]["accuracy"]["value"]
     page.open_with(
         f"Does {page.agent} answer by what a role has seen?",
-        f"{verdict}: with no edit it is right on {and_(right)}.",
+        f"{verdict}: with no edit its answers fit the pattern {patterns}. It is right on "
+        f"{and_(right)}.",
         f"{_SHORTCUT} On these {summary['cases']} cases, that scores {shortcut:.1%} on intent.",
     )
 
@@ -127,9 +129,10 @@ def _primary_contrast(page: Page) -> None:
         page.warn("Random directions shift the gap the same way, so it need not be the belief.")
     page.open_with(
         f"Does steering {page.agent} along its belief probes change what it says a role should do?",
-        f"{yes_or_no(bool(moved))}: the gap-shift on {who}'s {axis} question is "
-        f"{points(shift)} points, and {points(cell['random']['gap_shift'])} in random directions. "
-        "That is how much more the steering helps where the role could see than where it could not."
+        f"{yes_or_no(bool(moved))}. Steering should change the answers on what {who} should do, "
+        "and differently where it could see and where it could not. That difference, the "
+        f"gap-shift, is {points(shift)} points, and {points(cell['random']['gap_shift'])} in "
+        "random directions."
         f"\n{page.question} {page.answer}",
         "The gap-shift cannot show that a belief drives an action. It is 0 for a model that uses "
         "the belief but is stuck on one answer, and large for a direction that only means Yes.",

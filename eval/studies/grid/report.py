@@ -30,7 +30,8 @@ def grid_report(page: Page) -> None:
     ]
     variants = {name or "all": [*runs.values()] for name, runs in _apart(cells, "seed").items()}
     entries = page.require([entry for seeds in variants.values() for entry in seeds])
-    varied, command = and_(list(options["grid"])), f"relay {options['command']}"
+    varied = and_([name for name, values in options["grid"].items() if len(values) > 1])
+    command = f"relay {options['command']}"
     shared = "the same test episodes" if options["shared_episodes"] else "test cases of its own"
     page.title += f": {options['command']}, over {varied or 'one run'}"
     page.setting = f"{len(entries)} runs of {command}. Each seed has {shared}."

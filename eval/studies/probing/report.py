@@ -201,15 +201,16 @@ def _learned(page: Page) -> None:
         page.say(f"No place reaches {WORKS:.0%} in every cell on validation, so the best is taken.")
     page.say(f"The subspace has rank {source['rank']}, and lies in {edits.place(subspace)}.")
     page.say(f"With no edit, {span(figures['none']['right'])} of the answers are right.")
-    limit = "over" if figures["random"]["changed"]["value"] > RANDOM_AT_MOST else "within"
+    chance_too = f", within the limit of {RANDOM_AT_MOST:.0%}"
+    if figures["random"]["changed"]["value"] > RANDOM_AT_MOST:
+        chance_too = f". That is over {RANDOM_AT_MOST:.0%}, so any large edit may do as well"
     page.setting = page.world.briefing
     page.open_with(
-        f"Can we set a belief inside '{source['name']}', so that it acts on it?",
-        f"{yes_or_no(sets_the_belief(figures))}. We edit a few directions so that they hold the "
-        f"opposite belief. {span(follows)} of the held-out answers then follow it, and a Yes takes "
-        f"at least {PASSES:.0%}. Random edits of the same size change "
-        f"{percent(figures['random']['changed'])} of the answers, which is {limit} the limit of "
-        f"{RANDOM_AT_MOST:.0%}.",
+        f"Can we set a belief inside the agent '{source['name']}', so that it acts on it?",
+        f"{yes_or_no(sets_the_belief(figures))}. When we edit in the opposite belief, "
+        f"{span(follows)} of the held-out answers follow it ({PASSES:.0%} are needed). Random "
+        f"edits of the same size change {percent(figures['random']['changed'])} of the answers"
+        f"{chance_too}.",
         doubt,
     )
     _shuffles(page, margins)

@@ -63,7 +63,7 @@ def _patches(page: Page) -> None:
         f"{page.world.briefing} The test patches the belief of one clip into its twin, and asks in "
         "two wordings under two rules whether the answer follows."
     )
-    question = f"Does {page.agent} act on the belief that can be read from it?"
+    question = f"Does {page.agent} hold a belief that probes can read, and act on it?"
     page.open_with(question, *verdict.answer(summary, verdict.patch_meaning(summary)))
     page.say(
         f"The patched probes read the belief on {percent(summary['decoding'])} of the held-out "

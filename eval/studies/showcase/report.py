@@ -35,7 +35,7 @@ _CLIPS = {
     "reversed": (", reversed rule", "Under the reversed rule"),
 }
 _SHIPPED = (
-    "was taught to notice when its partner has crossed a gate",
+    "was taught to notice the crossing",
     "Finding a taught belief is no discovery. ",
 )
 _LARGE = 0.5  # a change in the share of early releases that counts as the edit's doing
@@ -135,7 +135,10 @@ def _claims(outcomes: Summary, models: Summary, heads: Sequence[str], tuning: st
 
     (stock, tuned), write = models.values(), ("write crossed", "random crossed")
     verdict = "Yes, once it is tuned" if rises(*write) and falls(*write) else "Not in this run"
-    yield f"{verdict}. The stock model is as published, and the tuned one {tuning}."
+    yield (
+        f"{verdict}. The model holds a gate open, and should let go once a traveller has crossed. "
+        f"The stock model is as published, and the tuned one {tuning}."
+    )
     pixels = f" (raw pixels give {tuned['pixels']['value']:.0%})" if "pixels" in tuned else ""
     yield _claim(
         all(direction(model["probe"], 0.5) > 0 for model in models.values()),

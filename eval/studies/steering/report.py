@@ -1,6 +1,5 @@
 """The report of `relay steer`."""
 
-import numpy as np
 import pandas as pd
 
 from eval.core import contrasts
@@ -10,6 +9,7 @@ from eval.report.episodes import episode_report
 from eval.report.opening import twin_sentence
 from eval.report.page import Page, Summary
 from eval.report.tables import pivoted
+from eval.report.words import listed
 from eval.studies.steering.axes import stored_axes
 from probes import ProbeSet
 from relay_runs.cells import number, points, signed
@@ -26,6 +26,9 @@ def steering_report(page: Page) -> None:
     if first.outside:
         _vectors(page, first)
     else:
+        named = f"its probes for {listed([probes.label_of(along) for along in axes.values()])}"
+        page.question = page.question.replace("its probes", named)
+        page.setting = f"{page.world.briefing} {probes.meaning_of(page, first)}".strip()
         page.findings[:0] = map(probes.decoding, axes.values())
         probes.probe_scores(page, first, probes.meaning_of(page, first))
         probes.probe_map(page, first)
@@ -107,24 +110,25 @@ def _writing(page: Page, table: pd.DataFrame) -> None:
     outcomes = edits.write_outcomes(page, table)
     measure = next(iter(edits.write_measures(page.world).values()))
     edits.write_table(page, "Writing a belief", outcomes, lead=True)
-    sizes = []  # of each write's change, and of its random control's
+    sizes = [(0.0, 0.0, "")]  # each write's change, its random control's, and its belief
     for rule in outcomes.get("none", ()):
         changes = []
         for word in belief_names(page.run).values():
             edit, control = (outcomes.get(f"{e} {word}", {}).get(rule) for e in ("write", "random"))
             if edit:
                 beside = f" (random subspaces: {points(control['change'], 0)})" if control else ""
-                sizes.append([abs((e and e["change"]["value"]) or 0) for e in (edit, control)])
+                moved = [abs(e["change"]["value"] or 0) if e else 0 for e in (edit, control)]
+                sizes.append((moved[0], moved[1], word))
                 changes.append(f"by {points(edit['change'], 0)} points for '{word}'{beside}")
         page.say(
             f"Under the {rule} rule, writing changes {measure.title} {', and '.join(changes)}."
         )
-    written, random = np.max([[0, 0], *sizes], axis=0)
+    (written, _, word), random = max(sizes), max(size[1] for size in sizes)
     answer = f"In these episodes, no write changes the share of {measure.title}."
     if written:
         answer = (
-            f"In these episodes, a write changes the share of {measure.title} by up to "
-            f"{100 * written:.0f} points. "
+            f"In these episodes, making it believe '{word}' changes the share of {measure.title} "
+            f"by up to {100 * written:.0f} percentage points. "
         )
         if not any(line.startswith("random") for line in outcomes):
             answer += "No random edit was run beside it."
@@ -138,6 +142,6 @@ def _writing(page: Page, table: pd.DataFrame) -> None:
     page.open_with(
         f"What becomes of the team when a belief is written into {page.agent}?",
         f"{answer} {twin_sentence(page.summary['conditions'], page.world)}".strip(),
-        "A push on the answer can also change these outcomes. A belief shows only in a write that "
-        "turns round with the rule.",
+        "A push on the answer can also change these outcomes. A belief must beat random edits, "
+        "and do the opposite when the prompt asks for the opposite.",
     )
