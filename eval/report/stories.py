@@ -34,7 +34,7 @@ def explain_pairs(page: Page) -> None:
     """Gives the page the setting and the terms of paired stories."""
     page.terms = TERMS
     page.setting = (
-        "Each story has two endings. In one a character learns of a change, and in the other does "
+        "Each story has two endings. In one a character knows the truth, and in the other does "
         "not. Every question is asked after both, with its two options in both orders."
     )
 

@@ -203,7 +203,7 @@ def _learned(page: Page) -> None:
     page.say(f"With no edit, {span(figures['none']['right'])} of the answers are right.")
     chance_too = f", within the limit of {RANDOM_AT_MOST:.0%}"
     if figures["random"]["changed"]["value"] > RANDOM_AT_MOST:
-        chance_too = f". That is over {RANDOM_AT_MOST:.0%}, so any large edit may do as well"
+        chance_too = f", too many for a Yes: the limit is {RANDOM_AT_MOST:.0%}"
     page.setting = page.world.briefing
     page.open_with(
         f"Can we set a belief inside the agent '{source['name']}', so that it acts on it?",

@@ -19,7 +19,7 @@ from relay_runs.cells import number, percent, signed
 from relay_runs.files import read_json
 
 _OF_STORIES = (
-    "Each story has two endings: a character learns of a change in one, and not in its twin. The "
+    "Each story has two endings: a character knows the truth in one, and not in its twin. The "
     "reversed rule is the negated question."
 )
 _DOUBT = "A route carries whatever the twins differ in. That may be perception, and no memory."
