@@ -13,6 +13,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import nbformat
+import tyro
 
 from eval.commands import COMMANDS
 from eval.report.glossary import topics
@@ -96,6 +97,8 @@ def meanings(kind: type) -> dict[str, str]:
 def flags(kind: Any, usual: Any = None) -> Iterator[str]:
     hints, extras = get_type_hints(kind), get_type_hints(kind, include_extras=True)
     for option in dataclasses.fields(kind):
+        if tyro.conf.Suppress in get_args(extras[option.name]):  # it is no flag
+            continue
         made = option.default_factory
         default = option.default if made is dataclasses.MISSING else made()
         default = getattr(usual, option.name, default)

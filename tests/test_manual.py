@@ -219,6 +219,14 @@ def test_flags_and_links_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def test_the_reference_lists_only_flags_that_exist():
+    text = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    listed = set(re.findall(r"^\| `([^`]+)`", text, re.MULTILINE))
+    offered = " ".join(map(help_of, COMMANDS))
+    positional = {"FILE", "FOLDER", "OTHERS"}
+    assert {flag for flag in listed if flag not in offered} == positional
+
+
 def test_every_command_is_in_the_list_of_commands():
     text = (ROOT / "docs" / "runs.md").read_text("utf-8")
     assert [name for name in COMMANDS if f"relay {name}" not in text] == []
