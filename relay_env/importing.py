@@ -3,14 +3,15 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from relay_env.context import set_to
 from relay_env.errors import InputError
 from relay_env.sources import OUR_PACKAGES, Source, is_installed, sources_of
 
@@ -44,14 +45,9 @@ def sources(name: str) -> dict[str, Source]:
     return sources_of(*_place(name))
 
 
-@contextmanager
-def importing_only(names: Collection[str]) -> Iterator[None]:
+def importing_only(names: Collection[str]) -> AbstractContextManager[None]:
     """In this block, no other name is imported, whatever a folder's files may say."""
-    token = _allowed.set(names)
-    try:
-        yield
-    finally:
-        _allowed.reset(token)
+    return set_to(_allowed, names)
 
 
 def may_import(name: str) -> bool:

@@ -9,10 +9,11 @@ import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+from relay_env.context import set_to
 from relay_env.errors import InputError, require_int
 from relay_runs.files import is_there, remove_scratch
 from relay_runs.ledger import Ledger
@@ -163,10 +164,5 @@ def running(folder: Path) -> list[Path]:
     return [file for file in (folder / FOLDER).glob("*.alive") if is_held(file)]
 
 
-@contextmanager
-def _acting_as(shard: Shard | None) -> Iterator[None]:
-    token = _current.set(shard)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+def _acting_as(shard: Shard | None) -> AbstractContextManager[None]:
+    return set_to(_current, shard)

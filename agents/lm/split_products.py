@@ -5,13 +5,14 @@ multiply both by the weights, and sum in float32. docs/precision.md has the erro
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache
 
 import torch
 from torch import Tensor
+
+from relay_env.context import set_to
 
 _FLOAT16_TOP = 2.0**14  # where a row's largest value is put; float16 ends at 65,504
 # A CPU is quicker on blocks, which stay in its cache and need no fresh pages.
@@ -34,14 +35,9 @@ def has_split_kernel(device: torch.device) -> bool:
     return device.type == "meta"
 
 
-@contextmanager
-def unsplit() -> Iterator[None]:
+def unsplit() -> AbstractContextManager[None]:
     """Inside, products are plain float32 ones, with the weights widened a block at a time."""
-    token = _splitting.set(False)
-    try:
-        yield
-    finally:
-        _splitting.reset(token)
+    return set_to(_splitting, False)
 
 
 def split_product(x: Tensor, weight: Tensor) -> Tensor:

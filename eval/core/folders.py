@@ -13,6 +13,7 @@ from agents.protocol import identity_of
 from eval.commands import COMMANDS
 from eval.core.options import RunOptions, WorldOptions, defaults_of
 from eval.core.teams import Team
+from relay_env.context import set_to
 from relay_runs.files import read_json, write_json
 from relay_runs.folder import FORMAT_VERSION, Run, config_of, default_path, open_run
 from relay_runs.identity import Config, OtherRunError, deciding, require_same
@@ -93,17 +94,8 @@ def open_folder(
 def only_checking() -> Iterator[None]:
     """A command in this block stops where it would open its folder. It has then read its files and
     loaded its agents, and has raised if they are not those that the folder began with."""
-    with suppress(_CheckedError), _switched_on(_only_checking):
+    with suppress(_CheckedError), set_to(_only_checking, True):
         yield
-
-
-@contextmanager
-def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
-    token = switch.set(True)
-    try:
-        yield
-    finally:
-        switch.reset(token)
 
 
 def _innermost(agent: Any) -> Any:
@@ -136,7 +128,7 @@ def _default_folder(
 
     now = in_any_dtype(config)
     for run in filter(None, map(run_at, sorted(Path("runs").glob("*-" + "[0-9a-f]" * 6)))):
-        with suppress(OtherRunError), _switched_on(_searching):
+        with suppress(OtherRunError), set_to(_searching, True):
             _require_same(Run(run.path, in_any_dtype(run.config)), now, defaults, check)
             return run.path
     agents = [*map(deciding, now["agents"].values())]
