@@ -1,7 +1,6 @@
 """A study of your own, from twins to its page: `python examples/own_study.py [MODEL]`."""
 
 import sys
-from collections.abc import Sequence
 from itertools import product
 
 import agents
@@ -11,12 +10,11 @@ from eval.core import contrasts
 from eval.core.asking import Ask, ask_each
 from eval.core.cases import twin_cases, twins_of
 from eval.core.conditions import random_controls
-from eval.core.methods.probing import fitted_from
+from eval.core.methods.probing import fitted_on_twins
 from eval.report import charts, tables, words
 from eval.report.page import Page
 from eval.study import open_study
 from interventions.recording import sites_of
-from probes import Activations
 from relay_env.pairs import Pair
 from relay_runs.cells import signed
 
@@ -52,12 +50,7 @@ options = {"pairs": PAIRS, "alpha": ALPHA}
 with open_study("Adding the belief", {ROLE: agent}, options=options, report=report) as study:
     fitting = twins_of(study.run, agent, 2 * PAIRS, "fit")
     tested = twins_of(study.run, agent, PAIRS, "test", fitting)  # none looks like a fitting pair
-
-    def record(numbers: Sequence[int]) -> list[Activations]:
-        return [fitting.activations(number, sites_of(agent, "head")) for number in numbers]
-
-    numbers = {pair.name: number for number, pair in enumerate(fitting.pairs)}
-    probes = fitted_from(study.run, numbers, record, study.batch_size)
+    probes = fitted_on_twins(study.run, fitting, sites_of(agent, "head"), study.batch_size)
     edit = agents.Condition(EDIT, [interventions.add(probes, ALPHA)])
     # A direction that means nothing beats 19 random ones one time in 20.
     conditions = [agents.NO_EDIT, edit, *random_controls([edit], draws=19, seed=0)]

@@ -4,6 +4,7 @@ from agents import VLMOptions
 from eval.chaining import Step, require_unchanged, start
 from eval.core.folders import open_folder
 from eval.core.options import by_name, stored
+from eval.core.twins import COIN
 from eval.report.entries import Entry
 from eval.report.page import Page
 from eval.report.publishing import publish
@@ -96,6 +97,7 @@ def transfer_report(page: Page) -> None:
     page.open_with(
         f"How far does {page.agent} track beliefs after the method '{page.options['method']}'?",
         f"Its twin accuracy on beliefs is {held_out} at the first order, and {harder} at the "
-        f"next two, where a coin has 25%. The routing verdict is '{verdict or 'not known'}'.",
+        f"next two, where a coin has {COIN:.0%}. "
+        f"The routing verdict is '{verdict or 'not known'}'.",
         "This is one seed. The probes and the verdict are taken without any chain of thought.",
     )
