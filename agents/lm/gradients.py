@@ -22,6 +22,8 @@ from agents.protocol import Vector
 from agents.sites import Site
 from relay_env import InputError
 
+_CPU_BLOCK = 256  # tokens; attention over a whole pack would be half of a step's time
+
 
 def fast_engine(agent: object) -> Engine:
     """The agent's engine, which tuning needs."""
@@ -69,13 +71,14 @@ def token_scores(engine: Engine, places: Mapping[Job, Sequence[int]]) -> dict[Jo
     adapter, stop_ids = engine.adapter, sorted(engine.adapter.stop_ids)
     if not all(map(engine.serves, places)):
         raise InputError(f"this model can be tuned on up to {adapter.rope_switch} tokens at a time")
+    block = _CPU_BLOCK if adapter.model.device.type == "cpu" else None
 
     def scores(pack: Pack) -> list[TokenScores]:
         rows = [
             pack.rows_of(leaf, [place - 1 for place in (*places[job], leaf.end)])
             for job, leaf in zip(pack.jobs, pack.leaves, strict=True)
         ]
-        logits = engine.forward(pack, None, [row for of_job in rows for row in of_job])[0]
+        logits = engine.forward(pack, block, [row for of_job in rows for row in of_job])[0]
         by_job = logits.log_softmax(-1).split(list(map(len, rows)))
         results = []
         for job, leaf, along in zip(pack.jobs, pack.leaves, by_job, strict=True):

@@ -180,6 +180,12 @@ class Transfer(Checked):
     """Questions in each step."""
     rate: LearningRate = Sft.rate
     """The highest learning rate."""
+    chain_steps: OptionalCount = None
+    """Gradient steps for grpo-chain, whose steps cost far more; by default --steps."""
+    chain_group: Annotated[int | None, within(2, 1024)] = None
+    """Its tries at each question; by default 8."""
+    validation: Annotated[int, within(0, 100_000)] = Sft.validation
+    """Validation prompts that are asked at each checkpoint."""
     pairs: Count = 108
     """Held-out pairs of the first order, and as many of the second and third."""
     routing_pairs: Annotated[int, within(MIN_PAIRS)] = 24

@@ -51,6 +51,8 @@ def _steps(run: Run, options: Transfer) -> list[Step]:
         {"reasoning": chain, "reasoning_tokens": options.vlm.reasoning_tokens} if chain else {}
     )
     tuning = values | {"stories": True, "episodes": 1, "checkpoint_pairs": 0}
+    if chain:
+        tuning |= {"steps": options.chain_steps or options.steps, "group": options.chain_group}
     steps = [] if method == "stock" else [Step(f"train {method}", "adapter", tuning)]
     agent = {"agent": str(run.path / "adapter") if steps else options.agent}
     asked = values | agent | {"routing_pairs": 0}
