@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from relay_env.errors import InputError
 from relay_env.world import Question, Turn, View, World, expert_action, expert_actions
@@ -27,6 +27,19 @@ class Playable(Protocol):
     def start(self) -> World: ...
 
 
+class Asked(NamedTuple):
+    """A `question` that `label` answers. If `negated`, Yes is right where the label is false.
+    `decides` marks a decision, and not a question about the label itself."""
+
+    question: Question
+    label: str
+    negated: bool = False
+    decides: bool = False
+
+    def right(self, clip: Clip) -> int:
+        return int(label(clip, self.label) != self.negated)
+
+
 @dataclass(frozen=True)
 class Quiz:
     """The questions of the routing test.
@@ -36,22 +49,32 @@ class Quiz:
         cells: The decision under each wording and rule, in the order of `CELLS`.
         beliefs: What reports call the belief when it is false, and when it is true.
         wordings: What they call the usual wording, and the opposite one.
+        facts: Questions on other labels, such as where the thing really is.
     """
 
     belief: Question
     cells: tuple[Question, ...]
     beliefs: tuple[str, str] = ("not seen", "seen")
     wordings: tuple[str, str] = ("as in play", "opposite wording")
+    facts: tuple[Question, ...] = ()
 
     @property
     def titles(self) -> tuple[str, ...]:
         """A heading for each cell."""
         return tuple("reversed: " * (rule < 0) + self.wordings[c < 0] for c, rule in CELLS)
 
+    def under(self, rule: int) -> list[Asked]:
+        """The belief, the facts and the two wordings of the decision, under one rule's briefing."""
+        cells = [
+            Asked(cell, self.belief.label, c * r < 0, decides=True)
+            for cell, (c, r) in zip(self.cells, CELLS, strict=True)
+            if r == rule
+        ]
+        briefing, facts = cells[0].question.briefing, (self.belief, *self.facts)
+        return [*(Asked(replace(fact, briefing=briefing), fact.label) for fact in facts), *cells]
+
     @classmethod
-    def of(
-        cls, belief: str, usual: Question, wording: str, briefing: str, **names: tuple[str, str]
-    ) -> "Quiz":
+    def of(cls, belief: str, usual: Question, wording: str, briefing: str, **names: Any) -> "Quiz":
         """From the `usual` question, the opposite `wording`, and the opposite rule's `briefing`.
         `names` are `beliefs` and `wordings`."""
         texts, briefings = {1: usual.text, -1: wording}, {1: usual.briefing, -1: briefing}

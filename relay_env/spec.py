@@ -117,6 +117,7 @@ class WorldSpec:
             opposite decisions. Reports then lead with twin accuracy, and audit its shortcuts.
         challenge: The question with which the page of a rollout opens.
         shortcuts: Labels that an agent might go by in place of the right reason, each in words.
+        landmark: A label whose onset every clip shows. The audit also counts frames back from it.
         group_by: A field of the rows. Reports have a table for each of its values.
         groups: The titles of those tables.
         graded: The groups are rising steps, and each family has episodes in all of them. Reports
@@ -128,7 +129,7 @@ class WorldSpec:
         players: Scripted agents of this world. Each is the label that it answers by, or a function
             from a role to a `agents.planner.Mind`.
         picture_key: What each thing in a frame stands for.
-        quiz: `role -> Quiz`, the questions of the routing test.
+        quiz: `role -> Quiz`, the questions of the routing test. It may also take `settings`.
         pair: `(twins, role) -> Pair`, its clips.
         batch: `(count, roles, **settings)`, many worlds stepped at once. It makes PPO faster.
         coaching: Features and reward shaping for PPO.
@@ -163,6 +164,7 @@ class WorldSpec:
     correct: str | None = None
     challenge: Challenge | None = None
     shortcuts: Mapping[str, str] = field(default_factory=dict)
+    landmark: str | None = None
     group_by: str | None = None
     groups: Mapping[str, str] = field(default_factory=dict)
     graded: bool = False
@@ -170,7 +172,7 @@ class WorldSpec:
     yardsticks: Callable[[Mapping[str, Any], str], Sequence[str]] | None = None
     players: Mapping[str, str | Callable[[str], Any]] = field(default_factory=dict)
     picture_key: Mapping[str, str] = field(default_factory=dict)
-    quiz: Callable[[str], Quiz] | None = None
+    quiz: Callable[..., Quiz] | None = None
     pair: Callable[[Sequence[Episode], str], Pair] | None = None
     batch: Callable[..., Any] | None = None
     coaching: Coaching = Coaching()
@@ -188,7 +190,7 @@ class WorldSpec:
         require_choice("a world's memory", self.memory, ("window", "all"))
         if self.correct:
             require_known("one of the world's measures", self.correct, self.measures)
-        for label in self.shortcuts:
+        for label in (*self.shortcuts, *filter(None, [self.landmark])):
             require_known("one of the world's labels", label, self.labels)
         plainest = "always-no" if self.decision else "random"
         usual = ("oracle", plainest) if self.expert else (plainest,)
@@ -285,8 +287,9 @@ class WorldSpec:
         return found
 
     def questions(self, role: str) -> Quiz:
-        quiz: Quiz = self.needed("quiz", "the routing test")(role)
-        return quiz
+        quiz: Callable[..., Quiz] = self.needed("quiz", "the routing test")
+        takes_settings = "settings" in inspect.signature(quiz).parameters
+        return quiz(role, settings=self.settings) if takes_settings else quiz(role)
 
     def pairs(self, episodes: Sequence[Episode], role: str) -> list[Pair]:
         """A pair of clips for the twins of each seed among these episodes."""

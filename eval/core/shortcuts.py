@@ -54,12 +54,21 @@ def audit(world: WorldSpec, role: str) -> dict[str, Any]:
         numbers = range(max(map(len, ordered)))
         return [ceiling([tuple(sequence[k : k + 1]) for sequence in ordered]) for k in numbers]
 
+    countings = {way: list(map(order, frames)) for way, order in COUNTINGS.items()}
+    if world.landmark:
+        onsets = [[view.truth[world.landmark] for view in clip].index(True) for clip in clips]
+        before = [sequence[:onset] for sequence, onset in zip(frames, onsets, strict=True)]
+        countings |= {
+            way.replace("from the end", f"before '{world.landmark}'"): list(map(order, before))
+            for way, order in COUNTINGS.items()
+            if "end" in way
+        }
     counts = pd.DataFrame(map(Counter, frames)).sort_index(axis=1).fillna(0).to_numpy()
     return {
         "labels": {
             name: ceiling([clip[-1].truth[name] for clip in clips]) for name in world.shortcuts
         },
         "length": ceiling([len(sequence) for sequence in frames]),
-        "frames": {way: each_frame(list(map(order, frames))) for way, order in COUNTINGS.items()},
+        "frames": {way: each_frame(ordered) for way, ordered in countings.items()},
         "unordered": scored(guessed(counts, actions, families) == actions),
     }

@@ -37,7 +37,7 @@ def questions_in(options: Options) -> Iterator[Question]:
     """What the run's world asks in its first episodes, and in the routing test."""
     if (world := world_of(options)).quiz:
         with suppress(InputError):  # not every role has a quiz
-            quiz = world.quiz(options["role"])
+            quiz = world.questions(options["role"])
             yield from (quiz.belief, *quiz.cells)
     for episode in first_episodes(options):
         for now, _ in demonstrated(episode):

@@ -39,13 +39,19 @@ MIN_CELL = 4
 _FINE = 4  # tiles are drawn this much larger, then averaged down
 
 
-class _Tile:
-    """A square to draw on, in units of its side."""
+class Tile:
+    """A square of `side` pixels to draw on, in units of its side."""
 
     def __init__(self, side: int, colour: Colour) -> None:
-        self.side = side
-        self.surface = pygame.Surface((side, side))
+        self.side = side * _FINE
+        self.surface = pygame.Surface((self.side, self.side))
         self.surface.fill(colour)
+
+    def pixels(self, dimmed: bool) -> Frame:
+        fine = pygame.surfarray.array3d(self.surface).swapaxes(0, 1).astype(np.int32)
+        side = self.side // _FINE
+        pixels = fine.reshape(side, _FINE, side, _FINE, 3).sum(axis=(1, 3)) // _FINE**2
+        return np.asarray((pixels * 11 + np.array(FOG) * 9) // 20 if dimmed else pixels, np.uint8)
 
     def polygon(self, colour: Colour, points: Points) -> None:
         corners = [(x * self.side, y * self.side) for x, y in points]
@@ -67,8 +73,7 @@ class _Tile:
             self.polygon(colour, [(x - 0.9 * r, y - r), (x + r, y), (x - 0.9 * r, y + r)])
 
 
-def _gate(tile: _Tile, holder: int, is_open: bool) -> None:
-    colour = ROLE_COLOURS[holder]
+def gate(tile: Tile, colour: Colour, is_open: bool) -> None:
     tile.box(OPEN if is_open else INK, 0, 0, 1, 1)
     if is_open:
         tile.box(WHITE, 0, 0.42, 1, 0.58)
@@ -79,7 +84,7 @@ def _gate(tile: _Tile, holder: int, is_open: bool) -> None:
             tile.box(colour, left, 0, left + 0.22, 1)
 
 
-def _lever(tile: _Tile, holder: int, grip: int) -> None:
+def _lever(tile: Tile, holder: int, grip: int) -> None:
     colour = WALL if grip == c.LET_GO else ROLE_COLOURS[holder]
     tile.box(colour, 0.05, 0.78, 0.95, 1)
     tip = 0.25 if grip == c.LET_GO else 0.72
@@ -90,12 +95,12 @@ def _lever(tile: _Tile, holder: int, grip: int) -> None:
             tile.box(colour, *edges)
 
 
-def _star(tile: _Tile) -> None:
+def _star(tile: Tile) -> None:
     corners = [(0.5 - 0.29 * (i % 2), i * math.pi / 5) for i in range(10)]
     tile.polygon(INK, [(0.5 + r * math.sin(a), 0.54 - r * math.cos(a)) for r, a in corners])
 
 
-def _agents(tile: _Tile, mask: int) -> None:
+def _agents(tile: Tile, mask: int) -> None:
     roles = [role for role in range(3) if mask >> role & 1]
     spots = {
         1: [(0.5, 0.5)],
@@ -111,20 +116,16 @@ def _agents(tile: _Tile, mask: int) -> None:
 
 def _tile(cell: bytes, side: int) -> Frame:
     kind, room, agents, sight = cell
-    tile = _Tile(side * _FINE, FOG if kind == c.FOG else FLOORS[room])
+    tile = Tile(side, FOG if kind == c.FOG else FLOORS[room])
     if kind >= c.LEVER_TILE:
         _lever(tile, *divmod(kind - c.LEVER_TILE, 3))
     elif kind >= c.GATE_TILE:
-        _gate(tile, (kind - c.GATE_TILE) // 2, bool(kind % 2))
+        gate(tile, ROLE_COLOURS[(kind - c.GATE_TILE) // 2], bool(kind % 2))
     elif kind == c.GOAL_TILE:
         _star(tile)
     if agents:
         _agents(tile, agents)
-    fine = pygame.surfarray.array3d(tile.surface).swapaxes(0, 1).astype(np.int32)
-    pixels = fine.reshape(side, _FINE, side, _FINE, 3).sum(axis=(1, 3)) // _FINE**2
-    if kind != c.FOG and sight == c.UNSEEN:
-        pixels = (pixels * 11 + np.array(FOG) * 9) // 20
-    return np.asarray(pixels, np.uint8)
+    return tile.pixels(dimmed=kind != c.FOG and sight == c.UNSEEN)
 
 
 @njit(cache=True)

@@ -11,10 +11,11 @@ from relay_env.batches import Flags, Step, checked_actions, role_numbers
 from relay_env.chain.generator import EITHER, Stream
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.chain.settings import streams
-from relay_env.errors import require_choice, require_int
+from relay_env.errors import require_int
 from relay_env.witness import codes as w
 from relay_env.witness import rules, sight
 from relay_env.witness.generator import FIT, generate, splits_of
+from relay_env.witness.settings import DELAY, Settings
 
 _MOST_WORLDS = 2**22
 
@@ -26,19 +27,17 @@ def _restart(
     stream: Stream,
     splits: NDArray[np.int64],
     which: Flags,
-    moves: int,
-    by_history: bool,
+    settings: Settings,
 ) -> None:
+    wanted = EITHER, settings.moves, EITHER, EITHER
     for i in np.flatnonzero(which):
-        generate(
-            stream[i], splits[i], by_history, (EITHER, moves, EITHER, EITHER), events[i], states[i]
-        )
+        generate(stream[i], splits[i], settings, wanted, events[i], states[i])
         splits[i] = FIT
 
 
 @njit(cache=True)
 def _advance(
-    events: Bytes, states: Ints, own: Ints, actions: Ints, settings: rules.Settings
+    events: Bytes, states: Ints, own: Ints, actions: Ints, settings: Settings
 ) -> NDArray[np.float64]:
     rewards, joint = np.empty(actions.shape), np.empty(2, np.int32)
     for i in range(len(states)):
@@ -53,7 +52,7 @@ def _advance(
 
 
 @njit(cache=True)
-def _observe(states: Ints, own: Ints, settings: rules.Settings) -> Bytes:
+def _observe(states: Ints, own: Ints, settings: Settings) -> Bytes:
     views = np.zeros((len(states), len(own), *w.SHAPE), np.uint8)
     for i in range(len(states)):
         for column, role in enumerate(own):
@@ -76,16 +75,19 @@ class WitnessBatch:
         count: int,
         roles: Sequence[str] = w.ROLES,
         *,
-        delay: int = rules.DELAY,
+        delay: int = DELAY,
         moves: int | None = None,
         rule: str = "help",
         ask: str | None = None,
         max_cycles: int | None = None,
-        split_by: str = "history",
+        way: str = "leaves",
+        harder: str | None = None,
+        longest_delay: int | None = None,
+        classic: bool = False,
     ) -> None:
-        require_choice("split_by", split_by, w.SPLIT_BY)
-        self._by_history = split_by == "history"
-        self._settings = rules.Settings.checked(delay, moves, rule, ask, max_cycles)
+        self._settings = Settings.checked(
+            delay, longest_delay, moves, rule, ask, max_cycles, way, harder, classic
+        )
         self._own = np.array(role_numbers(roles, w.ROLES), np.int32)
         self.num_envs = require_int("the number of worlds", count, 1, _MOST_WORLDS)
         self.roles = tuple(roles)
@@ -117,15 +119,7 @@ class WitnessBatch:
 
     def _restart(self, which: Flags) -> tuple[Bytes, dict[str, Any]]:
         states, settings = self._states, self._settings
-        _restart(
-            self._events,
-            states,
-            self._streams,
-            self._splits,
-            which,
-            settings.moves,
-            self._by_history,
-        )
+        _restart(self._events, states, self._streams, self._splits, which, settings)
         facts = states[:, : len(w.FACTS), None].astype(np.bool_).repeat(len(self.roles), axis=2)
         labels = {name: facts[:, index] for index, name in enumerate(w.FACTS)}
         return _observe(states, self._own, settings), labels

@@ -1,7 +1,7 @@
 """Episodes drawn from a seed. Twins draw the same numbers, and order their last two events apart.
 
 A *history* is the star's first place with an order of moves, comings and goings. Each belongs to
-one split, whatever the floor plan and the pauses.
+one split, whatever the floor plan, the look, the toy and the pauses.
 """
 
 import numpy as np
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from relay_env.chain.generator import EITHER, Stream, below
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.witness import codes as w
+from relay_env.witness.settings import Settings
 from relay_env.world import SPLITS
 
 FIT = SPLITS.index("fit")
 LATE_PASSAGES = 3  # after the boxes close, the traveller passes the door fewer times than this
 _FAMILIES = 2**50  # every family's seed lies below
-_PAUSE_ONE_IN = 4
+_PAUSE_ONE_IN, _ROLL_ONE_IN = 4, 8
+_MESSAGES = 4  # in one absence, there are fewer than this
+_LAST_ROLLS = 3  # before the boxes close, the toy rolls fewer times than this
 _SPLITS = len(SPLITS)
 
 
@@ -80,10 +83,64 @@ def _split_of(events: Bytes, first: int) -> int:
 
 
 @njit(cache=True)
+def _messages(stream: Stream, events: Bytes, count: int) -> int:
+    """Append a few messages, or the number for each side would tell the belief."""
+    for _ in range(below(stream, _MESSAGES)):
+        events[count], events[count + 1] = w.TELL, w.PAUSE
+        count += 2
+    return count
+
+
+@njit(cache=True)
+def _varied(stream: Stream, way: int, events: Bytes, count: int) -> int:
+    """Let the toy roll now and then in a lead-up, and mix the way into the traveller's absences.
+
+    Neither changes what it has seen of the star by each return. Returns the new count.
+    """
+    lead_up, count, absence = events[:count].copy(), 0, w.PAUSE
+    events[:] = w.PAUSE
+    for event in lead_up:
+        if event == w.DOOR and absence == w.PAUSE:
+            turns = below(stream, 2) == 0
+            event = absence = w.TURN if turns and way == w.LOOKS_AWAY else w.DOOR
+        elif event == w.DOOR:
+            event, absence = absence, w.PAUSE
+            count = _messages(stream, events, count) if way == w.TOLD else count
+        events[count] = w.ROLL
+        count += below(stream, _ROLL_ONE_IN) == 0
+        events[count] = event
+        count += 1
+    return count
+
+
+@njit(cache=True)
+def _ending(stream: Stream, twin: int, way: int, classic: bool, events: Bytes, count: int) -> int:
+    """Append the two events that the twins order apart, and the closing. Returns the new count.
+
+    The toy's rolls between them keep the two from having a fixed place before the closing.
+    """
+    if way == w.TOLD:
+        count = _messages(stream, events, _add(stream, events, count, w.DOOR))
+    other = (w.DOOR, w.TURN, w.TELL)[way]
+    count = _add(stream, events, count, w.MOVE if twin else other)
+    if way == w.TOLD:  # a pause that wiped the message would give one twin a frame more
+        events[count], events[count + 1] = other if twin else w.MOVE, w.ROLL
+        count += 2
+    else:
+        count = _add(stream, events, count, other if twin else w.MOVE)
+    # A message makes twins differ in two frames, so these need twice as many places.
+    for _ in range(0 if classic else below(stream, _LAST_ROLLS * (1 + (way == w.TOLD)))):
+        count = _add(stream, events, count, w.ROLL)
+    count += below(stream, 3)
+    events[count] = w.CLOSE
+    return count + 1
+
+
+@njit(cache=True)
 def generate(
     stream: Stream,
     split: int,
-    by_history: bool,
+    settings: Settings,
     wanted: tuple[int, int, int, int],
     events: Bytes,
     state: Ints,
@@ -91,27 +148,36 @@ def generate(
     """Start an episode, in place.
 
     Extra trips and pauses keep any fixed frame, and the frames' counts, from telling the belief.
+    In the classic world the split decides only the floor plan.
 
     Args:
-        by_history: If not, the split decides only the floor plan, as in stored runs.
         wanted: The twin, the number of moves, the star's first side, and the number of passages
             after the boxes close. Each may be EITHER.
     """
+    classic, way = settings.classic, w.LEAVES
     twin, first = _drawn(stream, wanted[0], 0, 2), _drawn(stream, wanted[2], 0, 2)
     moves = _drawn(stream, wanted[1], 1, w.USUAL_MOVES)
     # With as many choices of trips as there are splits, even one move has a history in each.
-    count, order = _lead_up(stream, moves, _SPLITS if by_history else 2, events)
-    while by_history and _split_of(events[:count], first) != split:
-        count, order = _lead_up(stream, moves, _SPLITS, events)
-    count = _add(stream, events, count, w.MOVE if twin else w.DOOR)
-    count = _add(stream, events, count, w.DOOR if twin else w.MOVE)
-    count += below(stream, 3)
-    events[count] = w.CLOSE
-    late = _drawn(stream, wanted[3] if by_history else EITHER, 0, LATE_PASSAGES)
-    events[count + 1 : count + 1 + late] = w.DOOR  # by now there is nothing to see
-    lowest, stride = (0, 1) if by_history else ((order + split) % _SPLITS, _SPLITS)
+    count, order = _lead_up(stream, moves, 2 if classic else _SPLITS, events)
+    if not classic:
+        while _split_of(events[:count], first) != split:
+            count, order = _lead_up(stream, moves, _SPLITS, events)
+        way = _drawn(stream, settings.way, 0, len(w.WAYS))
+        count = _varied(stream, way, events, count)
+    count = _ending(stream, twin, way, classic, events, count)
+    late = _drawn(stream, EITHER if classic else wanted[3], 0, LATE_PASSAGES)
+    # By now there is nothing to see.
+    events[count : count + late] = w.TURN if way == w.LOOKS_AWAY else w.DOOR
+    lowest, stride = ((order + split) % _SPLITS, _SPLITS) if classic else (0, 1)
     state[:] = 0
     state[w.PLAN] = lowest + stride * below(stream, (w.PLANS - lowest + stride - 1) // stride)
-    state[w.STAR] = state[w.BELIEF] = state[w.FIRST] = first
+    for slot in (w.STAR, w.BELIEF, w.FIRST, w.BY_PRESENCE, w.BY_SIGHT):
+        state[slot] = first
     state[w.WITNESSED] = state[w.INSIDE] = 1
-    state[w.MOVES], state[w.CLOSE_AT] = moves, count + 1
+    state[w.MOVES], state[w.CLOSE_AT], state[w.BELL_AT] = moves, count, count + settings.delay
+    if not classic:
+        group = _SPLITS if settings.new_looks else split
+        state[w.LOOK], state[w.TOY] = 1 + group * w.LOOKS + below(stream, w.LOOKS), below(stream, 2)
+        state[w.BELL_AT] += below(stream, settings.longest_delay - settings.delay + 1)
+        for step in range(count + late, min(state[w.BELL_AT], len(events))):
+            events[step] = w.ROLL if below(stream, _PAUSE_ONE_IN) == 0 else w.PAUSE

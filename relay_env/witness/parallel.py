@@ -15,8 +15,9 @@ from relay_env.errors import require_choice, require_int
 from relay_env.window import overview
 from relay_env.witness import codes as w
 from relay_env.witness import questions, rules, sight, text
-from relay_env.witness.drawing import draw
+from relay_env.witness.drawing import painter
 from relay_env.witness.generator import FIT, LATE_PASSAGES, generate, splits_of
+from relay_env.witness.settings import DELAY, Settings, checked_moves
 from relay_env.world import Frame, Turn, View
 
 APPROACH = 3  # steps before the bell
@@ -26,7 +27,8 @@ _OPTIONS = {"twin": "witnessed", "moves": 2, "first": "left", "late": 1}
 class Witness(BaseWorld):
     """A holder opens the gate behind which a traveller last saw a star, from memory.
 
-    The star moves between two open boxes while the traveller comes and goes. The boxes close, and
+    The star moves between two open boxes while the traveller comes and goes, and a toy rolls about.
+    Each episode has its own colours, shapes and names. The boxes close, and
     `delay` steps later one observation shows two bells. In answer to it the holder picks the gate
     to open, and the traveller the gate to walk to, so that neither can copy the other.
 
@@ -52,8 +54,12 @@ class Witness(BaseWorld):
             after the bell, before its gate is seen to open. Left means no, and right yes.
         max_cycles: Steps until the timeout; None for never.
         frame_size: The side of a picture, in pixels.
-        split_by: With `history`, no two splits share an order of events. Stored runs that were
-            split by the floor `plan` replay with that.
+        way: What decides whether the traveller knows of the last move: it `leaves`, it
+            `looks_away`, or it is outside and is `told`. With `any`, each episode draws one.
+        harder: A harder set: six `moves`, a `delay` of 16, or `looks` that no split has.
+        longest_delay: Each episode draws its delay, from `delay` up to this.
+        classic: The world of version 0.1.0, in which its runs replay. It has one look and no toy,
+            and its splits share their histories.
     """
 
     metadata = metadata("witness_v0", fps=2)
@@ -65,18 +71,22 @@ class Witness(BaseWorld):
         obs: str = "symbolic",
         render_mode: str | None = None,
         *,
-        delay: int = rules.DELAY,
+        delay: int = DELAY,
         moves: int | None = None,
         rule: str = "help",
         ask: str | None = None,
         max_cycles: int | None = None,
         frame_size: int = 256,
-        split_by: str = "history",
+        way: str = "leaves",
+        harder: str | None = None,
+        longest_delay: int | None = None,
+        classic: bool = False,
     ) -> None:
-        require_choice("split_by", split_by, w.SPLIT_BY)
-        self._by_history = split_by == "history"
-        self._settings = rules.Settings.checked(delay, moves, rule, ask, max_cycles)
-        self._rule, self._ask = rule, ask
+        self._settings = Settings.checked(
+            delay, longest_delay, moves, rule, ask, max_cycles, way, harder, classic
+        )
+        self._script = questions.Script(rule, way, classic)
+        self._ask = ask
         super().__init__(
             *(w.ROLES, len(w.ACTIONS), obs, render_mode, frame_size),
             high=np.full(w.SHAPE, w.CHANNEL_MAX),
@@ -94,14 +104,14 @@ class Witness(BaseWorld):
         options = reset_options(options, _OPTIONS)
         twin, first = _index(options, "twin", w.TWINS), _index(options, "first", w.SIDES)
         wanted = options.get("moves")
-        moves = self._settings.moves if wanted is None else rules.checked_moves(wanted)
+        moves = self._settings.moves if wanted is None else checked_moves(wanted)
         late = options.get("late")
         late = EITHER if late is None else require_int("late", late, 0, LATE_PASSAGES - 1)
         if seed is not None:
             self._seed(seed)
         self._events = np.empty(w.MOST_EVENTS, np.uint8)
         fixed = twin, moves, first, late
-        generate(self._stream, self._split, self._by_history, fixed, self._events, self._state)
+        generate(self._stream, self._split, self._settings, fixed, self._events, self._state)
         self._split = FIT
         return self._begin()
 
@@ -113,16 +123,20 @@ class Witness(BaseWorld):
         observations = {role: self._observation(self.view(role)) for role in w.ROLES}
         return observations, {role: self.labels(role) for role in w.ROLES}
 
-    def _seat(self, role: str) -> tuple[Ints, int, rules.Settings]:
+    def _seat(self, role: str) -> tuple[Ints, int, Settings]:
         """The first arguments of the compiled functions about a role."""
         require_choice("role", role, w.ROLES)
         started(self._events)
         return self._state, w.ROLES.index(role), self._settings
 
     def history(self) -> tuple[int, ...]:
-        """The star's first side, and the episode's events up to the bells, without the pauses."""
-        events = started(self._events)[: self._state[w.CLOSE_AT] + self._settings.delay]
-        return int(self._state[w.FIRST]), *events[events != w.PAUSE].tolist()
+        """The star's first side, and the events up to the bells, but for pauses and rolls."""
+        events = started(self._events)[: self._state[w.BELL_AT]].tolist()
+        return int(self._state[w.FIRST]), *(e for e in events if e not in (w.PAUSE, w.ROLL))
+
+    @property
+    def _look(self) -> int:
+        return int(self._state[w.LOOK])
 
     def state(self) -> Bytes:
         """The whole grid, with the star shown through its closed box."""
@@ -131,14 +145,14 @@ class Witness(BaseWorld):
         return cells
 
     def _picture(self) -> Frame:
-        return draw(self.state(), self._frame_size)
+        return painter(self._look)(self.state(), self._frame_size)
 
     def _words(self) -> str:
-        return str(text.narrate(self.state()))
+        return str(text.narrate(self.state(), self._look))
 
     def _screen(self) -> Frame:
         own = {role: self.view(role) for role in w.ROLES}
-        return overview(View(self.state(), draw), own, self._frame_size)
+        return overview(View(self.state(), painter(self._look)), own, self._frame_size)
 
     def position(self, role: str) -> tuple[int, int]:
         """(row, column)."""
@@ -148,12 +162,14 @@ class Witness(BaseWorld):
     def view(self, role: str, fog: bool = True) -> View:
         cells = np.zeros(w.SHAPE, np.uint8)
         sight.observe(*self._seat(role), fog, cells)
-        return View(cells, draw, describe=partial(text.narrate, cells, role))
+        describe = partial(text.narrate, cells, self._look, role)
+        legend = text.legend(self._look, role)
+        return View(cells, painter(self._look), describe=describe, legend=legend)
 
     def labels(self, role: str) -> dict[str, bool]:
         """A label that names a side is true for the right-hand one."""
         state, number, settings = self._seat(role)
-        values, since = state.tolist(), rules.since_bell(state, settings)
+        values, since = state.tolist(), rules.since_bell(state)
         facts = {name: bool(values[index]) for index, name in enumerate(w.FACTS)}
         opposed = settings.blocks and number == w.HOLDER and since <= 0
         closed = values[w.STEP] >= values[w.CLOSE_AT]
@@ -161,6 +177,8 @@ class Witness(BaseWorld):
             **facts,
             "intent": bool(rules.intended(state, number, settings)),
             "event": facts["reality"] != opposed,
+            "by_presence": bool(values[w.BY_PRESENCE]) != opposed,
+            "by_sight": bool(values[w.BY_SIGHT]) != opposed,
             "first": bool(values[w.FIRST]),
             "present": bool(values[w.INSIDE]),
             "remembering": closed and since <= 0,
@@ -173,15 +191,14 @@ class Witness(BaseWorld):
         require_choice("control", control, ("decision", "primitive"))
         state, number, settings = self._seat(role)
         fact = self._ask if number == w.HOLDER and rules.is_asked(state, settings) else None
-        due = bool(fact) or rules.since_bell(state, settings) == 0
+        due = bool(fact) or rules.since_bell(state) == 0
         if control == "primitive":
-            question = questions.primitive(number, self._rule, fact)
+            question = questions.primitive(number, self._script, fact)
             return Turn(question, (w.WAIT, w.LEFT, w.RIGHT), (not due, due, due))
         if not due:
             return Turn(None, (w.WAIT,))
-        asked = (
-            questions.about(fact, self._rule) if fact else questions.decision(number, self._rule)
-        )
+        script = self._script
+        asked = questions.about(fact, script) if fact else questions.decision(number, script)
         return Turn(asked, (w.LEFT, w.RIGHT))
 
     def measures(self, role: str) -> dict[str, Any]:

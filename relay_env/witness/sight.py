@@ -5,7 +5,8 @@ from numba import njit
 from relay_env.chain import codes as c
 from relay_env.chain.rules import Bytes, Ints
 from relay_env.witness import codes as w
-from relay_env.witness.rules import Settings, is_asked, since_bell, since_opening
+from relay_env.witness.rules import is_asked, since_bell, since_opening
+from relay_env.witness.settings import Settings
 
 
 @njit(cache=True)
@@ -48,23 +49,30 @@ def _furnish(state: Ints, settings: Settings, fog: bool, out: Bytes) -> None:
             out[w.BOX_ROW, col, c.TILE] = w.HIDDEN_STAR if has_star and not fog else w.CLOSED_BOX
         is_open = since_opening(state, settings) >= 0 and state[w.CHOICE] == w.LEFT + side
         out[w.GATE_ROW, col, c.TILE] = c.GATE_TILE + 2 * side + is_open
+        if state[w.TOY] == side and not settings.classic:
+            out[w.BOX_ROW, 2 * (w.MIDDLE + 1) * side + 1 - col, c.AGENTS] = w.TOY_MARK
+        if state[w.MESSAGE] and has_star:
+            out[w.DOOR_ROW, (w.SIDE - 1) * side, c.TILE] = w.STAR_BOX
 
 
 @njit(cache=True)
 def observe(state: Ints, role: int, settings: Settings, fog: bool, out: Bytes) -> None:
     """Fill `out`, zeroed and of SHAPE, with the role's view. Both sides see the doorway."""
     _furnish(state, settings, fog, out)
-    for other, bit in ((w.HOLDER, w.HOLDER_BIT), (w.TRAVELLER, w.TRAVELLER_BIT)):
+    turned = state[w.TURNED] and since_opening(state, settings) <= 0
+    traveller = w.TURNED_MARK if turned else w.TRAVELLER_MARK
+    for other, mark in ((w.HOLDER, w.HOLDER_MARK), (w.TRAVELLER, traveller)):
         row, col = position(state, other, settings)
-        out[row, col, c.AGENTS] |= bit
+        out[row, col, c.AGENTS] = mark
     own_row, own_col = position(state, role, settings)
     for row in range(w.SIDE):
-        if row == w.DOOR_ROW or (row == w.YARD_ROW) == (own_row == w.YARD_ROW):
+        near = row == w.DOOR_ROW or (row == w.YARD_ROW) == (own_row == w.YARD_ROW)
+        if near and not (turned and role == w.TRAVELLER and row < w.HALL_ROW):
             out[row, :, c.SIGHT] = c.SEEN
         elif fog:
             out[row] = 0
     out[own_row, own_col, c.SIGHT] = c.SELF
-    if since_bell(state, settings) == 0:
+    if since_bell(state) == 0:
         out[w.DOOR_ROW, w.MIDDLE - 1, c.TILE] = out[w.DOOR_ROW, w.MIDDLE + 1, c.TILE] = w.BELL
     elif role == w.HOLDER and is_asked(state, settings):
         out[w.GATE_ROW, w.MIDDLE, c.TILE] = w.QUESTION

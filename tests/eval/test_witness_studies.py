@@ -93,6 +93,15 @@ def test_the_audit_finds_a_cue_that_gives_the_answer_away_and_no_other(monkeypat
     assert max(own["value"] for way in found["frames"].values() for own in way) < 0.6
 
 
+def test_the_audit_finds_the_frame_before_the_closing_that_gives_the_classic_world_away(
+    monkeypatch,
+):
+    monkeypatch.setattr(shortcuts, "EPISODES", 24)
+    frames = shortcuts.audit(spec_of("witness").configured(classic=True), "holder_0")["frames"]
+    before = [frame["value"] for frame in frames["before 'remembering', without repeats"]]
+    assert before[:3] == [0, 1, 0]
+
+
 def test_a_report_leads_with_twin_accuracy_and_names_the_partner(relay, capsys):
     agents = f"holder_0={HERE}:planted traveller_0=world-tracker"
     summary = relay(f"rollout --world witness --agent {agents} --episodes 4")
