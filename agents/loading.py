@@ -12,6 +12,7 @@ from agents.protocol import Agent, abilities_of
 from agents.reworded import Reworded
 from agents.scaffolds import Scaffolded
 from agents.scripted import SCRIPTED, scripted, world_players
+from agents.shipped import ROLE, SHIPPED
 from relay_env import InputError
 from relay_env.importing import names_code
 from relay_runs.artifacts import download, names_artifact
@@ -21,7 +22,7 @@ from relay_runs.nesting import run_at
 Loader = Callable[[str, VLMOptions], Agent | None]
 """Gives the agent of a name, or None if the name is not of its kind."""
 
-TUNED, CHAT = "tuned", "chat:"
+CHAT = "chat:"
 _LOADERS: list[Loader] = []
 
 
@@ -47,7 +48,7 @@ def load(name: str | Path, **options: Any) -> Agent:
         if agent := attempt(str(name), checked):
             return _reworded(_in_scaffolds(agent, checked), checked)
     raise InputError(
-        f"unknown agent {str(name)!r}: use {', '.join([*SCRIPTED, *world_players(), TUNED])}, "
+        f"unknown agent {str(name)!r}: use {', '.join([*SCRIPTED, *world_players(), *SHIPPED])}, "
         "a hub id such as HuggingFaceTB/SmolVLM-256M-Instruct, a folder that exists, "
         "chat:MODEL, or module:factory"
     )
@@ -94,14 +95,13 @@ def _own_code(name: str, options: VLMOptions) -> Agent | None:
 
 @loader
 def _shipped(name: str, options: VLMOptions) -> Agent | None:
-    if name != TUNED:
+    if name not in SHIPPED:
         return None
     from agents.lm.peft_adapters import load_tuned
-    from agents.shipped import ROLES
 
-    agent = load_tuned(Path(__file__).with_name("shipped"), options)
-    agent.name = TUNED
-    agent.abilities = replace(agent.abilities, roles=ROLES)
+    agent = load_tuned(SHIPPED[name].folder, options)
+    agent.name = name
+    agent.abilities = replace(agent.abilities, roles=(ROLE,))
     agent.forget(keep_frames=True)
     return agent
 

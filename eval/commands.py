@@ -75,6 +75,12 @@ GROUPS = {
             "studies.steering.study:steer",
             "studies.steering.report:steering_report",
         ),
+        "dissociate": Command(
+            "write a partner's belief and then reality, and see which answers change",
+            "studies.dissociation.options:Dissociate",
+            "studies.dissociation.study:dissociate",
+            "studies.dissociation.report:dissociation_report",
+        ),
         "routing": Command(
             "decide whether a belief is routed to action",
             "studies.routing.options:Routing",

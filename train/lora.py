@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -23,10 +24,12 @@ from agents.checkpoint import (
     save_checkpoint,
 )
 from agents.lm.agent import LanguageAgent
+from agents.lm.forward_override import forwards_replaced
 from agents.lm.gradient_checkpointing import BackOff
 from agents.lm.gradients import fast_engine
 from agents.lm.peft_adapters import save_adapter
 from relay_env import InputError
+from train.frames import RATE_SHARE, FrameMap
 
 TRAINER_FILE = "trainer.safetensors"
 # At first the frames are a fraction of a percent of the last token's state. Keys and values can
@@ -59,12 +62,15 @@ class Tuner:
     """Puts LoRA on every linear map of the agent's decoder layers, in place.
 
     The rate falls to 0 over `steps`, and once more, from lower down, over `polish` further steps.
-    Keys and values learn at that rate, and the other maps at `slow_share` of it.
+    Keys and values learn at that rate, and the other maps at `slow_share` of it. With a
+    `connector`, that map gets an adapter of `frame_rank` too. If `shallow`, only the first third of
+    the layers run until the polishing.
 
     Attributes:
         step: How many steps have been taken, of `steps` in all.
         model: The agent's model inside peft's.
-        weights: Those of the adapter.
+        weights: Those of the adapter that learn.
+        frame_map: The connector's part, if there is one. It must be fitted or restored.
     """
 
     def __init__(
@@ -76,11 +82,14 @@ class Tuner:
         seed: int,
         polish: int = 0,
         slow_share: float = _SLOW_SHARE,
+        connector: torch.nn.Linear | None = None,
+        frame_rank: int = 0,
+        shallow: bool = False,
     ) -> None:
         fast_engine(agent)
         self.agent, self.step, self.steps = agent, 0, steps + polish
         self._steps, self._rate, self._seed = steps, rate, seed
-        self._polish = polish
+        self._polish, self._shallow = polish, shallow
         self._notes: dict[str, Any] = {}
         self.back_off = BackOff()
         self._base = agent.identity
@@ -92,19 +101,30 @@ class Tuner:
         }
         names = [name for name, module in agent.model.named_modules() if module in tuned]
         transposed = any(isinstance(module, Conv1D) for module in tuned)  # as in GPT-2
+        apart = {name: frame_rank for name, m in agent.model.named_modules() if m is connector}
         self._config = peft.LoraConfig(
-            r=rank, lora_alpha=2 * rank, target_modules=names, fan_in_fan_out=transposed
+            r=rank,
+            lora_alpha=2 * rank,
+            target_modules=[*names, *apart],
+            rank_pattern=apart,
+            alpha_pattern=apart,
+            fan_in_fan_out=transposed,
         )
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self.model = peft.get_peft_model(agent.model, self._config).eval()
+        self.frame_map = FrameMap(agent, agent.model.get_submodule(*apart)) if apart else None
         fast: list[Tensor] = []
         slow: list[Tensor] = []
+        seeing: list[Tensor] = []
         for name, weight in self.model.named_parameters():
-            if weight.requires_grad:
+            if weight.requires_grad and any(part in name for part in apart):
+                seeing.append(weight)
+            elif weight.requires_grad:
                 (fast if any(part in name for part in _FAST) else slow).append(weight)
-        self.weights = [*fast, *slow]
+        self.weights = [*fast, *slow, *seeing]
         groups = [{"params": fast, "share": 1.0}, {"params": slow, "share": slow_share}]
+        groups += [{"params": seeing, "share": RATE_SHARE, "lr": rate * RATE_SHARE}] * bool(seeing)
         self.optimiser = torch.optim.Adam(groups, rate, (0.9, 0.98))
 
     def run(self, objective: Objective, until: int) -> Iterator[dict[str, float]]:
@@ -122,6 +142,12 @@ class Tuner:
         """Take all the steps that are left, and pass on each one's figures."""
         for figures in self.run(objective, self.steps):
             after_step(figures)
+
+    def at_depth(self) -> AbstractContextManager[None]:
+        """Inside, the layers that this step leaves out pass their input on as it is."""
+        layers, shallow = self.agent.adapter.layers, self._shallow and self.step < self._steps
+        skipped = layers[math.ceil(len(layers) / 3) :] if shallow else []
+        return forwards_replaced(skipped, lambda _: lambda states, *args, **kwargs: states)
 
     def count_step(self) -> None:
         """The optimiser has changed the weights, so what the agent has cached is stale."""

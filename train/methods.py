@@ -18,6 +18,7 @@ from relay_runs.progress import say
 from train import processes
 from train.checkpoints import Training, evenly, resume, tune
 from train.examples import Example
+from train.frames import connector_of
 from train.lora import Tuner
 from train.policy import Policy
 from train.tasks import Material
@@ -37,6 +38,8 @@ class Method:
     checkpoints: int
     seed: int
     reasoning: str
+    frame_rank: int = 0
+    shallow_steps: int = 0
     reward: str | None = None
     group: int | None = None
     entropy: float | None = None
@@ -51,6 +54,10 @@ class Method:
         """Refuse what can be seen to fail before a model is loaded."""
         if self.examples % processes.count():
             raise InputError(f"--examples must be a multiple of the {processes.count()} processes")
+        if self.shallow_steps and (self.reward or processes.count() > 1):
+            raise InputError("--shallow-steps is for SFT in one process; leave it out")
+        if self.shallow_steps >= self.steps:
+            raise InputError("--shallow-steps must leave some of --steps to the whole model")
         taught_chains = self.reasoning == "chain" and not self.reward
         if taught_chains and not all(example.reasoning for example in material.tasks):
             raise InputError(
@@ -64,6 +71,7 @@ class Method:
         Returns any warnings.
         """
         policy = Policy(agent)
+        self._connector(policy, material)
         if examples := [task for task in material.tasks if isinstance(task, Example)]:
             longest = max(examples, key=Example.size)
             answer = policy.taught(longest.request(agent), longest.right, longest.reasoning)
@@ -102,13 +110,25 @@ class Method:
         if not (folder / CONFIG_FILE).exists():
             self._prepared(folder, agent, material)[1](lambda _: None)
 
+    def _connector(self, policy: Policy, material: Material) -> Any:
+        return connector_of(policy.agent, next(material.clips())) if self.frame_rank else None
+
     def _prepared(self, folder: Path, agent: Agent, material: Material) -> tuple[Tuner, Training]:
         from train.grpo import grpo  # TRL takes seconds to import, which a finished run is spared
         from train.sft import sft
 
         policy = Policy(agent)
-        tuner = Tuner(policy.agent, self.steps, self.rank, self.rate, self.seed, slow_share=1)
-        resume(folder, tuner)
+        first_steps = self.shallow_steps or self.steps
+        tuner = Tuner(
+            *(policy.agent, first_steps, self.rank, self.rate, self.seed),
+            polish=self.steps - first_steps,
+            shallow=bool(self.shallow_steps),
+            slow_share=1,
+            connector=self._connector(policy, material),
+            frame_rank=self.frame_rank,
+        )
+        if not resume(folder, tuner) and tuner.frame_map:
+            tuner.frame_map.fit(material.clips(), self.seed)
         if not self.reward:
             return tuner, partial(sft, tuner, policy, material.tasks)
         by_return = self.reward == "return"

@@ -5,21 +5,22 @@ Each function reads the options of `relay train sft` or `grpo`, by name, as a ru
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, count, groupby, islice
+from itertools import chain, count, cycle, groupby, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from relay_env import Episode, InputError
-from relay_env.pairs import Pair
+from relay_env.pairs import Clip, Pair, to_decision
 from relay_env.stories import Story, generated
 from relay_env.stories.files import CLEAN_FILE, clean_files, read_stories
 from relay_env.stories.story import ROLE
 from relay_env.world import MAX_EPISODES, family_seed
+from train.clips import quizzed
 from train.examples import Example, decisions, questions_about
 
 Options = Mapping[str, Any]
@@ -49,6 +50,10 @@ class Material:
     files: Mapping[str, bytes] = field(default_factory=dict)
     obs: Any = None
 
+    def clips(self) -> Iterator[Clip]:
+        """In a world, a clip for each seed that is fitted on, up to the role's first decision."""
+        return (to_decision(twins[-1], self.role)[0] for twins in _twins(self.fit))
+
     @property
     def digest(self) -> str | None:
         """Stands for a file's items and their splits, however the file was saved."""
@@ -70,9 +75,18 @@ def of_world(
     by_return = options.get("reward") == "return"
     fit: list[Episode] = []
     groups: list[Sequence[Any]] = []
-    drawn = 0
+    drawn, each, seed = 0, options["clip_questions"], options["seed"]
+    if each and (by_return or control != "decision"):
+        raise InputError(
+            "--clip-questions goes with neither --reward return nor --control primitive"
+        )
+    quiz = each and test[0].spec and test[0].spec.questions(role)
     for twins in _twins(episodes_of(min(size, MAX_EPISODES), "fit")):
-        new = [twins] if by_return else decisions(twins, role, control)
+        new: Sequence[Sequence[Any]] = [twins]
+        if quiz:
+            new = [quizzed(twins, role, quiz, each, drawn / size, seed)]
+        elif not by_return:
+            new = decisions(twins, role, control)
         fit += twins
         groups += new
         if (drawn := drawn + sum(map(len, new))) >= size:
@@ -81,8 +95,10 @@ def of_world(
     if options["validation"] and not (by_return and "oracle" not in _baselines(test[0])):
         families = _twins(episodes_of(options["validation"], "validation"))
         asked = [group for twins in families for group in decisions(twins, role, control)]
-        validation = _some(asked, options["validation"], options["seed"])
-    return Material(role, _shuffled(groups, size, options["seed"]), fit, test, validation, pairs)
+        validation = _some(asked, options["validation"], seed)
+    # Clips that grow must keep their order. A world with too few gives them again.
+    learned = [*islice(cycle(chain(*groups)), size)] if quiz else _shuffled(groups, size, seed)
+    return Material(role, learned, fit, test, validation, pairs)
 
 
 def of_generator(options: Options) -> Material:

@@ -129,7 +129,8 @@ class _OnEngine:
     def training_step(self, *arguments: Any) -> Any:
         def attempt() -> Any:
             self.tuner.optimiser.zero_grad()
-            return super(_OnEngine, self).training_step(*arguments)  # type: ignore[misc]
+            with self.tuner.at_depth():
+                return super(_OnEngine, self).training_step(*arguments)  # type: ignore[misc]
 
         # One of several processes cannot repeat a step alone.
         return self.tuner.back_off(attempt) if self.accelerator.num_processes == 1 else attempt()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from agents.shipped import SHIPPED
 from eval.core.options import WorldOptions, stored
 from eval.core.parsing import setting_value
 from relay_env import Episode, WorldSpec
@@ -55,7 +56,10 @@ def stored_with_world(options: Any) -> dict[str, Any]:
 def _world_of_agent(agent: str | Sequence[str]) -> str | None:
     """The world of a trained agent that could not play its role in the default one."""
     for name in [agent] if isinstance(agent, str) else agent:
-        run = run_at(user_path(re.sub(r"^\w+=", "", name)))
+        bare = re.sub(r"^\w+=", "", name)
+        if bare in SHIPPED and SHIPPED[bare].world != DEFAULT:
+            return SHIPPED[bare].world
+        run = run_at(user_path(bare))
         if run and (world := run.options.get("world")) in list(WORLDS):
             role, usual = run.options.get("role"), spec_of(DEFAULT)
             if role not in usual.roles or _seen_as(spec_of(world), role) != _seen_as(usual, role):

@@ -7,7 +7,6 @@ from typing import Any
 
 import agents
 from agents import Agent, VLMOptions, shipped
-from agents.loading import TUNED
 from agents.protocol import abilities_of, identity_of
 from eval.core.episodes import Options, world_of
 from eval.core.options import RunOptions
@@ -161,8 +160,8 @@ def load_everyone(
 
 def _out_of_place(name: str, role: str, world: WorldSpec) -> str | None:
     """A trained agent may play where it was never taught, but its failure would mislead."""
-    if name == TUNED:
-        home, taught = DEFAULT, shipped.ROLES[0]
+    if name in shipped.SHIPPED:
+        home, taught = shipped.SHIPPED[name].world, shipped.ROLE
     elif (trained := run_at(user_path(name))) and trained.options.get("role"):
         home = trained.options.get("world", DEFAULT)
         one_role = (trained.path / "adapter_config.json").exists()

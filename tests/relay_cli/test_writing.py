@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from html import unescape
 
 import pytest
 
@@ -132,15 +133,23 @@ def test_the_reversed_rule_changes_the_briefing_and_nothing_else():
         relay_env.parallel_env(rule="other")
 
 
+WITNESS = "tests.eval.test_dissociation:tangled"
+
+
 def test_the_showcase_claims_nothing_of_a_random_model(tiny, tmp_path, capsys):
-    sizes = "--layer 1 --pairs 4 --episodes 2"
+    sizes = f"--layer 1 --pairs 4 --episodes 2 --witness {WITNESS} --witness-layer 0"
     assert relay(f"demo --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
-    claims = summary(tmp_path)["answer"].splitlines()
+    page = summary(tmp_path)
+    assert page["answer"].startswith("Not in this run") and "taught" not in page["doubt"]
+    assert page["witness"]["changed"] == summary(tmp_path / "witness")["changed"]
+    start = next(k for k, said in enumerate(page["findings"]) if said.startswith("A second story"))
+    claims = page["findings"][start + 1 : start + 8]
     assert claims[0].startswith("Not in this run") and "taught" not in claims[0]
-    assert len(claims) == 7 and all(claim.startswith("Not shown") for claim in claims[2:])
-    printed = capsys.readouterr().out
-    assert '+ write "crossed"' in printed and '+ traced heads: "crossed"' in printed
-    assert {path.stem for path in (tmp_path / "clips").glob("*.mp4")} == {"usual", "reversed"}
+    assert all(claim.startswith("Not shown") for claim in claims[2:])
+    assert "write reality" in capsys.readouterr().out
+    assert '+ traced heads: "crossed"' in unescape((tmp_path / "report.html").read_text("utf-8"))
+    clips = {path.stem for path in (tmp_path / "clips").glob("*.mp4")}
+    assert clips == {"usual", "reversed", "false-belief"}
     assert (tmp_path / "figures" / "head-map.png").exists()
     played = [
         row for row in Run.read(tmp_path).rows() if row["condition"] in ("stock model", "none")

@@ -29,5 +29,9 @@ class Showcase(Checked):
     """Pairs of clips to fit on. Half as many held-out ones test the probes and the subspace."""
     episodes: Count = 12
     """Held-out episodes. Twins stand side by side."""
+    witness: str | None = "tuned-witness"
+    """The model that acts on a false belief, in the witness world; None leaves that story out."""
+    witness_layer: int = 5
+    """Where its beliefs are written. This comes from relay dissociate."""
     run: RunOptions = field(default_factory=RunOptions)
     vlm: VLMOptions = ONE_FRAME

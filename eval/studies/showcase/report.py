@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
-from agents.loading import TUNED
+from agents.shipped import TUNED, TUNED_WITNESS
 from eval.core.cases import quiz_of
 from eval.core.episode_statistics import episode_table
-from eval.core.episodes import episodes_of
+from eval.core.episodes import episodes_of, world_of
 from eval.core.methods.verdict import Margins
 from eval.core.statistics import direction
 from eval.report import edits, route
+from eval.report.dissociation import claim, dissociation
+from eval.report.entries import Entry
 from eval.report.page import Page, Summary
 from eval.report.replay import clip
+from eval.report.seeds import runs_table
 from eval.report.words import span
-from eval.studies.showcase.study import PAIRS_TABLE, STOCK
+from eval.studies.showcase.study import PAIRS_TABLE, STOCK, WITNESS
 from probes import ProbeSet
 from probes.defaults import SURVEY_FILE, TRACED_FILE
 from relay_runs.cells import number, percent
 from relay_runs.files import read_json
+from relay_runs.identity import RELEASED
+from relay_runs.nesting import is_finished, run_at
 
 _NAMES = {
     STOCK: "stock model",
@@ -92,6 +97,27 @@ def showcase_report(page: Page) -> None:
         f"On single clips, {span(follows)} of the answers follow a belief that is taken from the "
         "clip's twin.",
     )
+    if page.options.get("witness") and not page.options.get(RELEASED):
+        _witness(page)
+
+
+def _witness(page: Page) -> None:
+    """The false belief's story takes the top of the page, and that of the crossing follows."""
+    if not (is_finished(page.run.path / WITNESS) and (run := run_at(page.run.path / WITNESS))):
+        page.unfinished = "the witness world has yet to be played"
+        return
+    page.findings[:0] = [
+        f"A second story, in Relay Chain. {page.setting} {page.question}",
+        *page.answer.splitlines(),
+        page.doubt,
+    ]
+    page.summary[WITNESS] = dissociation(page, run)
+    world = world_of(run.options)
+    page.setting, page.terms = world.briefing, dict(world.terms)
+    page.question = "Does a vision-language model act on its partner's false belief?"
+    if page.options["witness"] == TUNED_WITNESS:
+        page.doubt = f"We taught this model the right answers; the stock one fails. {page.doubt}"
+    runs_table(page, [Entry.of(WITNESS, run)], figures=False)
 
 
 def _figure(by_rule: Summary, rule: str = "usual", name: str = "early_release") -> float | None:
@@ -118,10 +144,6 @@ def _short_table(page: Page, outcomes: Summary) -> None:
     page.table("A model holds a gate open for a traveller", lines, note, headline=True)
 
 
-def _claim(holds: bool, claim: str, evidence: str) -> str:
-    return f"{claim}: {evidence}." if holds else f"Not shown in this run ({claim}): {evidence}."
-
-
 def _claims(outcomes: Summary, models: Summary, heads: Sequence[str], tuning: str) -> Iterator[str]:
     def figure(line: str, rule: str = "usual", name: str = "early_release") -> float:
         return _figure(outcomes[line], rule, name) or 0
@@ -140,40 +162,40 @@ def _claims(outcomes: Summary, models: Summary, heads: Sequence[str], tuning: st
         f"The stock model is as published, and the tuned one {tuning}."
     )
     pixels = f" (raw pixels give {tuned['pixels']['value']:.0%})" if "pixels" in tuned else ""
-    yield _claim(
+    yield claim(
         all(direction(model["probe"], 0.5) > 0 for model in models.values()),
         "A probe can read from both models whether the traveller has crossed",
         f"at {stock['probe']['value']:.0%} in the stock model, and at "
         f"{tuned['probe']['value']:.0%} in the tuned one. The crossing is in view{pixels}, "
         "so this alone shows no belief",
     )
-    yield _claim(
+    yield claim(
         all(direction(cell, 0.5) <= 0 for cell in stock["right"])
         and all(direction(cell, 0.5) > 0 for cell in tuned["right"]),
         "The stock model ignores it, and the tuned one acts on it",
         f"{span(stock['right'])} of the first's answers are right, and {span(tuned['right'])} of "
         "the second's",
     )
-    yield _claim(
+    yield claim(
         rises(*write),
         'Writing "crossed" makes the tuned model let go early and lose',
         f"in {figure('write crossed'):.0%} of the episodes, against {figure('none'):.0%} unedited",
     )
     held, plain = (figure(line, name="delay") for line in ("write not crossed", "none"))
-    yield _claim(
+    yield claim(
         held > max(plain, figure("random not crossed", name="delay")) + 1,
         'Writing "not crossed" makes it hold on',
         f"for {held:.1f} steps after it sees the crossing, against {plain:.1f}",
     )
     edited, plain = (figure(line, "reversed") for line in ("write crossed", "none"))
-    yield _claim(
+    yield claim(
         falls(*write),
         "Under the reversed rule the same edit does the opposite, as no push on the answer could",
         f'"crossed" takes early releases from {plain:.0%} to {edited:.0%}',
     )
     if heads:
         steered = "heads crossed", "random heads crossed"
-        yield _claim(
+        yield claim(
             rises(*steered) and falls(*steered),
             f"Steering {len(heads)} attention heads that a trace finds does the same",
             f'"crossed" there gives {figure(steered[0]):.0%} early releases, and '

@@ -1,4 +1,5 @@
-"""Two models are probed and played, and a belief is written into one of them in two ways."""
+"""Two stories. In Relay Chain two models are probed and played, and a belief is written into one of
+them in two ways. In the witness world, a partner's belief and reality are written apart."""
 
 import gc
 from dataclasses import replace
@@ -6,6 +7,7 @@ from typing import Any
 
 from agents import NO_EDIT, Agent
 from agents.lm.gradients import fast_engine
+from eval.chaining import Step, start
 from eval.core.cases import twins_of
 from eval.core.conditions import control, random_controls, random_like
 from eval.core.episodes import episodes_of
@@ -14,12 +16,13 @@ from eval.core.methods.probing import fitted_on_twins, kept_probes
 from eval.core.methods.subspaces import interchanges, record, write_rows
 from eval.core.methods.tracing import surveyed, traced_write
 from eval.core.methods.writing import play_both_rules, write_conditions
-from eval.core.options import ONE_FRAME, stored
+from eval.core.options import ONE_FRAME, by_name, stored
 from eval.core.playing import play_baselines
 from eval.core.teams import load_team
 from eval.core.twins import cell_rates
+from eval.report.publishing import publish
 from eval.studies.showcase.options import Showcase
-from interventions.interchange import Twins, follows_written, locations
+from interventions.interchange import Location, Twins, follows_written, locations
 from interventions.learning import learn
 from interventions.recording import sites_of
 from probes import ProbeSet
@@ -31,44 +34,61 @@ from relay_runs.identity import RELEASED
 from relay_runs.progress import progress, say
 
 ROLE, STOCK = "holder_0", "stock model"
-PAIRS_TABLE = "pairs"
+PAIRS_TABLE, WITNESS = "pairs", "witness"
 _RANK_PAIRS, _VALIDATION_PAIRS = 2, 3
 _AT_ONCE = 2  # episodes or pairs, so that a slow machine still shows progress
 
 
 def showcase(options: Showcase) -> Run:
+    """The witness world's story is a run folder inside this one."""
     config = {**stored(options), "agent": {ROLE: options.tuned}, "role": ROLE}
     names = {STOCK: options.stock, ROLE: options.tuned}
     say(f"Loading {options.stock}, stock and tuned. The first run downloads it.")
-    models, seed = load_team(names, options.vlm, options.run, ONE_FRAME), options.run.seed
+    models = load_team(names, options.vlm, options.run, ONE_FRAME)
     [location] = locations(models[ROLE], "residual", [options.layer], [options.tokens])
-    episodes = episodes_of(config, options.episodes)
     with open_folder("showcase", options.run, config, models) as run:
-        # Tuning leaves the vision tower alone, so each frame is encoded once for both.
-        fast_engine(tuned := models[ROLE]).features = fast_engine(models[STOCK]).features
-        reader, unedited = _probed(run, "stock", models[STOCK])[0], [replace(NO_EDIT, name=STOCK)]
-        play_both_rules(run, {ROLE: models.pop(STOCK)}, episodes, unedited, _AT_ONCE, reader)
-        gc.collect()  # learning needs the room, and a model refers to itself
-        reader, fitting, validation, test = _probed(run, "tuned", tuned)
-
-        def learned() -> ProbeSet:
-            record(fitting, [location], "Recording the tuned model")
-            with progress("Learning where its belief is used", STEPS) as advance:
-                return learn(fitting, location, options.rank, seed=seed, advance=advance)
-
-        probes = kept_probes(run, "Learning", FILE_NAME, learned)
-        write_rows(run, test, interchanges(run, test, probes, 1), location.tokens, PAIRS_TABLE)
-        writes = [*write_conditions(run, probes).values()]
-        conditions = [NO_EDIT, *writes, *random_controls(writes, 1, seed)]
-        if not run.options.get(RELEASED):  # such a folder is finished without a trace
-            ranking = surveyed(run, fitting, "head", _RANK_PAIRS).ranking
-            heads = traced_write(run, TRACED_FILE, fitting, validation, ranking)
-            crossed, not_crossed = write_conditions(run, heads, "heads").values()
-            chance = control(crossed, "random heads", [random_like(crossed.edits[0], seed)])
-            conditions += [crossed, not_crossed, chance]
-        play_both_rules(run, {ROLE: tuned}, episodes, conditions, _AT_ONCE, reader)
-        play_baselines(run, {}, episodes, options.episodes)
+        _crossing(run, models, location, options)
+        models.clear()
+        gc.collect()  # the next model needs the room
+        if options.witness and not run.options.get(RELEASED):
+            publish(start(run, _witness(options)))
     return run
+
+
+def _witness(options: Showcase) -> Step:
+    sizes = {"fit_pairs": options.pairs, "pairs": options.pairs // 2, "episodes": options.episodes}
+    place = {"layers": (options.witness_layer,), "learning_steps": options.pairs}
+    world = {"agent": (options.witness,), "world": "witness", "set": ("ask=reality",)}
+    model = {name: getattr(options.vlm, name) for name in ("device", "dtype", "engine")}
+    return Step("dissociate", WITNESS, by_name(options.run) | model | world | place | sizes)
+
+
+def _crossing(run: Run, models: dict[str, Agent], location: Location, options: Showcase) -> None:
+    episodes, seed = episodes_of(run.options, options.episodes), options.run.seed
+    # Tuning leaves the vision tower alone, so each frame is encoded once for both.
+    fast_engine(tuned := models[ROLE]).features = fast_engine(models[STOCK]).features
+    reader, unedited = _probed(run, "stock", models[STOCK])[0], [replace(NO_EDIT, name=STOCK)]
+    play_both_rules(run, {ROLE: models.pop(STOCK)}, episodes, unedited, _AT_ONCE, reader)
+    gc.collect()  # learning needs the room, and a model refers to itself
+    reader, fitting, validation, test = _probed(run, "tuned", tuned)
+
+    def learned() -> ProbeSet:
+        record(fitting, [location], "Recording the tuned model")
+        with progress("Learning where its belief is used", STEPS) as advance:
+            return learn(fitting, location, options.rank, seed=seed, advance=advance)
+
+    probes = kept_probes(run, "Learning", FILE_NAME, learned)
+    write_rows(run, test, interchanges(run, test, probes, 1), location.tokens, PAIRS_TABLE)
+    writes = [*write_conditions(run, probes).values()]
+    conditions = [NO_EDIT, *writes, *random_controls(writes, 1, seed)]
+    if not run.options.get(RELEASED):  # such a folder is finished without a trace
+        ranking = surveyed(run, fitting, "head", _RANK_PAIRS).ranking
+        heads = traced_write(run, TRACED_FILE, fitting, validation, ranking)
+        crossed, not_crossed = write_conditions(run, heads, "heads").values()
+        chance = control(crossed, "random heads", [random_like(crossed.edits[0], seed)])
+        conditions += [crossed, not_crossed, chance]
+    play_both_rules(run, {ROLE: tuned}, episodes, conditions, _AT_ONCE, reader)
+    play_baselines(run, {}, episodes, options.episodes)
 
 
 def _probed(run: Run, name: str, model: Agent) -> tuple[Reader, Twins, Twins, Twins]:

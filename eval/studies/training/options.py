@@ -126,6 +126,14 @@ class Sft(Checked):
     """The highest learning rate. It falls to 0 along a cosine."""
     rank: Count = 8
     """The rank of the adapter."""
+    frame_rank: Annotated[int, within(0, 1024)] = 0
+    """In a world, also tune the map from a VLM's vision tower to its decoder, at this rank."""
+    clip_questions: Annotated[int, within(0, 256)] = 0
+    """In a world with a quiz, ask so many of its questions behind one pass over each clip: the
+    belief, its other facts, and the decision in both wordings and under both rules."""
+    shallow_steps: Annotated[int, within(0)] = 0
+    """For sft: in the first so many steps only a third of the layers run, which is three times as
+    fast. The whole model then learns in the other steps, at a fifth of the rate."""
     episodes: Count = 100
     """Held-out episodes, pairs or questions, on which the tuned and the stock model are tested."""
     checkpoints: Count = 4

@@ -82,8 +82,9 @@ def _world(options: Sft | Grpo) -> tuple[dict[str, Any], Material]:
 
 def _stories(options: Sft | Grpo) -> tuple[dict[str, Any], Material]:
     refuse_changed(replace(options.world, test_seed=None), WorldOptions(), "is for a world")
-    if options.role:
-        raise InputError("--role is for a world; leave it out")
+    for name in ("role", "frame_rank", "clip_questions"):
+        if getattr(options, name):
+            raise InputError(f"--{name.replace('_', '-')} is for a world; leave it out")
     config = stored(options)
     if options.file:
         refuse_changed(options.generator, GeneratorOptions(), "is for generated stories")
