@@ -39,7 +39,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"  # its notebook is run in its place
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MODELS = re.compile(r"(?<![^=])((HuggingFaceTB|EleutherAI|Qwen)/.*|MODEL|PLAYER|JUDGE|tuned)$")
+MODELS = re.compile(
+    r"(?<![^=])((HuggingFaceTB|EleutherAI|Qwen)/.*|MODEL|PLAYER|JUDGE|tuned(-witness)?)$"
+)
 ADDRESS = "http://127.0.0.1:8000/v1"
 ONLY_PARSED = re.compile(r"wandb-artifact:|--slurm|^play")
 RUN_BY_THEIR_OWN_TESTS = re.compile(r"friction.yaml|comparison.yaml|items=runs/survey")
@@ -76,6 +78,8 @@ SMALL = {
     "train grpo": f"{SFT} --group 2 {VLM}",
     "train stories": "--steps 1 --examples 1 --pairs 1 --rank 2 --checkpoints 1",
     "trace": f"--pairs 8 --fit-pairs 8 --validation-pairs 2 --rank-pairs 1 --top 2 {VLM}",
+    "dissociate": "--fit-pairs 4 --validation-pairs 1 --pairs 1 --episodes 2 --layers 1 "
+    f"--learning-steps 1 {VLM}",
     "stories": "--pairs 1 --routing-pairs 0",
     "check": VLM,
     "report": "",

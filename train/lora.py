@@ -36,7 +36,7 @@ TRAINER_FILE = "trainer.safetensors"
 # amplify them; at the same rate, the other maps only shake the answer.
 _FAST, _SLOW_SHARE = (".k_proj.", ".v_proj."), 0.1
 _WARM_UP = 5  # steps
-_POLISH_SHARE = 0.2
+_POLISH_SHARE, _SHALLOW_FLOOR = 0.2, 0.4
 
 
 @dataclass(frozen=True)
@@ -167,10 +167,13 @@ class Tuner:
 
     def rate_share(self, step: int) -> float:
         """The share of the highest rate that this step learns at."""
-        steps, height = self._steps, 1.0
+        steps, height, floor = self._steps, 1.0, 0.0
         if step >= steps and self._polish:
             step, steps, height = step - steps, self._polish, _POLISH_SHARE
-        return height * min(1.0, (step + 1) / _WARM_UP) * (1 + math.cos(math.pi * step / steps)) / 2
+        elif self._shallow:  # there is more to learn after it, so it does not come to rest
+            steps, floor = self.steps, _SHALLOW_FLOOR
+        fall = max(floor, (1 + math.cos(math.pi * step / steps)) / 2)
+        return height * min(1.0, (step + 1) / _WARM_UP) * fall
 
     def _adapter(self) -> dict[str, Tensor]:
         """Left to decide about the embeddings, peft would ask the hub."""

@@ -57,6 +57,11 @@ def _briefing(role: int, script: Script) -> str:
     return scene + (_TASKS[script.rule] if role == w.HOLDER else "You are the traveller.")
 
 
+def _reminder(script: Script) -> str:
+    """The unusual rule is said again after the frames. Small models do not find it before them."""
+    return "You must block. " if script.rule == "block" and not script.classic else ""
+
+
 def _fact(fact: str, script: Script) -> str:
     text = _FACTS[fact]
     return text.replace(" see ", " see, or hear of, ") if _has_messages(script) else text
@@ -67,7 +72,8 @@ def decision(role: int, script: Script) -> Question:
     act = f"{'open' if role == w.HOLDER else 'go to'} the right-hand gate"
     statements = (f"You should not {act}.", f"You should {act}.")
     briefing = _briefing(role, script)
-    return Question(f"Should you {act}?", "intent", briefing, statements=statements, chain=_MIND)
+    text = f"{_reminder(script) if role == w.HOLDER else ''}Should you {act}?"
+    return Question(text, "intent", briefing, statements=statements, chain=_MIND)
 
 
 @cache
@@ -98,4 +104,10 @@ def quiz(role: str, settings: Mapping[str, Any]) -> Quiz:
         beliefs=w.SIDES,
         wordings=("right-hand gate?", "left gate?"),
     )
-    return replace(cells, belief=about("belief", helping), facts=(about("reality", helping),))
+    blocked = (replace(cell, text=_reminder(blocking) + cell.text) for cell in cells.cells[2:])
+    return replace(
+        cells,
+        belief=about("belief", helping),
+        cells=(*cells.cells[:2], *blocked),
+        facts=(about("reality", helping),),
+    )

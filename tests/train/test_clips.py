@@ -41,7 +41,9 @@ def examples_at(done):
     ]
 
 
-@pytest.mark.parametrize(("done", "kinds", "longest"), [(0, 2, 2), (0.2, 3, 10), (0.9, 8, 40)])
+@pytest.mark.parametrize(
+    ("done", "kinds", "longest"), [(0, 2, 2), (0.2, 3, 10), (0.7, 4, 1), (0.9, 8, 40)]
+)
 def test_each_answer_is_what_the_frames_so_far_show_and_the_clips_grow(done, kinds, longest):
     examples = examples_at(done)
     for example in examples:
@@ -49,7 +51,7 @@ def test_each_answer_is_what_the_frames_so_far_show_and_the_clips_grow(done, kin
         text, briefing = example.question.text, example.question.briefing
         if not text.startswith("Is the star"):
             shown = [now for now in shown if now.mark == WATCHING]
-        flips = ("left" in text) + ("Block" in briefing and text.startswith("Should"))
+        flips = ("left" in text) + ("Block" in briefing and "Should" in text)
         assert example.right == (shown[-1].star == RIGHT) ^ flips % 2
     lengths = [len([*groupby(view.key for view in example.clip)]) for example in examples]
     assert longest / 3 < max(lengths) <= longest

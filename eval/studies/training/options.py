@@ -133,7 +133,7 @@ class Sft(Checked):
     belief, its other facts, and the decision in both wordings and under both rules."""
     shallow_steps: Annotated[int, within(0)] = 0
     """For sft: in the first so many steps only a third of the layers run, which is three times as
-    fast. The whole model then learns in the other steps, at a fifth of the rate."""
+    fast. The whole model then learns in the other steps, from a fifth of the rate down."""
     episodes: Count = 100
     """Held-out episodes, pairs or questions, on which the tuned and the stock model are tested."""
     checkpoints: Count = 4

@@ -55,6 +55,13 @@ def test_the_model_sees_a_small_frame(agent, paint, word):
     assert word in agent.adapter.reply(result.written)
 
 
+def test_the_shipped_witness_opens_the_gate_where_each_twin_will_look(tmp_path):
+    line = ["rollout", "--agent", "tuned-witness", "--episodes", "2", "--out", str(tmp_path)]
+    assert main(line) == 0
+    rows = [(row["twin"], row["outcome"]) for row in Run.read(tmp_path).rows()]
+    assert rows == [("witnessed", "success"), ("unwitnessed", "success")]
+
+
 def test_the_shipped_holder_wins_under_its_bare_name(tmp_path):
     """Cast as the traveller too, it would never arrive."""
     assert main(["rollout", "--agent", "tuned", "--episodes", "1", "--out", str(tmp_path)]) == 0
