@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import normalize, softplus
 
 from agents import Agent, Placed, Request
-from agents.forms import Addition, FormEdit
+from agents.forms import Addition, FormEdit, matched
 from agents.lm.gradient_checkpointing import BackOff
 from agents.protocol import Vector, watched
 from interventions.interchange import Floats, Location
@@ -77,21 +78,31 @@ class Clips:
 def differences(
     fit: Clips, where: Sequence[Location], advance: Callable[[int], object] = int
 ) -> dict[Location, Vector]:
-    """For each location, (labels, width): how its mean over the tokens and the questions differs
-    between a label's two values, while the other label stays as it is."""
+    """For each location, (labels, width): the way in which its mean over the tokens and the
+    questions differs between a label's two values, while the other label stays as it is.
+
+    A few tokens may hold a label, and the mean dilutes them. So both vectors are made as long as
+    the largest such difference at any one token.
+    """
     design = np.vstack([fit.signs / 2, np.ones(len(fit.yes))]).T
     if np.linalg.matrix_rank(design) < design.shape[1]:
         raise InputError(f"{' and '.join(fit.labels)} do not vary apart in these pairs; use more")
-    means: dict[Location, list[Vector]] = {at: [] for at in where}
+    recorded: dict[Location, list[Vector]] = {at: [] for at in where}
     for clip in range(len(design)):
         for tokens in dict.fromkeys(at.tokens for at in where):
             here = {at.sites[0]: at for at in where if at.tokens == tokens}
             decisions = fit.agent.decide(fit.requests(clip, record=tuple(here), record_at=tokens))
             for site, at in here.items():
-                recorded = [np.atleast_2d(d.activations[site]).mean(axis=0) for d in decisions]
-                means[at].append(np.mean(recorded, axis=0))
+                recorded[at].append(np.vstack([made.activations[site] for made in decisions]))
         advance(1)
-    return {at: np.linalg.lstsq(design, z)[0][:-1].astype(np.float32) for at, z in means.items()}
+
+    def vectors(clips: Sequence[Vector]) -> Vector:
+        values = np.stack([matched(clip, len(clips[0])) for clip in clips])
+        by_token = np.tensordot(np.linalg.pinv(design)[:-1], values, 1)
+        means = torch.tensor(by_token.mean(axis=1), dtype=torch.float32)
+        return float(np.linalg.norm(by_token, axis=2).max()) * normalize(means).numpy()
+
+    return {at: vectors(clips) for at, clips in recorded.items()}
 
 
 def moved(clips: Clips, at: Location, vectors: Vector) -> Floats:
@@ -124,13 +135,13 @@ def turned(
     """The vectors, turned until each changes its own answers and leaves the others. Their lengths
     stay as they are. Each step takes one pair, under the usual rule."""
     lengths = torch.tensor(vectors).norm(dim=1, keepdim=True)
-    directions = torch.nn.functional.normalize(torch.tensor(vectors)).requires_grad_()
+    directions = normalize(torch.tensor(vectors)).requires_grad_()
     optimiser = torch.optim.Adam([directions], _RATE / vectors.shape[1] ** 0.5, (0.8, 0.95))
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.1, steps)
     order = np.random.default_rng([seed, 5]).permutation(len(fit.yes) // 2)
 
     def present() -> Tensor:
-        return lengths * torch.nn.functional.normalize(directions)
+        return lengths * normalize(directions)
 
     @torch.enable_grad()
     def slopes(pair: int) -> Tensor:
@@ -139,7 +150,7 @@ def turned(
             requests += fit.against(clip, written, at, vector)
             wanted.append(np.where(fit.about[written], -fit.yes[clip], fit.yes[clip]))
         margins = fit.agent.log_probabilities(requests).diff().flatten()
-        loss = torch.nn.functional.softplus(-margins * margins.new_tensor(np.hstack(wanted))).mean()
+        loss = softplus(-margins * margins.new_tensor(np.hstack(wanted))).mean()
         return torch.autograd.grad(loss, directions)[0]
 
     back_off = BackOff()

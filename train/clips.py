@@ -13,7 +13,7 @@ from relay_env import Episode
 from relay_env.pairs import Asked, Clip, Quiz, to_decision
 from train.examples import Example
 
-_GLANCES_UNTIL, _WHOLE_FROM, _CELLS_FROM, _ALL_FROM = 0.11, 0.54, 0.6, 0.75  # shares of the tuning
+_GLANCES_UNTIL, _WHOLE_FROM, _CELLS_FROM, _ALL_FROM = 0.1, 0.5, 0.55, 0.68  # shares of the tuning
 _GLANCE, _SHORT, _LONG = 2, 6, 20  # views of a clip: at first, and as their limit grows
 
 Place = Sequence[Clip]

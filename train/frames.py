@@ -104,7 +104,7 @@ class FrameMap:
 
         def plain(_: object, args: tuple[Tensor], __: object) -> Tensor:
             seen.append((args[0], output := self._layer.base_layer(args[0])))
-            return output  # type: ignore[no-any-return]
+            return output
 
         with self._layer.register_forward_hook(plain):
             encoded = self._encode(frames)

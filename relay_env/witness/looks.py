@@ -105,9 +105,7 @@ def look_of(number: int) -> Look:
     """Looks are numbered from 1: those of each split in turn, and then the new ones."""
     group = (*SPLITS, "new")[(number - 1) // w.LOOKS]
     parts = (_NEW_PARTS if group == "new" else _USUAL_PARTS) | {"name": _NAMES[group].split()}
-    return Look(
-        **{
-            part: choices[family_seed(number, part) % len(choices)]
-            for part, choices in parts.items()
-        }
-    )
+    chosen: dict[str, Any] = {
+        part: choices[family_seed(number, part) % len(choices)] for part, choices in parts.items()
+    }
+    return Look(**chosen)

@@ -42,7 +42,7 @@ def examples_at(done):
 
 
 @pytest.mark.parametrize(
-    ("done", "kinds", "longest"), [(0, 2, 2), (0.2, 3, 10), (0.7, 4, 1), (0.9, 8, 40)]
+    ("done", "kinds", "longest"), [(0, 2, 2), (0.2, 3, 10), (0.6, 4, 1), (0.9, 8, 40)]
 )
 def test_each_answer_is_what_the_frames_so_far_show_and_the_clips_grow(done, kinds, longest):
     examples = examples_at(done)

@@ -23,8 +23,8 @@ class Dissociate(Checked):
     """The layers whose output is tried; by default six, evenly spaced."""
     tokens: tuple[str, ...] = ("question",)
     """The tokens that are tried, such as question, last or frame:-1."""
-    learning_steps: Annotated[int, within(0)] = 32
-    """Gradient steps that turn the two vectors. With 0 they stay the class means' differences."""
+    learning_steps: Annotated[int, within(0)] = 64
+    """Gradient steps that turn the vectors. With 0 they stay along the class means' differences."""
     fit_pairs: Annotated[int, within(4, 10_000)] = 32
     """Pairs that give the vectors."""
     validation_pairs: Count = 4

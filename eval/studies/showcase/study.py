@@ -56,8 +56,9 @@ def showcase(options: Showcase) -> Run:
 
 
 def _witness(options: Showcase) -> Step:
-    sizes = {"fit_pairs": options.pairs, "pairs": options.pairs // 2, "episodes": options.episodes}
-    place = {"layers": (options.witness_layer,), "learning_steps": options.pairs}
+    third = options.pairs // 3
+    sizes = {"fit_pairs": max(4, 2 * third), "pairs": third, "episodes": options.episodes}
+    place = {"layers": (options.witness_layer,), "learning_steps": 2 * options.pairs}
     world = {"agent": (options.witness,), "world": "witness", "set": ("ask=reality",)}
     model = {name: getattr(options.vlm, name) for name in ("device", "dtype", "engine")}
     return Step("dissociate", WITNESS, by_name(options.run) | model | world | place | sizes)
