@@ -102,21 +102,20 @@ def showcase_report(page: Page) -> None:
 
 
 def _witness(page: Page) -> None:
-    """The false belief's story takes the top of the page, and that of the crossing follows."""
+    """The false belief's story. It takes the top of the page only if all its claims hold."""
     if not (is_finished(page.run.path / WITNESS) and (run := run_at(page.run.path / WITNESS))):
         page.unfinished = "the witness world has yet to be played"
         return
-    page.findings[:0] = [
-        f"A second story, in Relay Chain. {page.setting} {page.question}",
-        *page.answer.splitlines(),
-        page.doubt,
-    ]
-    page.summary[WITNESS] = dissociation(page, run)
-    world = world_of(run.options)
-    page.setting, page.terms = world.briefing, dict(world.terms)
-    page.question = "Does a vision-language model act on its partner's false belief?"
+    story, world = Page(page.run), world_of(run.options)
+    page.summary[WITNESS] = figures = dissociation(story, run)
+    story.setting, page.terms = world.briefing, dict(world.terms)
     if page.options["witness"] == TUNED_WITNESS:
-        page.doubt = f"We taught this model the right answers; the stock one fails. {page.doubt}"
+        story.doubt = f"We taught this model the right answers. {story.doubt}"
+    first, second = (story, page) if figures["dissociated"] else (page, story)
+    told = [f"A second story. {second.setting} {second.question}", *second.answer.splitlines()]
+    page.findings += [*told, second.doubt]
+    page.blocks, page.setting = [*first.blocks, *second.blocks], first.setting
+    page.open_with(first.question, first.answer, first.doubt)
     runs_table(page, [Entry.of(WITNESS, run)], figures=False)
 
 
