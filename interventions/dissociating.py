@@ -1,8 +1,8 @@
 """Two vectors, one for a belief and one for another fact, that each change only their own answers.
 
 A vector is added to write that its label is true, and subtracted to write that it is false. It is
-the same for every clip, question and rule, so it cannot hold an answer. Arrays here are indexed by
-clip, and then by question; where there is one for each label, that index comes first.
+the same for every clip, question and rule, so it cannot hold a Yes or a No. Arrays here are indexed
+by clip, and then by question; where there is one for each label, that index comes first.
 """
 
 from collections.abc import Callable, Sequence

@@ -56,6 +56,7 @@ def dissociation(page: Page, run: Run) -> Summary:
         name: contrasts.rate(rows.assign(won=rows["outcome"] == "success"), "won")
         for name, rows in contrasts.groups(episodes).items()
     }
+    page.terms |= {"write": "An edit that moves a label's value inside the agent."}
     _clip(page, run, belief, fact)
     cells = {
         (edit, rule, f"changes: {about}"): percent(share)

@@ -108,7 +108,7 @@ def _witness(page: Page) -> None:
         return
     story, world = Page(page.run), world_of(run.options)
     page.summary[WITNESS] = figures = dissociation(story, run)
-    story.setting, page.terms = world.briefing, dict(world.terms)
+    story.setting, page.terms = world.briefing, {**world.terms, **story.terms}
     if page.options["witness"] == TUNED_WITNESS:
         story.doubt = f"We taught this model the right answers. {story.doubt}"
     first, second = (story, page) if figures["dissociated"] else (page, story)
