@@ -129,7 +129,8 @@ class WorldSpec:
         players: Scripted agents of this world. Each is the label that it answers by, or a function
             from a role to a `agents.planner.Mind`.
         picture_key: What each thing in a frame stands for.
-        quiz: `role -> Quiz`, the questions of the routing test. It may also take `settings`.
+        quiz: `role -> Quiz`, the questions of the routing test.
+        quiz_takes_settings: Its words depend on the world's settings, which it gets after the role.
         pair: `(twins, role) -> Pair`, its clips.
         batch: `(count, roles, **settings)`, many worlds stepped at once. It makes PPO faster.
         coaching: Features and reward shaping for PPO.
@@ -173,6 +174,7 @@ class WorldSpec:
     players: Mapping[str, str | Callable[[str], Any]] = field(default_factory=dict)
     picture_key: Mapping[str, str] = field(default_factory=dict)
     quiz: Callable[..., Quiz] | None = None
+    quiz_takes_settings: bool = False
     pair: Callable[[Sequence[Episode], str], Pair] | None = None
     batch: Callable[..., Any] | None = None
     coaching: Coaching = Coaching()
@@ -288,8 +290,7 @@ class WorldSpec:
 
     def questions(self, role: str) -> Quiz:
         quiz: Callable[..., Quiz] = self.needed("quiz", "the routing test")
-        takes_settings = "settings" in inspect.signature(quiz).parameters
-        return quiz(role, settings=self.settings) if takes_settings else quiz(role)
+        return quiz(role, self.settings) if self.quiz_takes_settings else quiz(role)
 
     def pairs(self, episodes: Sequence[Episode], role: str) -> list[Pair]:
         """A pair of clips for the twins of each seed among these episodes."""

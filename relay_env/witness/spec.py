@@ -86,6 +86,7 @@ SPEC = WorldSpec(
     story=story.told,
     briefing=story.TASK,
     quiz=questions.quiz,
+    quiz_takes_settings=True,
     pair=pair_at("choosing"),
     batch=WitnessBatch,
     memory="all",

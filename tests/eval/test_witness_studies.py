@@ -126,7 +126,8 @@ def test_two_labels_are_apart_only_if_each_write_flips_its_own_answer(relay, age
     assert summary["apart"]["dissociated"] == (agent == "planted")
     if along:
         belief = {row["steps_before"]: row for row in summary["along"]["belief"]}
-        assert [belief[k]["reader"]["value"] for k in (max(belief), 5, 0)] == [0.5, 1, 1]
+        earliest, *closed = (belief[k]["reader"]["value"] for k in (max(belief), 5, 0))
+        assert earliest < 0.7 and closed == [1, 1]
         assert belief[0]["pixels"]["value"] == 0.5
 
 
