@@ -117,7 +117,7 @@ def _varied(stream: Stream, way: int, events: Bytes, count: int) -> int:
 def _ending(stream: Stream, twin: int, way: int, classic: bool, events: Bytes, count: int) -> int:
     """Append the two events that the twins order apart, and the closing. Returns the new count.
 
-    The toy's rolls between them keep the two from having a fixed place before the closing.
+    The toy's rolls after the two keep them from having a fixed place before the closing.
     """
     if way == w.TOLD:
         count = _messages(stream, events, _add(stream, events, count, w.DOOR))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -53,9 +53,11 @@ def dissociate(options: Dissociate) -> Run:
         fit, validation = (Clips(agent, role, quiz, options.fact, p) for p in (fitting, choosing))
         writes = kept(run, "Fitting", WRITES_FILE, partial(_fitted, run, fit, validation, where))
 
+        conditions_for = cache(partial(_conditions, run, writes))
+
         def asks_of(pair: Pair) -> Iterator[Ask]:
             for case, rule in product(twin_cases(pair, role), (1, -1)):
-                conditions = _conditions(run, writes, clip := tuple(case.clip()))
+                conditions = conditions_for(_truths(writes, clip := tuple(case.clip())))
                 for (number, asked), condition in product(enumerate(quiz.under(rule)), conditions):
                     about = {"question": f"{rule:+} {number}", "rule": rule}
                     about["about"] = ACTION if asked.decides else asked.label
@@ -87,17 +89,22 @@ def _fitted(run: Run, fit: Clips, validation: Clips, where: list[Location]) -> d
     return place | {"vectors": dict(zip(fit.labels, learned.tolist(), strict=True))}
 
 
-def _conditions(run: Run, writes: Mapping[str, Any], clip: Clip) -> list[Condition]:
-    """No edit, the opposite of what each label is at the clip's end, and the random controls."""
+def _truths(writes: Mapping[str, Any], clip: Clip) -> tuple[bool, ...]:
+    """What each written label is at the clip's end."""
+    return tuple(label(clip, name) for name in writes["vectors"])
+
+
+def _conditions(run: Run, writes: Mapping[str, Any], truths: tuple[bool, ...]) -> list[Condition]:
+    """No edit, the opposite of each label's truth, and the random controls."""
     edited = [
         Condition(
             f"write {name}",
-            [Shift({writes["site"]: [(-x if label(clip, name) else x) for x in vector]})],
+            [Shift({writes["site"]: [-x for x in vector] if truth else vector})],
             role=run.options["role"],
             tokens=writes["tokens"],
             fields={"edit": "write", "written": name},
         )
-        for name, vector in writes["vectors"].items()
+        for (name, vector), truth in zip(writes["vectors"].items(), truths, strict=True)
     ]
     return [NO_EDIT, *edited, *random_controls(edited, run.options["random"], run.options["seed"])]
 
@@ -107,10 +114,9 @@ def _play(run: Run, team: Mapping[str, Agent], writes: Mapping[str, Any], size: 
     options, role = run.options, run.options["role"]
     twins = len(world_of(options).twins_of(role, 0))
     fitting = episodes_of(options, twins * options["fit_pairs"], "fit")
-    alike: dict[tuple[bool, ...], tuple[list[Condition], list[Episode]]] = {}
+    alike: dict[tuple[bool, ...], list[Episode]] = {}
     for episode in held_out(run, team[role], fitting, episodes_of(options, options["episodes"])):
         clip, _ = to_decision(episode, role)
-        truths = tuple(label(clip, name) for name in writes["vectors"])
-        alike.setdefault(truths, (_conditions(run, writes, clip), []))[1].append(episode)
-    for conditions, episodes in alike.values():
-        play(run, team, episodes, conditions, size, "Playing the writes")
+        alike.setdefault(_truths(writes, clip), []).append(episode)
+    for truths, episodes in alike.items():
+        play(run, team, episodes, _conditions(run, writes, truths), size, "Playing the writes")
