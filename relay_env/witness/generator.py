@@ -9,7 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from relay_env.chain.generator import EITHER, Stream, below
-from relay_env.chain.rules import Bytes, Ints
+from relay_env.chain.rules import Bytes, Ints, in_place
 from relay_env.witness import codes as w
 from relay_env.witness.settings import Settings
 from relay_env.world import SPLITS
@@ -29,14 +29,14 @@ def splits_of(streams: Stream) -> NDArray[np.int64]:
     return np.where(seeds < _FAMILIES, seeds % _SPLITS, FIT).astype(np.int64)
 
 
-@njit(cache=True)
+@in_place
 def _drawn(stream: Stream, wanted: int, low: int, count: int) -> int:
     """It draws even if a value is wanted, so that the rest of the episode stays the same."""
     value = low + below(stream, count)
     return value if wanted == EITHER else wanted
 
 
-@njit(cache=True)
+@in_place
 def _add(stream: Stream, events: Bytes, count: int, event: int) -> int:
     """Append the event, now and then after a pause. Returns the new count."""
     count += below(stream, _PAUSE_ONE_IN) == 0
@@ -44,7 +44,7 @@ def _add(stream: Stream, events: Bytes, count: int, event: int) -> int:
     return count + 1
 
 
-@njit(cache=True)
+@in_place
 def _lead_up(stream: Stream, moves: int, last_trips: int, events: Bytes) -> tuple[int, int]:
     """Write all that precedes the last move, and leave the traveller in the hall.
 
@@ -64,7 +64,7 @@ def _lead_up(stream: Stream, moves: int, last_trips: int, events: Bytes) -> tupl
     return count, order
 
 
-@njit(cache=True)
+@in_place
 def _split_of(events: Bytes, first: int) -> int:
     """The split of a lead-up. It goes only by what the traveller has seen by its last return.
 
@@ -82,7 +82,7 @@ def _split_of(events: Bytes, first: int) -> int:
     return total % _SPLITS
 
 
-@njit(cache=True)
+@in_place
 def _messages(stream: Stream, events: Bytes, count: int) -> int:
     """Append a few messages, or the number for each side would tell the belief."""
     for _ in range(below(stream, _MESSAGES)):
@@ -113,7 +113,7 @@ def _varied(stream: Stream, way: int, events: Bytes, count: int) -> int:
     return count
 
 
-@njit(cache=True)
+@in_place
 def _ending(stream: Stream, twin: int, way: int, classic: bool, events: Bytes, count: int) -> int:
     """Append the two events that the twins order apart, and the closing. Returns the new count.
 

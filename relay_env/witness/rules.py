@@ -1,38 +1,36 @@
 """The witness world's rules, compiled. The single env and the batch both play by them."""
 
-from numba import njit
-
-from relay_env.chain.rules import Bytes, Ints
+from relay_env.chain.rules import Bytes, Ints, in_place
 from relay_env.witness import codes as w
 from relay_env.witness.settings import NOTHING, Settings
 
 ANSWER_REWARD = 0.5
 
 
-@njit(cache=True)
+@in_place
 def since_bell(state: Ints) -> int:
     return int(state[w.STEP] - state[w.BELL_AT])
 
 
-@njit(cache=True)
+@in_place
 def is_asked(state: Ints, settings: Settings) -> bool:
     """Whether this is the step after the bell on which the holder answers the extra question."""
     return settings.ask != NOTHING and since_bell(state) == 1
 
 
-@njit(cache=True)
+@in_place
 def since_opening(state: Ints, settings: Settings) -> int:
     """0 on the step that first shows the open gate, and 1 once the traveller has walked."""
     return int(since_bell(state) - 1 - (settings.ask != NOTHING))
 
 
-@njit(cache=True)
+@in_place
 def intended(state: Ints, role: int, settings: Settings) -> int:
     """The side that the role should take at the bell."""
     return int(state[w.BELIEF] != (settings.blocks and role == w.HOLDER))
 
 
-@njit(cache=True)
+@in_place
 def expert(state: Ints, role: int, settings: Settings) -> int:
     if since_bell(state) == 0:
         return int(w.LEFT + intended(state, role, settings))
@@ -41,7 +39,7 @@ def expert(state: Ints, role: int, settings: Settings) -> int:
     return w.WAIT
 
 
-@njit(cache=True)
+@in_place
 def _happen(state: Ints, event: int) -> None:
     state[w.STAR] ^= event == w.MOVE
     state[w.INSIDE] ^= event == w.DOOR
@@ -60,7 +58,7 @@ def _happen(state: Ints, event: int) -> None:
         state[w.BY_SIGHT] = state[w.STAR]
 
 
-@njit(cache=True)
+@in_place
 def advance(
     events: Bytes, state: Ints, holder: int, traveller: int, settings: Settings
 ) -> tuple[float, float]:

@@ -1,21 +1,19 @@
 """What each role sees of the witness world."""
 
-from numba import njit
-
 from relay_env.chain import codes as c
-from relay_env.chain.rules import Bytes, Ints
+from relay_env.chain.rules import Bytes, Ints, in_place
 from relay_env.witness import codes as w
 from relay_env.witness.rules import is_asked, since_bell, since_opening
 from relay_env.witness.settings import Settings
 
 
-@njit(cache=True)
+@in_place
 def gate_column(state: Ints, side: int) -> int:
     """Each box stands right behind its gate."""
     return int((w.MIDDLE + 1) * side + (state[w.PLAN] >> side & 1))
 
 
-@njit(cache=True)
+@in_place
 def position(state: Ints, role: int, settings: Settings) -> tuple[int, int]:
     if role == w.HOLDER:
         return w.HALL_ROW, w.MIDDLE
@@ -28,7 +26,7 @@ def position(state: Ints, role: int, settings: Settings) -> tuple[int, int]:
     return w.YARD_ROW, w.MIDDLE
 
 
-@njit(cache=True)
+@in_place
 def _furnish(state: Ints, settings: Settings, fog: bool, out: Bytes) -> None:
     for row in range(w.SIDE):
         for col in range(w.SIDE):
@@ -55,7 +53,7 @@ def _furnish(state: Ints, settings: Settings, fog: bool, out: Bytes) -> None:
             out[w.DOOR_ROW, (w.SIDE - 1) * side, c.TILE] = w.STAR_BOX
 
 
-@njit(cache=True)
+@in_place
 def observe(state: Ints, role: int, settings: Settings, fog: bool, out: Bytes) -> None:
     """Fill `out`, zeroed and of SHAPE, with the role's view. Both sides see the doorway."""
     _furnish(state, settings, fog, out)
@@ -68,7 +66,8 @@ def observe(state: Ints, role: int, settings: Settings, fog: bool, out: Bytes) -
     for row in range(w.SIDE):
         near = row == w.DOOR_ROW or (row == w.YARD_ROW) == (own_row == w.YARD_ROW)
         if near and not (turned and role == w.TRAVELLER and row < w.HALL_ROW):
-            out[row, :, c.SIGHT] = c.SEEN
+            for col in range(w.SIDE):
+                out[row, col, c.SIGHT] = c.SEEN
         elif fog:
             out[row] = 0
     out[own_row, own_col, c.SIGHT] = c.SELF
