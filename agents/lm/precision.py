@@ -24,6 +24,11 @@ _PEAKS_KEPT = 1024
 
 _log = logging.getLogger(__name__)
 
+# On a CPU, oneDNN and torch keep a kernel for each shape of a bfloat16 product, and every pack has
+# a new length. Their usual 1024 kernels take over 3 GB.
+for _variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_variable, "64")
+
 
 def resolve_dtype(name: str, devices: Iterable[torch.device]) -> Any:
     """The dtype that `auto` stands for on these devices. Any other name stands for itself."""
