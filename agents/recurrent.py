@@ -145,6 +145,12 @@ def _encoder(architecture: Architecture) -> nn.Sequential:
     )
 
 
+def start_remembering(core: nn.RNNBase) -> None:
+    """Open the gate that says how much a GRU or an LSTM keeps, its second. That speeds learning."""
+    width = core.hidden_size
+    nn.init.constant_(core.get_parameter("bias_hh_l0")[width : 2 * width], 1.5)
+
+
 class Policy(nn.Module):
     """Encoder, core and a linear head. The memoryless twin is the GRU, restarted on every step."""
 
@@ -157,8 +163,7 @@ class Policy(nn.Module):
             self.encoder = _encoder(architecture)
             self.core = (nn.LSTM if lstm else nn.GRU)(_FEATURES, width)
             self.head = nn.Linear(width, architecture.actions)
-        # The second gate of either core says how much to keep. Starting it open speeds learning.
-        nn.init.constant_(self.core.get_parameter("bias_hh_l0")[width : 2 * width], 1.5)
+        start_remembering(self.core)
         self.state = dict.fromkeys(("h", "c") if lstm else ("h",), width)
 
     def adapt(self, frames: Tensor) -> None:

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from agents.checkpoint import Checkpoint, optimiser_tensors, restore_optimiser
 from agents.encoding import Encoding
+from agents.recurrent import start_remembering
 from agents.sb3 import policy_arguments
 from relay_env import WorldSpec
 from relay_env.batches import Batch, WorldBatch
@@ -92,6 +93,8 @@ def train(
     )
     if isinstance(extractor := model.policy.features_extractor, MasksTakenOff):
         model.policy.action_net.register_forward_hook(extractor.applied)
+    if recipe.recurrent:
+        start_remembering(model.policy.lstm_actor)
     model.set_logger(Logger(None, []))
     if resumed:
         model.policy.load_state_dict(resumed.weights)
