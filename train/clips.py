@@ -13,7 +13,8 @@ from relay_env import Episode
 from relay_env.pairs import Asked, Clip, Quiz, to_decision
 from train.examples import Example
 
-_GLANCES_UNTIL, _WHOLE_FROM, _CELLS_FROM, _ALL_FROM = 0.1, 0.5, 0.55, 0.68  # shares of the tuning
+# Shares of the tuning:
+_GLANCES_UNTIL, _WHOLE_FROM, _CELLS_FROM, _ALL_FROM = 0.075, 0.37, 0.41, 0.51
 _GLANCE, _SHORT, _LONG = 2, 6, 20  # views of a clip: at first, and as their limit grows
 
 Place = Sequence[Clip]
@@ -47,7 +48,8 @@ def quizzed(
 
     def some(places: Sequence[Place], asked: Sequence[Asked], most: int) -> list[Example]:
         groups = every(places, asked)
-        return [example for k in rng.permutation(len(groups))[:most] for example in groups[k]]
+        chosen = rng.permutation(len(groups))[: max(0, most)]
+        return [example for k in chosen for example in groups[k]]
 
     *facts, usual, _ = quiz.under(1)
     prefixes = [_prefixes(to_decision(episode, role)[0]) for episode in twins]
@@ -65,9 +67,13 @@ def quizzed(
     # Right where they part, twins differ in what is in view.
     if not (parted := places[len(shared) + 1 :] or ([] if limit else places[-1:])):
         return []
-    asked = [*facts, usual] if done < _CELLS_FROM else quiz.under(rng.choice((1, -1)))
-    before = [place[:1] for place in shared[1:]]
-    earlier = count // 3 if done < _CELLS_FROM else 0
+    if done >= _ALL_FROM:
+        # At the end most has gone out of sight. Three of its questions go by the belief, so the
+        # other facts are asked earlier too.
+        asked = quiz.under(rng.choice((1, -1)))
+        others = [one for one in asked if one.label != usual.label] or asked
+        return some(parted[-1:], asked, count) + some(parted[:-1], others, count - len(asked))
+    asked, before, earlier = [*facts, usual], [place[:1] for place in shared[1:]], count // 3
     return some(parted, asked, count - earlier) + some(before, asked, earlier * len(twins))
 
 

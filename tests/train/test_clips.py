@@ -10,7 +10,7 @@ import torch
 
 import agents
 from agents.lm.adapter import Adapter
-from relay_env.pairs import to_decision
+from relay_env.pairs import label, to_decision
 from relay_env.worlds import spec_of
 from tests.relay_env.test_witness import RIGHT, WATCHING, scene
 from tests.reviewed import relay
@@ -42,7 +42,7 @@ def examples_at(done):
 
 
 @pytest.mark.parametrize(
-    ("done", "kinds", "longest"), [(0, 2, 2), (0.2, 3, 10), (0.6, 4, 1), (0.9, 8, 40)]
+    ("done", "kinds", "longest"), [(0, 2, 2), (0.16, 3, 10), (0.45, 4, 1), (0.9, 8, 40)]
 )
 def test_each_answer_is_what_the_frames_so_far_show_and_the_clips_grow(done, kinds, longest):
     examples = examples_at(done)
@@ -56,6 +56,14 @@ def test_each_answer_is_what_the_frames_so_far_show_and_the_clips_grow(done, kin
     lengths = [len([*groupby(view.key for view in example.clip)]) for example in examples]
     assert longest / 3 < max(lengths) <= longest
     assert len({(e.question.text, e.question.briefing) for e in examples}) == kinds
+
+
+def test_the_last_stage_asks_all_of_the_quiz_at_each_clips_end_and_reality_earlier_too():
+    at_end = Counter(
+        (e.question.label == "reality", label(e.clip, "choosing")) for e in examples_at(0.9)
+    )
+    assert at_end[False, True] == 3 * at_end[True, True] == 3 * 48
+    assert at_end[True, False] > 48 and not at_end[False, False]
 
 
 @pytest.mark.parametrize("family", ["smolvlm", "qwen2_5_vl"])
