@@ -1,5 +1,6 @@
 """From `--agent` arguments to the agents of each role."""
 
+import gc
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -36,8 +37,14 @@ class Team(dict[str, Agent]):
         self.warnings: list[str] = []
         self._load(vlm)
 
+    def clear(self) -> None:
+        """Let go of the agents at once: a model refers to itself, and two may not fit."""
+        super().clear()
+        gc.collect()
+
     def _load(self, vlm: VLMOptions) -> None:
-        self.clear()  # two copies of a large model may not fit
+        if self:
+            self.clear()
         options = asdict(vlm) | self._defaults
         loaded = {name: agents.load(name, **options) for name in dict.fromkeys(self.names.values())}
         self.update({role: loaded[name] for role, name in self.names.items()})

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from pathlib import Path
 
 import peft
@@ -107,8 +108,20 @@ def test_the_page_says_what_came_out(reasoned, tmp_path, browser):  # noqa: F811
     assert HOSTILE in text and tab.evaluate("window.hit") is None
 
 
-def test_a_vlm_is_tuned_in_a_world_and_then_plays_it(tiny, tmp_path):
+def test_a_vlm_is_tuned_in_a_world_and_plays_it_with_one_model_in_memory(
+    tiny, tmp_path, monkeypatch
+):
+    models, alive, load = weakref.WeakSet(), [], agents.load
+
+    def counted(*args, **options):
+        if hasattr(agent := load(*args, **options), "model"):
+            models.add(agent.model)
+            alive.append(len(models))
+        return agent
+
+    monkeypatch.setattr(agents, "load", counted)
     assert train("sft --world witness --frame-size 64 --steps 2", tiny, tmp_path) == 0
+    assert alive == [1, 1, 1]
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert {"none", "stock", "oracle"} <= summary["conditions"].keys()
     assert "the accuracy goes from" in summary["answer"]
