@@ -106,6 +106,7 @@ class ProbeSet:
         source = {
             **self.source,
             "weights": _weights(agent),
+            "tensors": _weights(agent, "tensors"),
             "transferred_from": self.source.get("weights"),
         }
         moved = replace(self, source=source)
@@ -122,7 +123,9 @@ class ProbeSet:
                     f"agent lacks; it was fitted on {self.source.get('name', 'another agent')}"
                 )
         ours, theirs = self.source.get("weights"), _weights(agent)
-        if ours != theirs:
+        # An adapter's merged weights may round otherwise on another machine. Its tensors do not.
+        tensors = _weights(agent, "tensors")
+        if ours != theirs and not (tensors and tensors == self.source.get("tensors")):
             raise InputError(
                 f"the probe set was fitted on other weights ({self.source.get('name')}, {ours}) "
                 f"than this agent's ({theirs}); fit a new one, or opt in with --transfer or "
@@ -182,5 +185,5 @@ def _subspace(arrays: Mapping[str, Vector], site: str) -> Subspace | None:
     return Subspace(*(arrays[f"{name}/{site}"] for name in Subspace._fields))
 
 
-def _weights(agent: Any) -> object:
-    return getattr(agent, "identity", {}).get("weights")
+def _weights(agent: Any, checksum: str = "weights") -> object:
+    return getattr(agent, "identity", {}).get(checksum)

@@ -107,6 +107,17 @@ def test_a_bridge_from_probes_of_noise_does_not_reach_the_oracle():
     assert np.mean(bridged) < np.mean(returns(agents.load("oracle"))) - 0.1
 
 
+def test_probes_accept_the_same_tensors_that_another_machine_merged_otherwise(found):
+    fitted, elsewhere = (
+        replace(found, source={**found.source, "tensors": "same"}),
+        Planted(weights="other"),
+    )
+    with pytest.raises(InputError, match="other weights"):
+        fitted.check(elsewhere)
+    elsewhere.identity = {**elsewhere.identity, "tensors": "same"}
+    assert returns(elsewhere, interventions.add(fitted, 1)) == returns(elsewhere)
+
+
 def test_probes_refuse_other_weights_unless_transferred(found):
     other = Planted(weights="other")
     with pytest.raises(InputError, match="other weights"):
