@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -37,6 +37,7 @@ from probes.probe_set import LEARNED, Probe, Reader
 from probes.subspace import Subspace
 from relay_env import InputError
 from relay_env.errors import require_int
+from relay_env.pairs import Pair
 
 WORKS = 0.95  # the validation accuracy, in its worst cell, at which a subspace is said to work
 _TURN = 0.5  # radians; the most that the first step may turn a direction
@@ -104,7 +105,7 @@ def learn(
 
     learned = fit_bases(maps, loss, steps, advance)
     source = {"rank": rank, "steps": steps, "seed": seed, "shuffled": shuffled}
-    return _probe_set(twins, location, learned, labelled[0], source)
+    return as_probes(twins, location, learned, labelled[0], source)
 
 
 def _exchanged(count: int, seed: int) -> NDArray[np.bool_]:
@@ -188,13 +189,24 @@ def _descend(loss: Tensor, weights: Sequence[Tensor], turn: float) -> None:
             weight.data -= distance / length * slope
 
 
-def _probe_set(
-    twins: Twins,
+class Fitting(Protocol):
+    """Whose clips a subspace was fitted on."""
+
+    agent: Any
+    role: str
+
+    @property
+    def pairs(self) -> Sequence[Pair]: ...
+
+
+def as_probes(
+    twins: Fitting,
     location: Location,
     bases: Mapping[str, Vector],
     values: Mapping[str, Vector],
     source: Mapping[str, Any],
 ) -> ProbeSet:
+    """Learned `bases` as a probe set. Each site's `values` are (pairs, 2, tokens, width)."""
     probes, gaps = {}, []
     for site, basis in bases.items():
         by_token = values[site].mean(axis=0)

@@ -88,7 +88,7 @@ class Media:
 
 @dataclass
 class Report:
-    """It opens with its `question`, its `answer`, its main reason for doubt and its first block.
+    """It opens with its `question`, its `answer`, its main doubt and its `leading` blocks.
 
     `setting` tells a newcomer the task, and `findings` are further sentences. `unfinished` says
     what a stopped run lacks, and `warnings` why a figure may mislead. `doubt` is the main limit
@@ -109,6 +109,7 @@ class Report:
     doubt: str = ""
     terms: dict[str, str] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
+    leading: int = 1
 
     def open_with(self, question: str, answer: str, doubt: str = "") -> None:
         """Say what was tested, what came out, and what even a clear result would not show."""

@@ -78,8 +78,7 @@ SMALL = {
     "train grpo": f"{SFT} --group 2 {VLM}",
     "train stories": "--steps 1 --examples 1 --pairs 1 --rank 2 --checkpoints 1",
     "trace": f"--pairs 8 --fit-pairs 8 --validation-pairs 2 --rank-pairs 1 --top 2 {VLM}",
-    "dissociate": "--fit-pairs 4 --validation-pairs 1 --pairs 1 --episodes 2 --layers 1 "
-    f"--learning-steps 1 {VLM}",
+    "dissociate": f"--fit-pairs 4 --pairs 1 --episodes 2 --layers 1 --learning-steps 1 {VLM}",
     "stories": "--pairs 1 --routing-pairs 0",
     "check": VLM,
     "report": "",

@@ -87,7 +87,7 @@ def probe_map(page: Page, probes: ProbeSet, title: str = "Probes by layer and he
         scores["shuffled labels", *place] = percent(probe.shuffled)
         marks["true labels", *place] = "●" if site in probes.top else ""
     axes = "layer", "head" if probes.source.get("kind") == "head" else "site"
-    chart = charts.heat_map(scores, "held-out balanced accuracy (%)", axes, (50, 100), marks)
+    chart = charts.heat_map(scores, "held-out balanced\naccuracy (%)", axes, (50, 100), marks)
     note = (
         "Each cell is one site's probe. Dark purple is chance or less, and yellow is perfect. The "
         "lower panel is the control with shuffled labels. Dots mark the top sites. They were "

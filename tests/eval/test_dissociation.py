@@ -6,10 +6,12 @@ import torch
 
 import agents
 from agents.network import NetworkAgent
-from interventions.dissociating import Clips, differences, moved, turned
+from interventions.dissociating import Clips, class_means, learn_write, place
 from interventions.interchange import Location
+from probes import ProbeSet
 from relay_cli.main import main
 from relay_env.worlds import spec_of
+from relay_runs.folder import Run
 from tests.eval.test_witness_studies import relay  # noqa: F401
 
 HERE, ROLE = "tests.eval.test_dissociation", "holder_0"
@@ -64,7 +66,7 @@ def test_each_write_changes_its_own_answers_under_both_rules_and_the_team_loses(
             0,
             1,
         ]
-        assert changed == {"random belief": [0, 0, 0], "random reality": [0, 0, 0]}
+        assert len(changed) == 4 and not np.any([*changed.values()])
     wins = [summary["won"][name]["value"] for name in ("none", "write belief", "write reality")]
     assert wins == [1, 0, 1] and summary["dissociated"] and summary["answer"].startswith("Yes")
 
@@ -82,29 +84,39 @@ def clips_of(agent, count=4):
     return Clips(agent, ROLE, world.questions(ROLE), "reality", pairs)
 
 
-def test_the_differences_are_the_planted_units_and_turning_frees_a_mixed_vector():
+def test_the_class_means_are_the_planted_units_and_learning_frees_a_mixed_direction():
     clips, at = clips_of(planted()), Location(("now",))
-    vectors = differences(clips, [at])[at]
-    assert vectors == pytest.approx(2 * np.eye(2, WIDTH), abs=1e-6)
-    assert moved(clips, at, vectors / 2) == pytest.approx(clips.about / 2)
-    mixed = np.zeros((2, WIDTH), np.float32)
-    mixed[:, :2] = [[1.4, 1.4], [1.4, 1.4]]
-    freed = turned(clips, at, mixed, 200)
-    assert np.linalg.norm(freed, axis=1) == pytest.approx(np.linalg.norm(mixed, axis=1))
-    assert (np.diag(freed) > 1.4).all() and abs(freed[[0, 1], [1, 0]]).max() < 0.9
+    means = class_means(clips, at)
+    for name, unit in zip(("belief", "reality"), np.eye(2, WIDTH), strict=True):
+        assert means[name]["now"] == pytest.approx(np.stack([-unit, unit]), abs=1e-6)
+    mixed = means["belief"]["now"] + means["reality"]["now"]
+    start, freed = (
+        learn_write(clips, "belief", at, {"now": mixed}, steps)["now"].direction
+        for steps in (0, 100)
+    )
+    assert start[:2] == pytest.approx([0.5**0.5] * 2)
+    assert freed[0] > 0.9 and abs(freed[1]) < 0.3
 
 
-def test_a_model_is_searched_over_layers_and_tokens_and_its_vectors_keep_their_length(tiny, relay):  # noqa: F811
-    where = "--layers 0 1 --tokens question frame:-1 --learning-steps 1 --validation-pairs 1"
-    sizes = "--fit-pairs 4 --pairs 1 --episodes 2 --frame-size 64 --dtype float32"
-    summary = relay(f"dissociate --agent {tiny} --world witness --set moves=1 {where} {sizes}")
-    assert len(summary["tried"]) == 4 and not summary["dissociated"]
-    clips = clips_of(agents.load(tiny, frame_size=64, memory="all"))
-    at = Location(("residual.0",), "question")
-    start = differences(clips, [at])[at]
-    after = turned(clips, at, start, 1)
-    assert np.linalg.norm(after, axis=1) == pytest.approx(np.linalg.norm(start, axis=1), rel=1e-4)
-    assert not np.allclose(after, start, rtol=1e-2, atol=0)
+def test_a_model_is_written_at_its_attention_and_a_stored_write_gives_the_same_answers(
+    tiny, tmp_path
+):
+    def dissociate(flags, out, agent=tiny):
+        sizes = "--world witness --set moves=1 --pairs 1 --episodes 2 --frame-size 64"
+        return main(f"dissociate --agent {agent} {sizes} {flags} --out {tmp_path / out}".split())
+
+    assert dissociate("--fit-pairs 4 --learning-steps 2", "learned") == 0
+    assert dissociate(f"--writes {tmp_path / 'learned'}", "given") == 0
+    learned, given = (
+        [row["margin"] for row in Run.read(tmp_path / name).rows("answers")]
+        for name in ("learned", "given")
+    )
+    assert given == pytest.approx(learned, abs=1e-3) and len(set(given)) > len(given) / 2
+    agent = agents.load(tiny, frame_size=64, memory="all")
+    sites = ProbeSet.load(tmp_path / "given" / "reality.safetensors").top
+    assert sites == tuple(f"attention.{layer}" for layer in range(len(agent.adapter.layers)))
+    assert place(agent, [1]) == Location(("attention.1",), "question", 1)
+    assert dissociate(f"--writes {tmp_path / 'learned'}", "other", f"{HERE}:planted") == 2
 
 
 @pytest.mark.parametrize(
@@ -113,6 +125,8 @@ def test_a_model_is_searched_over_layers_and_tokens_and_its_vectors_keep_their_l
         (f"--agent {HERE}:planted", "among the `facts`"),
         (f"--agent {HERE}:planted --world witness --fact first", "among the `facts`"),
         ("--agent tests.eval.test_witness_studies:planted --world witness", "reads no question"),
+        (f"--agent {HERE}:planted --world witness --writes nowhere", "belief.safetensors"),
+        (f"--agent {HERE}:planted --world witness --writes x --layers 0", "leave out --layers"),
         ("--agent oracle --world witness", "gives no gradients"),
     ],
 )

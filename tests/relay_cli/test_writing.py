@@ -139,12 +139,13 @@ WITNESS = "tests.eval.test_dissociation:planted"
 def test_the_showcase_leads_with_a_planted_witness_and_claims_nothing_of_a_random_model(
     tiny, tmp_path, capsys
 ):
-    sizes = f"--layer 1 --pairs 4 --episodes 2 --witness {WITNESS} --witness-layer 0"
+    sizes = f"--layer 1 --pairs 4 --episodes 2 --witness {WITNESS}"
     assert relay(f"demo --stock {tiny} --tuned {tiny} {sizes} {VLM} --out {tmp_path}") == 0
     page = summary(tmp_path)
     assert page["answer"] == summary(tmp_path / "witness")["answer"]
     assert page["answer"].startswith("Yes") and "taught" not in page["doubt"]
     start = next(k for k, said in enumerate(page["findings"]) if said.startswith("A second story"))
+    assert not any("subspace" in said for said in page["findings"][:start])
     claims = page["findings"][start + 1 : start + 8]
     assert claims[0].startswith("Not in this run") and "taught" not in claims[0]
     assert all(claim.startswith("Not shown") for claim in claims[2:])

@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from agents import VLMOptions
-from agents.token_choices import parse_tokens
 from eval.core.options import RunOptions, WorldOptions
-from relay_env.errors import InputError
 from relay_runs.bounds import Checked, Count, within
 
 
@@ -19,20 +17,19 @@ class Dissociate(Checked):
     """A hub id or a folder."""
     fact: str = "reality"
     """The other label. The world's quiz must have a question on it."""
+    writes: str | None = None
+    """Test the writes of an earlier run, and learn none: its folder, or tuned-witness for those
+    that ship with that model."""
     layers: tuple[int, ...] = ()
-    """The layers whose output is tried; by default six, evenly spaced."""
-    tokens: tuple[str, ...] = ("question",)
-    """The tokens that are tried, such as question, last or frame:-1."""
-    learning_steps: Annotated[int, within(0)] = 64
-    """Gradient steps that turn the vectors. With 0 they stay along the class means' differences."""
+    """The layers whose attention is written into, all at once; by default every layer."""
+    learning_steps: Annotated[int, within(0)] = 32
+    """Gradient steps for each write. With 0 it stays along the class means' difference."""
     fit_pairs: Annotated[int, within(4, 10_000)] = 32
-    """Pairs that give the vectors."""
-    validation_pairs: Count = 4
-    """Pairs on which the place is chosen, if there are several."""
+    """Pairs that the writes are learned on."""
     pairs: Count = 48
     """Held-out pairs, which are asked every question under both rules."""
     random: Annotated[int, within(1, 1000)] = 1
-    """Random vectors of the same length, for each write."""
+    """Random edits of the same size, for each write and pair."""
     episodes: Count = 24
     """Held-out episodes that are played under each write."""
     role: str | None = None
@@ -40,10 +37,3 @@ class Dissociate(Checked):
     run: RunOptions = field(default_factory=RunOptions)
     world: WorldOptions = field(default_factory=WorldOptions)
     vlm: VLMOptions = field(default_factory=VLMOptions)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.tokens:
-            raise InputError("--tokens needs at least one choice, such as question")
-        for tokens in self.tokens:
-            parse_tokens(tokens)

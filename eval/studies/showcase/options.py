@@ -31,7 +31,5 @@ class Showcase(Checked):
     """Held-out episodes. Twins stand side by side."""
     witness: str | None = "tuned-witness"
     """The model that acts on a false belief, in the witness world; None leaves that story out."""
-    witness_layer: int = 3
-    """Where its beliefs are written. This comes from relay dissociate."""
     run: RunOptions = field(default_factory=RunOptions)
     vlm: VLMOptions = ONE_FRAME

@@ -107,13 +107,14 @@ def _witness(page: Page) -> None:
         page.unfinished = "the witness world has yet to be played"
         return
     story, world = Page(page.run), world_of(run.options)
-    page.summary[WITNESS] = figures = dissociation(story, run)
+    page.summary[WITNESS] = figures = dissociation(story, run, '"it saw the move"')
     story.setting, page.terms = world.briefing, {**world.terms, **story.terms}
     if page.options["witness"] == TUNED_WITNESS:
-        story.doubt = f"We taught this model the right answers. {story.doubt}"
+        story.doubt = f"This is SmolVLM-256M, and we taught it the right answers. {story.doubt}"
     first, second = (story, page) if figures["dissociated"] else (page, story)
     told = [f"A second story. {second.setting} {second.question}", *second.answer.splitlines()]
-    page.findings += [*told, second.doubt]
+    page.findings = [*first.findings, *told, *second.findings, second.doubt]
+    page.leading = first.leading
     page.blocks, page.setting = [*first.blocks, *second.blocks], first.setting
     page.open_with(first.question, first.answer, first.doubt)
     runs_table(page, [Entry.of(WITNESS, run)], figures=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from agents import NO_EDIT, Agent
 from agents.lm.gradients import fast_engine
+from agents.shipped import TUNED_WITNESS
 from eval.chaining import Step, start
 from eval.core.cases import twins_of
 from eval.core.conditions import control, random_controls, random_like
@@ -49,19 +50,20 @@ def showcase(options: Showcase) -> Run:
     with open_folder("showcase", options.run, config, models) as run:
         _crossing(run, models, location, options)
         models.clear()
-        gc.collect()  # the next model needs the room
         if options.witness and not run.options.get(RELEASED):
             publish(start(run, _witness(options)))
     return run
 
 
 def _witness(options: Showcase) -> Step:
-    third = options.pairs // 3
-    sizes = {"fit_pairs": max(4, 2 * third), "pairs": third, "episodes": options.episodes}
-    place = {"layers": (options.witness_layer,), "learning_steps": 2 * options.pairs}
+    sizes: dict[str, Any] = {"pairs": options.pairs // 2, "episodes": options.episodes}
+    if options.witness == TUNED_WITNESS:
+        sizes["writes"] = TUNED_WITNESS
+    else:
+        sizes["fit_pairs"] = sizes["learning_steps"] = options.pairs
     world = {"agent": (options.witness,), "world": "witness", "set": ("ask=reality",)}
     model = {name: getattr(options.vlm, name) for name in ("device", "dtype", "engine")}
-    return Step("dissociate", WITNESS, by_name(options.run) | model | world | place | sizes)
+    return Step("dissociate", WITNESS, by_name(options.run) | model | world | sizes)
 
 
 def _crossing(run: Run, models: dict[str, Agent], location: Location, options: Showcase) -> None:

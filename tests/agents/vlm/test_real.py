@@ -6,8 +6,13 @@ import pytest
 import agents
 from agents import Placed, Request
 from agents.lm.prompts import Job, Prompt
+from agents.shipped import SHIPPED
+from interventions import write
+from interventions.dissociating import Clips
+from probes import ProbeSet
 from relay_cli.main import main
 from relay_env import View
+from relay_env.worlds import spec_of
 from relay_runs.folder import Run
 from tests.agents.vlm.kit import QUESTION, ask, clip, close, flat, inputs_of, make_agent, shift
 
@@ -60,6 +65,19 @@ def test_the_shipped_witness_opens_the_gate_where_each_twin_will_look(tmp_path):
     assert main(line) == 0
     rows = [(row["twin"], row["outcome"]) for row in Run.read(tmp_path).rows()]
     assert rows == [("witnessed", "success"), ("unwitnessed", "success")]
+
+
+def test_the_shipped_writes_belong_to_the_shipped_witness_and_turn_only_their_own_answers():
+    witness, world, role = agents.load("tuned-witness"), spec_of("witness"), "holder_0"
+    clips = Clips(
+        witness, role, world.questions(role), "reality", world.pairs(world.episodes(2), role)
+    )
+    for name, truths in clips.truths.items():
+        probes = ProbeSet.load(SHIPPED["tuned-witness"].folder / f"{name}.safetensors")
+        probes.check(witness)
+        answers = witness.decide(clips.requests(0, *write(probes, not truths[0]).placed))
+        wrong = np.sign([answer.margin for answer in answers]) != clips.yes[0]
+        assert wrong.tolist() == [asked.label == name for asked in clips.asked]
 
 
 def test_the_shipped_holder_wins_under_its_bare_name(tmp_path):
