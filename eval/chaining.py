@@ -178,6 +178,8 @@ def values_of(run: Run) -> dict[str, Any]:
         [values["agent"]] = values["agent"].values()
     if values.get("probes"):
         values["probes"] = run.path
+    if values.get("writes"):
+        values["writes"] = str(run.path)
     if command == "run" or values.get("file"):
         values["file"] = run.path if command == "run" else run.path / CLEAN_FILE
     return values

@@ -44,7 +44,7 @@ MODELS = re.compile(
 )
 ADDRESS = "http://127.0.0.1:8000/v1"
 ONLY_PARSED = re.compile(r"wandb-artifact:|--slurm|^play")
-RUN_BY_THEIR_OWN_TESTS = re.compile(r"friction.yaml|comparison.yaml|items=runs/survey")
+RUN_BY_THEIR_OWN_TESTS = re.compile(r"friction.yaml|comparison.yaml|items=runs/survey|--writes")
 
 VLM = "--frame-size 64 --dtype float32"
 STEER = "--episodes 2 --validation-episodes 2 --random 1"

@@ -1,5 +1,7 @@
 """`relay dissociate`, on agents whose wiring is known and on a tiny model."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -76,6 +78,23 @@ def test_an_agent_that_goes_by_reality_is_not_said_to_hold_them_apart(relay):  #
     assert summary["changed"]["write reality"]["usual"]["action"]["value"] > 0.4
     assert summary["twin_accuracy"]["value"] == 0
     assert not summary["dissociated"] and summary["answer"].startswith("Not in this run")
+
+
+def test_each_pair_draws_its_own_control_and_given_writes_rerun_unless_mixed_up(tmp_path, capsys):
+    line, first = (
+        f"dissociate --agent {HERE}:planted {SMALL.replace('--fit-pairs 4', '')}",
+        tmp_path / "a",
+    )
+    assert main(f"{line} --learning-steps 0 --out {first}".split()) == 0
+    rows = [
+        row for row in Run.read(first).rows("answers") if row["condition"] == "random belief #1"
+    ]
+    assert len({round(abs(row["margin"]), 4) for row in rows if row["about"] == "belief"}) >= 8
+    assert main(f"{line} --writes {first} --out {tmp_path / 'b'}".split()) == 0
+    shutil.copy(first / "reality.safetensors", first / "belief.safetensors")
+    assert main(["rerun", str(tmp_path / "b"), "--out", str(tmp_path / "c")]) == 0
+    assert main(f"{line} --writes {first} --out {tmp_path / 'd'}".split()) == 2
+    assert "no learned write of belief" in capsys.readouterr().err
 
 
 def clips_of(agent, count=4):

@@ -17,7 +17,7 @@ from eval.core.folders import open_folder
 from eval.core.methods.probing import digest, kept_probes
 from eval.core.playing import play
 from eval.core.splits import held_out, held_out_pairs
-from eval.core.teams import cast, cast_alone, load_team
+from eval.core.teams import cast, load_team
 from eval.core.visibility import check_pairs
 from eval.report.dissociation import ACTION, ANSWERS, write_file
 from eval.studies.dissociation.options import Dissociate
@@ -47,7 +47,7 @@ def dissociate(options: Dissociate) -> Run:
             "witness has one on reality"
         )
     given = _given(options, (quiz.belief.label, options.fact))
-    config["agent"] = cast(options.agent, config) | cast_alone(options.agent, config)
+    config["agent"] = cast(options.agent, config)
     team = load_team(config["agent"], options.vlm, options.run, config=config)
     require_gradients(team[role])
     if not abilities_of(team[role]).questions:
@@ -56,7 +56,8 @@ def dissociate(options: Dissociate) -> Run:
     for probes in given.values():
         probes.check(team[role])
         seed, count = probes.source["seed"], len(probes.source["families"]["fit"])
-        config["checksum"] = digest(dict(given.items()))
+    if given:  # the folder keeps them, and a rerun takes them from there
+        config["writes"] = digest(dict(given.items()))
     fitted_on = config | {"seed": seed}
     fitting = pairs_of(fitted_on, count, "fit")
     warnings = check_pairs(team[role], fitting, role)
@@ -91,7 +92,11 @@ def _given(options: Dissociate, labels: Sequence[str]) -> Writes:
             raise InputError(f"--writes learns nothing; leave out --{name.replace('_', '-')}")
     shipped = SHIPPED.get(options.writes)
     folder = shipped.folder if shipped else user_path(Path(options.writes))
-    return {name: ProbeSet.load(folder / write_file(name)) for name in labels}
+    writes = {name: ProbeSet.load(folder / write_file(name)) for name in labels}
+    for name, probes in writes.items():
+        if not probes.learned or probes.source["label"] != name:
+            raise InputError(f"{folder / write_file(name)} holds no learned write of {name}")
+    return writes
 
 
 def _writes(run: Run, fit: Clips, at: Location, given: Writes) -> Writes:
