@@ -75,7 +75,8 @@ def class_means(
         for site, clips in recorded.items():
             clips.append(np.vstack([made.activations[site] for made in decisions]).mean(axis=0))
         advance(1)
-    slopes = {site: np.linalg.pinv(design) @ clips for site, clips in recorded.items()}
+    regression = np.linalg.pinv(design)
+    slopes = {site: regression @ clips for site, clips in recorded.items()}
     return {
         name: {
             site: (by_label[-1] + np.outer([-0.5, 0.5], by_label[number])).astype(np.float32)

@@ -1,7 +1,6 @@
 """Learn a write for each label, make it in held-out clips, and play episodes under it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -27,10 +26,10 @@ from interventions.interchange import Location
 from interventions.learning import require_gradients
 from probes import ProbeSet
 from relay_env import Episode, InputError
-from relay_env.pairs import Clip, Pair, label, to_decision
+from relay_env.pairs import Asked, Clip, Pair, Quiz, label, to_decision
 from relay_env.world import family_seed
 from relay_runs.files import user_path
-from relay_runs.folder import Run
+from relay_runs.folder import Row, Run
 from relay_runs.progress import progress
 
 Writes = Mapping[str, ProbeSet]
@@ -64,14 +63,13 @@ def dissociate(options: Dissociate) -> Run:
     with open_folder("dissociate", options.run, config, team, warnings) as run:
         agent, quiz = team[role], quiz_of(run)
         writes = _writes(run, Clips(agent, role, quiz, options.fact, fitting), at, given)
+        questions = list(_questions(quiz))
 
         def asks_of(pair: Pair) -> Iterator[Ask]:
-            for case, rule in product(twin_cases(pair, role), (1, -1)):
+            for case in twin_cases(pair, role):
                 clip = tuple(case.clip())
                 conditions = _conditions(run, writes, _truths(writes, clip), pair.name)
-                for (number, asked), condition in product(enumerate(quiz.under(rule)), conditions):
-                    about = {"question": f"{rule:+} {number}", "rule": rule}
-                    about["about"] = ACTION if asked.decides else asked.label
+                for (asked, about), condition in product(questions, conditions):
                     yield Ask(case, asked.question, asked.right(clip), condition, about)
 
         pairs = held_out_pairs(run, agent, fitting, options.pairs)
@@ -121,6 +119,14 @@ def _writes(run: Run, fit: Clips, at: Location, given: Writes) -> Writes:
     }
 
 
+def _questions(quiz: Quiz) -> Iterator[tuple[Asked, Row]]:
+    """Each question under each rule, with what its rows say of it."""
+    for rule in (1, -1):
+        for number, asked in enumerate(quiz.under(rule)):
+            about = ACTION if asked.decides else asked.label
+            yield asked, {"question": f"{rule:+} {number}", "rule": rule, "about": about}
+
+
 def _truths(writes: Writes, clip: Clip) -> tuple[bool, ...]:
     """What each written label is at the clip's end."""
     return tuple(label(clip, name) for name in writes)
@@ -134,8 +140,9 @@ def _conditions(run: Run, writes: Writes, truths: tuple[bool, ...], item: str) -
 
     def each(edit: str, opposite: bool) -> list[Condition]:
         return [
-            replace(
-                write(probes, truth != opposite, f"{edit} {name}", role=run.options["role"]),
+            write(
+                *(probes, truth != opposite, f"{edit} {name}"),
+                role=run.options["role"],
                 fields={"edit": edit, "written": name},
             )
             for (name, probes), truth in zip(writes.items(), truths, strict=True)
